@@ -1,0 +1,52 @@
+"""Small neural networks on tables: the textbook's backpropagation, compiled."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from backpass.activations import Tanh as Tanh
+    from backpass.findings import Finding as Finding
+    from backpass.many import train_many as train_many
+    from backpass.network import Network as Network
+    from backpass.runs import Progress as Progress
+    from backpass.runs import Reason as Reason
+    from backpass.runs import Run as Run
+    from backpass.runs import Stop as Stop
+    from backpass.solvers.descent import Adam as Adam
+    from backpass.solvers.descent import GradientDescent as GradientDescent
+    from backpass.solvers.descent import Rprop as Rprop
+    from backpass.solvers.lbfgs import LBFGS as LBFGS
+    from backpass.solvers.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
+    from backpass.tracing import Trace as Trace
+    from backpass.tracing import gradient as gradient
+    from backpass.tracing import trace as trace
+    from backpass.training import train as train
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `backpass --help` does not wait for Numba.
+_MODULES = {
+    "activations": ["Tanh"],
+    "findings": ["Finding"],
+    "many": ["train_many"],
+    "network": ["Network"],
+    "runs": ["Progress", "Reason", "Run", "Stop"],
+    "solvers.descent": ["Adam", "GradientDescent", "Rprop"],
+    "solvers.lbfgs": ["LBFGS"],
+    "solvers.levenberg_marquardt": ["LevenbergMarquardt"],
+    "tracing": ["Trace", "gradient", "trace"],
+    "training": ["train"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'backpass' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"backpass.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

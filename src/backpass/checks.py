@@ -1,0 +1,76 @@
+"""Checks on what callers pass in. Each error names the argument and the cause."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+
+def number(name: str, value: Any, *, zero: bool = False, below: float = math.inf) -> None:
+    """Require a positive number, or with `zero` one that is not negative."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not (0 < float(value) < below or (zero and value == 0)):
+        low = "zero or positive" if zero else "positive"
+        high = "finite" if below == math.inf else f"below {below:g}"
+        raise ValueError(f"{name} must be {low} and {high}, not {value}")
+
+
+def whole(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+
+
+def choice(name: str, value: Any, choices: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
+
+
+def floats(name: str, values: ArrayLike, dtype: np.dtype[Any]) -> Floats:
+    """An array that the engine can read. One of float32 or float64 is not copied."""
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(np.ma.asarray(values, dtype), np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype.char in "fd" and array.dtype.isnative and array.flags.aligned:
+            return array
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its dtype is {array.dtype}")
+        return array.astype(dtype)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+def table(name: str, values: ArrayLike, columns: int, units: str, dtype: np.dtype[Any]) -> Floats:
+    """A 2-D array with a column for each of the network's input or output units."""
+    array = floats(name, values, dtype)
+    if array.ndim == 1 and columns == 1:
+        return array[:, None]
+    if array.ndim != 2 or array.shape[1] != columns:
+        empty = " is empty: it" if array.size == 0 else ""
+        raise ValueError(
+            f"{name}{empty} has shape {array.shape}, but the network has {columns} {units} "
+            f"unit(s), so it needs {columns} column(s) and a row for each pattern"
+        )
+    return array
+
+
+def finite(name: str, array: Floats, dtype: np.dtype[Any]) -> tuple[float, float]:
+    """Require numbers that `dtype` can hold, and return the lowest and the highest."""
+    low, high, limit = float(array.min()), float(array.max()), float(np.finfo(dtype).max)
+    if -limit <= low and high <= limit:
+        return low, high
+    place = np.unravel_index(np.argmin(np.abs(array) <= np.float64(limit)), array.shape)
+    value, cell = array[place], f"{name}[{', '.join(map(str, place))}]"
+    if np.isnan(value):
+        raise ValueError(f"{cell} is NaN; fill in or drop missing values first")
+    if np.isinf(value):
+        raise ValueError(f"{cell} is infinite; every value must be finite")
+    raise ValueError(f"{cell} is {value:g}, too large for {dtype}; scale the data")

@@ -1,0 +1,1 @@
+"""Compiled arithmetic on flat arrays. Start reading at `passes`; `machine` is the plumbing."""

@@ -1,0 +1,1 @@
+"""What the equations stand on: compiling, memory, vector instructions. Nothing about networks."""

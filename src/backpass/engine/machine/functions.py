@@ -1,0 +1,84 @@
+"""exp, tanh, logistic and log on vectors, good to a few ulp. NaN in gives NaN out."""
+
+import math
+from collections.abc import Sequence
+
+from backpass.engine.machine.vectors import Operand, Value, where
+
+# ln 2 in two parts, the first so short that its product with an exponent is exact.
+_LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4
+
+
+def at_least(x: Value, low: Operand) -> Value:
+    return where(x < low, low, x)
+
+
+def at_most(x: Value, high: Operand) -> Value:
+    return where(x > high, high, x)
+
+
+def sign(x: Value) -> Value:
+    return where(x > 0, 1, where(x < 0, -1, x))
+
+
+def sqrt(x: Value) -> Value:
+    return x.intrinsic("sqrt")
+
+
+def exp(x: Value) -> Value:
+    """For x ≤ 0. Results too small to be normal numbers come out as the smallest that is."""
+    scale, even, odd = _exp_parts(at_least(x, -_exp_limit(x)))
+    return scale * ((even + odd) / (even - odd))
+
+
+def tanh(x: Value) -> Value:
+    """(e²ˣ − 1) / (e²ˣ + 1), arranged so that nothing cancels near zero."""
+    scale, even, odd = _exp_parts(at_most(at_least(x + x, -40), 40))
+    less, more = scale - 1, scale + 1
+    return at_most(at_least((less * even + more * odd) / (more * even + less * odd), -1), 1)
+
+
+def logistic(x: Value) -> Value:
+    scale, even, odd = _exp_parts(at_most(at_least(x, -_exp_limit(x)), 40))
+    top = scale * (even + odd)
+    return top / (top + (even - odd))
+
+
+def log1p(u: Value) -> Value:
+    """log(1 + u) for u ≥ 0, from log m = 2 artanh((m − 1) / (m + 1)) with m near 1."""
+    x, mantissa = 1 + u, _mantissa_bits(u)
+    exponent = (x.reinterpret() - x.like(math.sqrt(0.5)).reinterpret()) >> mantissa
+    m = (x.reinterpret() - (exponent << mantissa)).reinterpret()
+    s = (m - 1) / (m + 1)
+    series = _polynomial(s * s, [2 / (2 * k + 1) for k in range(5 if u.bits == 32 else 11)])
+    lost_in_rounding = (u - (x - 1)) / x
+    return exponent.to(u.scalar) * math.log(2) + (s * series + lost_in_rounding)
+
+
+def _exp_parts(x: Value) -> tuple[Value, Value, Value]:
+    """2ⁿ, E and O such that eˣ = 2ⁿ (E + O) / (E − O): a Padé approximant on x − n ln 2."""
+    mantissa = _mantissa_bits(x)
+    # Adding this rounds to an integer, and leaves the biased exponent of 2ⁿ in the low bits.
+    rounder = 1.5 * 2**mantissa + (127 if x.bits == 32 else 1023)
+    shifted = x * math.log2(math.e) + rounder
+    n = shifted - rounder
+    r = x - n * _LN2_HIGH - n * _LN2_LOW
+    degree = 3 if x.bits == 32 else 6
+    pade = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
+    scale, square = (shifted.reinterpret() << mantissa).reinterpret(), r * r
+    return scale, _polynomial(square, pade[::2]), r * _polynomial(square, pade[1::2])
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    result = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result
+
+
+def _mantissa_bits(x: Value) -> int:
+    return 23 if x.bits == 32 else 52
+
+
+def _exp_limit(x: Value) -> float:
+    return 86 if x.bits == 32 else 707

@@ -1,0 +1,196 @@
+"""Structs and pointers that Python fills in and compiled code reads.
+
+NumPy arrays cost compiled code a dozen words to pass and another compilation per layout.
+A pointer costs one word, which is what lets an epoch of XOR take a fraction of a microsecond.
+"""
+
+import ctypes
+import operator
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.datamodel import default_manager
+from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
+
+Item = TypeVar("Item")
+Kind = TypeVar("Kind", bound=type)
+
+CACHE_LINE = 64
+
+
+class Array(Generic[Item]):
+    """A pointer, as compiled code sees it: `p[i]` reads, `p[i] = x` writes, `p + i` moves on."""
+
+    def __getitem__(self, index: int) -> Item:
+        raise TypeError("only compiled code can follow a pointer")
+
+    def __setitem__(self, index: int, value: Item) -> None:
+        raise TypeError("only compiled code can follow a pointer")
+
+    def __add__(self, offset: int) -> Self:
+        raise TypeError("only compiled code can move a pointer")
+
+
+class Reals(Array[float]):
+    """Numbers of the dtype being trained in."""
+
+
+class OtherReals(Array[float]):
+    """Numbers of the other dtype: float64 when training in float32, and the reverse."""
+
+
+class Doubles(Array[float]):
+    """float64 numbers."""
+
+
+class Integers(Array[int]):
+    """int64 numbers."""
+
+
+class Indices(Array[int]):
+    """uint32 numbers."""
+
+
+class Struct(ctypes.Structure):
+    """A record of 8-byte fields: int, float, bool, or a pointer to numbers or to structs."""
+
+    def __init__(self, **fields: Any) -> None:
+        self._targets: dict[str, Any] = {}
+        self.address = ctypes.addressof(self)
+        self.set(**fields)
+
+    def set(self, **fields: Any) -> None:
+        """Set fields from Python. Whatever a pointer points to is kept alive."""
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray):
+                self._targets[name], value = value, value.ctypes.data
+            elif isinstance(value, Struct):
+                self._targets[name], value = value, value.address
+            elif isinstance(value, list):
+                table = (ctypes.c_void_p * len(value))(*[item.address for item in value])
+                self._targets[name], value = (value, table), ctypes.addressof(table)
+            setattr(self, name, value)
+
+    def target(self, name: str) -> Any:
+        """The object that a pointer field was set from."""
+        return self._targets[name]
+
+
+def struct(cls: Kind) -> Kind:
+    """Lay out a `Struct` from its annotations."""
+    storage = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double}
+    fields = [(name, storage.get(of, ctypes.c_void_p)) for name, of in cls.__annotations__.items()]
+    cls._fields_ = fields  # type: ignore[attr-defined]
+    return cls
+
+
+def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, with spare zeros after them for a last whole vector."""
+    itemsize = np.dtype(dtype).itemsize
+    block = np.zeros(size + 2 * CACHE_LINE // itemsize, dtype)
+    skip = -block.ctypes.data % CACHE_LINE // itemsize
+    return block[skip : skip + size]
+
+
+class Pointer(types.Type):  # type: ignore[misc]
+    """Numba's type for the address of `target`, in code compiled for the dtype `real`."""
+
+    def __init__(self, target: Any, real: Any) -> None:
+        self.target, self.real = target, real
+        named = (target, *getattr(target, "__args__", ()))
+        super().__init__("_".join([*(part.__name__ for part in named), str(real)]))
+
+    @property
+    def is_struct(self) -> bool:
+        return hasattr(self.target, "_fields_")
+
+    @property
+    def item(self) -> Any:
+        if self.is_struct:
+            return types.int64
+        if hasattr(self.target, "__args__"):
+            return Pointer(self.target.__args__[0], self.real)
+        other = types.float32 if self.real == types.float64 else types.float64
+        numbers = {Reals: self.real, OtherReals: other, Doubles: types.float64}
+        return (numbers | {Integers: types.int64, Indices: types.uint32})[self.target]
+
+    def field(self, name: str) -> Any:
+        kind = self.target.__annotations__[name]
+        scalars = {int: types.int64, bool: types.int64, float: types.float64}
+        return scalars.get(kind) or Pointer(kind, self.real)
+
+
+@register_model(Pointer)
+class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, pointer: Pointer) -> None:
+        super().__init__(
+            manager, pointer, manager.lookup(pointer.item).get_data_type().as_pointer()
+        )
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = Pointer
+
+    def generic_resolve(self, pointer: Pointer, name: str) -> Any:
+        return pointer.field(name) if name in pointer.target.__annotations__ else None
+
+
+def field_address(builder: ir.IRBuilder, pointer: Pointer, value: ir.Value, name: str) -> ir.Value:
+    slot = cgutils.gep_inbounds(builder, value, getattr(pointer.target, name).offset // 8)
+    return builder.bitcast(slot, default_manager[pointer.field(name)].get_data_type().as_pointer())
+
+
+@lower_getattr_generic(Pointer)
+def _get_field(context: Any, builder: Any, pointer: Pointer, value: Any, name: str) -> Any:
+    return builder.load(field_address(builder, pointer, value, name))
+
+
+@lower_setattr_generic(Pointer)
+def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    pointer, given = signature.args
+    value = context.cast(builder, arguments[1], given, pointer.field(name))
+    builder.store(value, field_address(builder, pointer, arguments[0], name))
+
+
+def _is_indexing(pointer: Any, index: Any) -> bool:
+    return isinstance(pointer, Pointer) and isinstance(index, types.Integer)
+
+
+@type_callable(operator.add)
+def _type_move(context: Any) -> Any:
+    return lambda pointer, index: pointer if _is_indexing(pointer, index) else None
+
+
+@type_callable(operator.getitem)
+def _type_read(context: Any) -> Any:
+    return lambda pointer, index: pointer.item if _is_indexing(pointer, index) else None
+
+
+@type_callable(operator.setitem)
+def _type_write(context: Any) -> Any:
+    return lambda pointer, index, value: types.none if _is_indexing(pointer, index) else None
+
+
+@lower_builtin(operator.add, Pointer, types.Integer)
+def _move(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    return builder.gep(arguments[0], [index])
+
+
+@lower_builtin(operator.getitem, Pointer, types.Integer)
+def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.load(_move(context, builder, signature, arguments))
+
+
+@lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
+def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    value = context.cast(builder, arguments[2], signature.args[2], signature.args[0].item)
+    builder.store(value, _move(context, builder, signature, arguments))
+    return context.get_dummy_value()

@@ -1,0 +1,70 @@
+"""Backpropagation: the one forward pass and the one backward pass.
+
+The notation is that of Duda, Hart and Stork. Each matrix has a column per pattern of the tile.
+"""
+
+from backpass.engine import tiles
+from backpass.engine.activations import activate, through_slope
+from backpass.engine.losses import judge
+from backpass.engine.machine.jit import Entry, inlined
+from backpass.engine.machine.matrices import Matrix, product, transposed
+from backpass.engine.state import Goal, Layer, Shard
+from backpass.engine.tiles import matrix
+
+
+@inlined
+def weights(layer: Layer) -> Matrix:
+    return Matrix(layer.W, layer.units, layer.fan_in, layer.fan_in, 1)
+
+
+@inlined
+def forward(shard: Shard) -> None:
+    """net_j = Σ_i w_ji x_i + w_j0 and y_j = f(net_j), from the inputs up."""
+    for n in range(1, shard.depth + 1):
+        below, layer = shard.layers[n - 1], shard.layers[n]
+        x, net = matrix(shard, below, below.y), matrix(shard, layer, layer.net)
+        bias = Matrix(layer.bias, layer.units, shard.columns, 1, 0)
+        product(net, weights(layer), x, bias)
+        activate(shard, layer)
+
+
+@inlined
+def backward(shard: Shard) -> None:
+    """δ_j = f′(net_j) Σ_k w_kj δ_k, from the output layer's δ down."""
+    for n in range(shard.depth - 1, 0, -1):
+        layer, above = shard.layers[n], shard.layers[n + 1]
+        delta_j, delta_k = matrix(shard, layer, layer.delta), matrix(shard, above, above.delta)
+        product(delta_j, transposed(weights(above)), delta_k, Matrix(shard.zero, 1, 1, 0, 0))
+        through_slope(shard, layer)
+
+
+@inlined
+def accumulate(shard: Shard) -> None:
+    """Add Σ_patterns δ_j x_i to each weight's sum. A bias is a weight whose input is 1."""
+    ones, zero = Matrix(shard.ones, 1, shard.columns, 0, 1), Matrix(shard.zero, 1, 1, 0, 0)
+    for n in range(1, shard.depth + 1):
+        below, layer = shard.layers[n - 1], shard.layers[n]
+        x, delta = matrix(shard, below, below.y), matrix(shard, layer, layer.delta)
+        sums = Matrix(layer.W_downhill, layer.units, layer.fan_in, layer.fan_in, 1)
+        product(sums, delta, transposed(x), zero if shard.fresh else sums)
+        sums = Matrix(layer.bias_downhill, 1, layer.units, 0, 1)
+        product(sums, ones, transposed(delta), zero if shard.fresh else sums)
+    shard.fresh = False
+
+
+@Entry
+def propagate(shard: Shard) -> None:
+    """Take the shard's patterns as far as its goal, in tiles that stay in the cache."""
+    J, start = 0.0, shard.start
+    while start < shard.stop:
+        tiles.load(shard, start, min(shard.capacity, shard.stop - start))
+        forward(shard)
+        if shard.goal == Goal.OUTPUTS:
+            J += tiles.unload(shard, start)
+        else:
+            J += judge(shard)
+        if shard.goal == Goal.GRADIENT:
+            backward(shard)
+            accumulate(shard)
+        start += shard.capacity
+    shard.J = J

@@ -1,0 +1,58 @@
+"""The forward pass on its own, for one row as well as for millions."""
+
+import numpy as np
+
+from backpass.engine.machine.memory import aligned_zeros
+from backpass.engine.passes import propagate
+from backpass.engine.state import Goal
+from backpass.engine.workspace import Architecture, Floats, Workspace, patterns
+
+FEW_ROWS = 256
+
+
+class _Desk:
+    """A workspace wired to arrays of its own, so that a few rows cost two copies and one call."""
+
+    def __init__(self, architecture: Architecture, weights: Floats) -> None:
+        sizes, _, dtype = architecture
+        self.X = aligned_zeros(FEW_ROWS * sizes[0], dtype).reshape(FEW_ROWS, -1)
+        self.outputs = np.zeros((FEW_ROWS, sizes[-1]), dtype)
+        rows = patterns(dtype, self.X)
+        rows.set(outputs=self.outputs)
+        self.shard = Workspace(architecture, weights, FEW_ROWS, one_tile=True).shards[0]
+        self.shard.set(patterns=rows, goal=Goal.OUTPUTS)
+        self.propagate = propagate.bind(dtype)
+
+
+class Predictor:
+    """Outputs of one network, or None if an input or an output is not finite. Thread-safe."""
+
+    def __init__(self, architecture: Architecture, weights: Floats) -> None:
+        self._architecture, self._weights = architecture, weights
+        self._free_desks: list[_Desk] = []
+
+    def __call__(self, X: Floats, threads: int | None) -> Floats | None:
+        count = len(X)
+        if count > FEW_ROWS or X.itemsize > self._weights.itemsize:
+            return self._many(X, threads)
+        try:
+            desk = self._free_desks.pop()
+        except IndexError:
+            desk = _Desk(self._architecture, self._weights)
+        shard = desk.shard
+        desk.X[:count] = X
+        shard.stop = count
+        desk.propagate(shard.address)
+        if shard.J != 0:
+            return None  # the desk goes too, since NaN may linger in its padding
+        outputs = desk.outputs[:count].copy()
+        self._free_desks.append(desk)
+        return outputs
+
+    def _many(self, X: Floats, threads: int | None) -> Floats | None:
+        sizes, _, dtype = self._architecture
+        outputs = np.empty((len(X), sizes[-1]), dtype)
+        rows = patterns(dtype, np.require(X, requirements="A"))
+        rows.set(outputs=outputs)
+        with Workspace(self._architecture, self._weights, max(len(X), 1), threads=threads) as space:
+            return outputs if space.sweep(rows, Goal.OUTPUTS) == 0 else None

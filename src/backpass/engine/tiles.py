@@ -1,0 +1,128 @@
+"""Moving patterns into and out of a tile, laid out so that vectors are full."""
+
+from backpass.engine.activations import Kind
+from backpass.engine.machine.jit import compiled, inlined
+from backpass.engine.machine.kernels import Cell, copy, elementwise
+from backpass.engine.machine.matrices import (
+    Matrix,
+    copy_rows,
+    copy_rows_to_columns,
+    prefetch_rows,
+)
+from backpass.engine.machine.memory import Reals
+from backpass.engine.machine.vectors import Value
+from backpass.engine.state import Goal, Layer, Shard, Table
+
+NOTHING = -1
+
+
+@inlined
+def matrix(shard: Shard, layer: Layer, values: Reals) -> Matrix:
+    """One of a layer's arrays, with a row per unit and a column per pattern."""
+    return Matrix(values, layer.units, shard.columns, layer.unit_step, layer.pattern_step)
+
+
+@inlined
+def load(shard: Shard, start: int, count: int) -> None:
+    """Bring patterns into the tile, unless it still holds them from the last epoch."""
+    if count != shard.count:
+        arrange(shard, count)
+    if shard.held != start:
+        _fetch(shard, start)
+
+
+@compiled
+def arrange(shard: Shard, count: int) -> None:
+    """Run vectors along the units in the first few layers, and along the patterns in the rest.
+
+    Wide layers and small batches want the former, narrow layers the latter. The product has a
+    form for every such split, so take the one with the fewest estimated vector operations.
+    """
+    lanes, depth = shard.lanes, shard.depth
+    vectors = -(-count // lanes)
+    split, saving, best = 0, 0, 0
+    for n in range(1, depth + 1):
+        layer = shard.layers[n]
+        passes = 2 if n == 1 or shard.goal != Goal.GRADIENT else 3
+        saving += layer.units * layer.fan_in * (passes * vectors + 2)
+        saving -= layer.units * count * (passes * -(-layer.fan_in // lanes) + 3)
+        if saving > best:
+            split, best = n, saving
+    if split == depth and count < lanes and shard.layers[depth].activation != Kind.SOFTMAX:
+        split += 1
+    for n in range(depth + 1):
+        layer = shard.layers[n]
+        if n < split:
+            layer.unit_step, layer.pattern_step, layer.size = 1, layer.units, layer.units * count
+        else:
+            layer.unit_step, layer.pattern_step = vectors * lanes, 1
+            layer.size = layer.units * vectors * lanes
+    shard.count, shard.columns = count, count if split else vectors * lanes
+    shard.held = NOTHING
+
+    out = shard.layers[depth]
+    copy(out.size, shard.importance, 0.0)
+    for k in range(out.units):
+        for p in range(count):
+            shard.importance[k * out.unit_step + p * out.pattern_step] = 1.0
+
+
+@compiled
+def _fetch(shard: Shard, start: int) -> None:
+    patterns, count, out = shard.patterns, shard.count, shard.layers[shard.depth]
+    for p in range(count):
+        shard.rows[p] = patterns.order[start + p] if patterns.shuffled else start + p
+    inputs = shard.layers[0]
+    _gather(shard, patterns.X, matrix(shard, inputs, inputs.y))
+    if shard.goal != Goal.OUTPUTS:
+        _gather(shard, patterns.T, matrix(shard, out, shard.targets))
+        if patterns.weighted:
+            weights = Matrix(shard.importance, out.units, count, out.unit_step, out.pattern_step)
+            _gather(shard, patterns.sample_weight, weights)
+    shard.held = NOTHING if patterns.shuffled else start
+
+
+@compiled
+def _gather(shard: Shard, table: Table, M: Matrix) -> None:
+    """Column p of M becomes the table's row `shard.rows[p]`. Padding repeats the last row."""
+    offsets, count = shard.offsets, M.columns
+    for p in range(count if M.row_step == 1 else M.row_step):
+        offsets[p] = shard.rows[min(p, shard.count - 1)] * table.row_step
+    done = 0
+    if table.column_step == 1 and not table.is_other:
+        if M.row_step == 1:
+            copy_rows(M.data, M.column_step, table.values, offsets, count, M.rows)
+            return
+        if shard.patterns.shuffled:
+            prefetch_rows(table.values, offsets, count, M.rows)
+        few = M.rows & (shard.lanes - 1)
+        done = M.rows - few if 4 * few < shard.lanes else M.rows  # a block is not worth a few
+        copy_rows_to_columns(M.data, M.row_step, table.values, offsets, count, done)
+    for i in range(done, M.rows):
+        row, column = M.data + i * M.row_step, i * table.column_step
+        if table.is_other:
+            source = table.other_values + column
+            for p in range(count):
+                row[p * M.column_step] = source[offsets[p]]
+        else:
+            values = table.values + column
+            for p in range(count):
+                row[p * M.column_step] = values[offsets[p]]
+
+
+@elementwise
+def _nan_unless_finite(x: Cell) -> Value:
+    return x - x
+
+
+@compiled
+def unload(shard: Shard, start: int) -> float:
+    """Write the tile's outputs. Return 0, or NaN if any input or output is not finite."""
+    inputs, out = shard.layers[0], shard.layers[shard.depth]
+    for k in range(out.units):
+        target, z = shard.patterns.outputs + (start * out.units + k), out.y + k * out.unit_step
+        for p in range(shard.count):
+            target[p * out.units] = z[p * out.pattern_step]
+    verdict = _nan_unless_finite(inputs.size, inputs.y) + _nan_unless_finite(out.size, out.y)
+    shard.held = NOTHING
+    return verdict

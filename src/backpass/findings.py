@@ -1,0 +1,136 @@
+"""What went wrong in a run, in plain words, and what to try."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from backpass import activations
+from backpass.checks import Floats
+from backpass.problem import Problem
+
+SAMPLE = 512  # rows looked at; enough to judge shares, and cheap beside any training
+
+
+class Kind(StrEnum):
+    DIVERGED = "diverged"
+    SATURATED = "saturated"
+    OSCILLATING = "oscillating"
+    LOCAL_MINIMUM = "local_minimum"
+    OVERFITTING = "overfitting"
+    UNFINISHED = "unfinished"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def diverged(epoch: int) -> Finding:
+    return Finding(
+        Kind.DIVERGED,
+        f"Training diverged: J grew without bound by epoch {epoch:,}, so these are the best "
+        "weights from before that. Try a smaller learning rate, and standardise inputs and targets.",
+    )
+
+
+def oscillating(rises: int, epochs: int, averaged: bool) -> list[Finding]:
+    """For batch gradient descent, where J never rises if the step is small enough."""
+    if rises < 5 or rises < 0.2 * epochs:
+        return []
+    remedy = "" if averaged else ", or average J over the patterns"
+    message = (
+        f"J oscillates: it rose in {rises / epochs:.0%} of the epochs, because each step overshoots. "
+        f"Try a smaller learning rate{remedy}."
+    )
+    return [Finding(Kind.OSCILLATING, message)]
+
+
+def unfinished(theta: float, norm: float) -> Finding:
+    if theta == 0:
+        message = (
+            "With θ = 0 the rule ‖∇J‖ < θ can never fire, because a norm is never negative, so "
+            "training ran to the epoch limit. Try θ = 0.001."
+        )
+    else:
+        message = (
+            f"At the epoch limit ‖∇J‖ was still {norm:.3g}, above θ = {theta:g}. "
+            "Try more epochs, or another learning rate."
+        )
+    return Finding(Kind.UNFINISHED, message)
+
+
+def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
+    best = int(np.argmin(validation_losses))
+    excess = validation_losses[-1] / max(validation_losses[best], 1e-300) - 1
+    if not (excess > 0.25 and losses[-1] < losses[best]):
+        return []
+    message = (
+        f"The network overfits: J fell while the validation loss rose {excess:.0%} above its "
+        "lowest. Try Stop(patience=...), weight decay, or fewer hidden units."
+    )
+    return [Finding(Kind.OVERFITTING, message)]
+
+
+def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
+    """Whether the final weights are saturated or, if they came to rest, in a local minimum."""
+    network, data = problem.network, problem.data
+    rows = np.linspace(0, problem.rows - 1, min(problem.rows, SAMPLE)).astype(int)
+    importance = None
+    if data.sample_weight is not None:
+        rows = rows[data.sample_weight[rows] > 0]
+        importance = data.sample_weight[rows]
+    if len(rows) == 0:
+        return []
+    X, T = data.X[rows], data.T[rows].astype(np.float64)
+    *hidden, z = (y for _, y in problem.workspace(weights, len(X), one_tile=True).activity(X))
+    error = np.average((T - z) ** 2, 0, importance).sum()
+    spread = np.average((T - np.average(T, 0, importance)) ** 2, 0, importance).sum()
+    # The error as a share of a constant answer's, or of the targets' size if they are constant.
+    unexplained = error / (spread if spread > 1e-12 * np.mean(T**2) else max(np.mean(T**2), 1))
+    if not unexplained > 0.05:
+        return []
+
+    flat_outputs = 0.0 if problem.loss == "cross_entropy" else _flat(z, network.output)
+    flat_hidden = max((_flat(y, network.hidden) for y in hidden), default=0.0)
+    if unexplained > 0.9 and max(flat_outputs, flat_hidden) > 0.9:
+        share, units = max((flat_outputs, "output"), (flat_hidden, "hidden"))
+        message = (
+            f"The network is saturated: {share:.0%} of its {units} values lie where the activation "
+            "is flat, so the gradient vanishes while the answers are no better than a constant. "
+            "Try standardising the inputs, or a smaller learning rate."
+        )
+        return [Finding(Kind.SATURATED, message)]
+    if not at_rest or problem.weight_decay:
+        return []
+    if unexplained > 0.99:
+        why = "it does no better than a constant answer (or the inputs say nothing of the targets)"
+    elif hidden and problem.rows <= SAMPLE and _could_fit_exactly(X, T, len(weights)):
+        why = f"{unexplained:.0%} of the error is left, though it has more weights than targets"
+    else:
+        return []
+    message = (
+        f"The network came to rest in a local minimum or on a plateau: {why}. "
+        "Try another start, or more hidden units."
+    )
+    return [Finding(Kind.LOCAL_MINIMUM, message)]
+
+
+def _flat(y: Floats, activation: activations.Activation) -> float:
+    """The share of values where f′ is under about 4% of its peak."""
+    low, high = activations.reach(activation)
+    if math.isinf(high):
+        return float(np.mean(y == 0)) if activation == "relu" else 0.0
+    margin = 0.01 * (high - low)
+    return float(np.mean((y < low + margin) | (y > high - margin)))
+
+
+def _could_fit_exactly(X: Floats, T: Floats, weights: int) -> bool:
+    inputs = {x.tobytes() for x in X}
+    pairs = {(x.tobytes(), t.tobytes()) for x, t in zip(X, T, strict=True)}
+    return len(inputs) == len(pairs) and len(pairs) * T.shape[1] <= weights
