@@ -1,0 +1,39 @@
+"""The `backpass` command. Each subcommand is a module, which imports its work only when it runs."""
+
+from typing import Annotated
+
+import typer
+
+from backpass import __version__
+from backpass.cli import lab
+from backpass.cli.failures import reported
+
+app = typer.Typer(
+    help="Small neural networks on tables: the textbook's backpropagation, compiled.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # plain help does not wait for Rich to load
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command(epilog=lab.EXAMPLES)(reported(lab.lab))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"backpass {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    app(prog_name="backpass")

@@ -1,0 +1,43 @@
+"""The one place where a command's failure becomes a message and an exit code."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn, ParamSpec
+
+Options = ParamSpec("Options")
+
+SYSTEM_FAILURE, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
+
+
+def reported(command: Callable[Options, None]) -> Callable[Options, None]:
+    """Wrap a command. It raises `ValueError` for bad input, and lets `OSError` pass."""
+
+    @functools.wraps(command)
+    def run(*args: Options.args, **kwargs: Options.kwargs) -> None:
+        try:
+            command(*args, **kwargs)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            _fail("Interrupted.", INTERRUPTED)
+        except BrokenPipeError:
+            # Python flushes stdout again as it exits, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(CLOSED_PIPE)
+        except ValueError as error:
+            _fail(f"Error: {error}", BAD_INPUT)
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            _fail(f"Error: {place}{error.strerror or error}", SYSTEM_FAILURE)
+        except MemoryError:
+            _fail("Error: there is not enough memory for this.", SYSTEM_FAILURE)
+
+    return run
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    from backpass.cli.terminal import tell
+
+    tell(message)
+    sys.exit(code)

@@ -1,0 +1,63 @@
+"""What all figures share. Labels go through here, so that a `$` in one is not read as TeX."""
+
+import io
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+)
+INK, GREY = "#1b1f23", "#6a737d"
+WIDE, HALF = (8.4, 3.3), (4.2, 4.0)  # inches
+
+
+def new_figure(size: tuple[float, float]) -> Figure:
+    return Figure(figsize=size, layout="constrained")
+
+
+def label_axes(axes: Axes, x: str, y: str) -> None:
+    axes.set_xlabel(x, parse_math=False)
+    axes.set_ylabel(y, parse_math=False)
+    axes.tick_params(labelsize=9, color=GREY)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+
+
+def add_legend(figure: Figure, marks: Iterable[Artist], labels: Sequence[str], across: int) -> None:
+    """A legend above the axes, where it hides no data."""
+    legend = figure.legend(
+        marks,
+        [""] * len(labels),  # set below, since Matplotlib may drop a label that starts with _
+        loc="outside upper center",
+        ncols=across,
+        frameon=False,
+        fontsize=9,
+        columnspacing=1.4,
+        handletextpad=0.5,
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)
+
+
+def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
+    """The figure as a file's bytes, the same on every run. Its layout is fixed from then on."""
+    file = io.BytesIO()
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)  # or each save would draw it twice
+    with matplotlib.rc_context({"svg.hashsalt": "backpass"}):
+        if format == "png":
+            figure.savefig(file, format=format, dpi=180, pil_kwargs={"compress_level": 3})
+        else:
+            figure.savefig(file, format=format, metadata={"Date": None})
+    return file.getvalue()

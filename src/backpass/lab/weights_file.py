@@ -1,0 +1,107 @@
+"""The weights of a network with one hidden layer and one output, as a student would type them."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from backpass.lab import typed
+from backpass.network import Network
+from backpass.tracing import Layers
+
+PARTS = {
+    "hidden weights": r"hidden[ _-]*(?:layer[ _]*)?weights?|w_?1|w_?ji",
+    "hidden biases": r"hidden[ _-]*(?:layer[ _]*)?bias(?:es)?|b_?1",
+    "output weights": r"output[ _-]*(?:layer[ _]*)?weights?|w_?2|w_?kj",
+    "output bias": r"output[ _-]*(?:layer[ _]*)?bias(?:es)?|b_?2",
+}
+_ANY_LABEL = rf"\b({'|'.join(PARTS.values())})\b"
+EXAMPLE = """Write them like this, with a row for each hidden unit and points in decimals:
+  hidden weights:  0.5  0.4
+                  -0.3 -0.6
+  hidden biases:   0.2  0.1
+  output weights:  0.7  0.3
+  output bias:    -0.2"""
+
+Rows = list[list[float]]
+
+
+def text(network: Network, title: str) -> str:
+    """What `read` reads, with every digit kept."""
+    arrays = [np.atleast_2d(part) for layer in network.layers for part in layer]
+    lines = [f"# {title}", "# The hidden weights have a row for each hidden unit."]
+    for label, array in zip(PARTS, arrays, strict=True):
+        lines += [f"{label}:", *("  " + "  ".join(map(repr, row)) for row in array.tolist())]
+    return "\n".join(lines) + "\n"
+
+
+def read(path: Path) -> Layers:
+    """Four labelled parts in any order, the same parts in order without labels, or JSON."""
+    content = typed.read_text(path)
+    content = re.sub(rf"(?im)^[ \t]*[#%]+[ \t]*{_ANY_LABEL}[ :]*$", r"\1", content)
+    content = re.sub(r"(#|%|//).*", "", content)
+    try:
+        parts = _from_json(content) or _labelled(content) or _unlabelled(content)
+        return _layers(*parts)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}.\n{EXAMPLE}") from None
+
+
+def _from_json(content: str) -> list[Rows] | None:
+    try:
+        value = json.loads(content)
+    except (ValueError, RecursionError):
+        return None
+    match value:
+        case [[list() as W1, b1], [list() as W2, b2]]:
+            return [_rows(json.dumps(part), "JSON") for part in (W1, b1, W2, b2)]
+    raise ValueError("JSON must be [[W, b], [W, b]], as under initial_layers in the --json output")
+
+
+def _labelled(content: str) -> list[Rows] | None:
+    _title, *pieces = re.split(_ANY_LABEL, content, flags=re.IGNORECASE)
+    if not pieces:
+        return None
+    parts: dict[str, Rows] = {name: [] for name in PARTS}
+    for label, numbers in zip(pieces[::2], pieces[1::2], strict=True):
+        name = next(name for name in PARTS if re.fullmatch(PARTS[name], label, re.IGNORECASE))
+        rows = _rows(numbers, name)
+        if rows and parts[name]:
+            raise ValueError(f"it has the {name} twice")
+        parts[name] += rows
+    if missing := [name for name, rows in parts.items() if not rows]:
+        raise ValueError(f"it has no {' and no '.join(missing)}")
+    return list(parts.values())
+
+
+def _unlabelled(content: str) -> list[Rows]:
+    rows = _rows(content, "the weights")
+    if len(rows) < 4 or len(rows[-1]) != 1:
+        raise ValueError("it does not say which numbers are weights and which are biases")
+    return [rows[:-3], *([row] for row in rows[-3:])]
+
+
+def _rows(numbers: str, place: str) -> Rows:
+    """Numbers by row. Words without digits, such as `np.array`, are passed over."""
+    numbers = re.sub(r"(?<!\w)-[ \t]+(?=[\d.])", "-", numbers)
+    if re.search(r"[\])]\s*(\.T\b|'(?!\w))", numbers):
+        raise ValueError(f"{place}: write the numbers out without transposing them")
+    lines = (re.findall(r"""[^\s,:=\[(){}"]+""", line) for line in re.split(r"[\n;\]]", numbers))
+    rows = [[typed.number(w, place) for w in words if re.search(r"\d", w)] for words in lines]
+    return [row for row in rows if row]
+
+
+def _layers(*parts: Rows) -> Layers:
+    W1, b1, W2, b2 = (np.array([value for row in rows for value in row]) for rows in parts)
+    units, lengths = len(b1), [len(row) for row in parts[0]]
+    if len(b2) != 1:
+        raise ValueError(f"there must be one output bias, not {len(b2)}")
+    if len(W2) != units or not units:
+        raise ValueError(f"there are {units} hidden biases but {len(W2)} output weights")
+    if len(W1) % units or len(lengths) not in (1, units) or len(set(lengths)) > 1:
+        raise ValueError(
+            f"{units} hidden units need {units} equal rows of hidden weights, "
+            f"not rows of {', '.join(map(str, lengths[:10]))}"
+        )
+    return [(W1.reshape(units, -1), b1), (W2.reshape(1, units), b2)]
