@@ -35,7 +35,7 @@ def diverged(epoch: int) -> Finding:
     return Finding(
         Kind.DIVERGED,
         f"Training diverged: J grew without bound by epoch {epoch:,}, so these are the best "
-        "weights from before that. Try a smaller learning rate, and standardise inputs and targets.",
+        "weights from before that. Try a smaller learning rate, and standardised data.",
     )
 
 
@@ -45,7 +45,7 @@ def oscillating(rises: int, epochs: int, averaged: bool) -> list[Finding]:
         return []
     remedy = "" if averaged else ", or average J over the patterns"
     message = (
-        f"J oscillates: it rose in {rises / epochs:.0%} of the epochs, because each step overshoots. "
+        f"J oscillates: it rose in {rises / epochs:.0%} of the epochs, because steps overshoot. "
         f"Try a smaller learning rate{remedy}."
     )
     return [Finding(Kind.OSCILLATING, message)]

@@ -89,8 +89,8 @@ def _validation_data(network: Network, validation: Sequence[ArrayLike] | None) -
         return None
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
         raise ValueError("validation must be (X, T) or (X, T, sample_weight)")
-    X, T, sample_weight = (*validation, None)[:3]
-    return Data.checked(network, X, T, sample_weight, role="validation ")
+    X, T, *weights = validation
+    return Data.checked(network, X, T, weights[0] if weights else None, role="validation ")
 
 
 def _snapshot_epochs(snapshots: bool | Iterable[int]) -> Iterator[int]:

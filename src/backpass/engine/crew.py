@@ -28,8 +28,8 @@ class Progress(IntEnum):
 class Crew(Struct):
     shards: Array[Shard]
     count: int
-    size: int  # the number of weights
     propagate: int  # the address of `passes.propagate`
+    routine: int  # and of the entry that open shards are waiting for
     give_way: int
     dismissed: bool
 
@@ -61,10 +61,20 @@ def share(crew: Crew, patterns: Patterns, start: int, stop: int, goal: int, gain
             shard.count, shard.held = 0, NOTHING
         shard.patterns, shard.goal, shard.gain = patterns, goal, gain
         shard.start, shard.stop = start + s * each, min(start + (s + 1) * each, stop)
-        if s > 0:
-            publish(shard.progress, Progress.OPEN.value)
-    call(crew.propagate, crew.shards[0])
-    J = crew.shards[0].J
+    each_shard(crew, crew.propagate)
+    J = 0.0
+    for s in range(crew.count):
+        J += crew.shards[s].J
+    return J
+
+
+@inlined
+def each_shard(crew: Crew, routine: int) -> None:
+    """Call an entry on every shard, with whatever help there is, and wait until all are done."""
+    crew.routine = routine
+    for s in range(1, crew.count):
+        publish(crew.shards[s].progress, Progress.OPEN.value)
+    call(routine, crew.shards[0])
     for s in range(1, crew.count):
         _take(crew, crew.shards[s])
     for s in range(1, crew.count):
@@ -73,8 +83,6 @@ def share(crew: Crew, patterns: Patterns, start: int, stop: int, goal: int, gain
             looks += 1
             if looks % SPINS == 0:
                 call(crew.give_way)
-        J += crew.shards[s].J
-    return J
 
 
 @inlined
@@ -83,17 +91,17 @@ def _take(crew: Crew, shard: Shard) -> bool:
         return False
     if not exchange(shard.progress, Progress.OPEN.value, Progress.TAKEN.value):
         return False
-    call(crew.propagate, shard)
+    call(crew.routine, shard)
     publish(shard.progress, Progress.DONE.value)
     return True
 
 
 @inlined
-def end_batch(crew: Crew) -> None:
-    """Add the other shards' sums to the first's."""
-    for s in range(1, crew.count):
-        if not crew.shards[s].fresh:
-            add_scaled(crew.size, crew.shards[0].downhill, 1.0, crew.shards[s].downhill)
+def gather_sums(shard: Shard) -> None:
+    """For the weights in this shard's care, add the other shards' sums to the first's."""
+    total = shard.all_sums[0] + shard.first_weight
+    for s in range(1, shard.siblings):
+        add_scaled(shard.weight_count, total, 1.0, shard.all_sums[s] + shard.first_weight)
 
 
 @Entry
@@ -104,7 +112,8 @@ def sweep(crew: Crew) -> None:
         crew.J = 0.0
     crew.J += share(crew, crew.patterns, crew.start, crew.stop, crew.goal, crew.gain)
     if crew.stop == crew.patterns.count:
-        end_batch(crew)
+        for s in range(crew.count):
+            gather_sums(crew.shards[s])
 
 
 @Entry

@@ -2,15 +2,14 @@
 
 import math
 
-from backpass.engine.crew import Crew, begin_batch, end_batch, share
+from backpass.engine.crew import Crew, begin_batch, each_shard, gather_sums, share
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import Cell, add_scaled, copy, dot, elementwise
 from backpass.engine.machine.memory import Reals, Struct, struct
 from backpass.engine.machine.threads import call
 from backpass.engine.machine.vectors import Value
 from backpass.engine.monitor import Monitor, Verdict
-from backpass.engine.state import Goal, Patterns
-from backpass.engine.updates import Step
+from backpass.engine.state import Goal, Patterns, Shard
 
 
 @struct
@@ -19,9 +18,8 @@ class Descent(Struct):
     training: Patterns
     validation: Patterns
     monitor: Monitor
-    step: Step
     close_epoch: int  # the address of `monitor.close_epoch`
-    update: int  # the address of a rule in `updates`
+    update: int  # and of `update`, below
 
     batch_size: int
     stride: int  # the most patterns between two chances to pause
@@ -30,7 +28,10 @@ class Descent(Struct):
     validation_scale: float
     penalised: bool  # whether J includes weight decay
     in_place: bool  # whether the backward pass adds η δ x straight to the weights
+    rate: float
+    decays: Reals
     random: int
+    steps: int
 
     budget: int  # patterns left before returning to Python
     pause_epoch: int
@@ -61,7 +62,7 @@ def descend(d: Descent) -> None:
 @inlined
 def _train(d: Descent) -> None:
     """Go one stride further through the current batch, and update if that finishes it."""
-    step, rows = d.step, d.training.count
+    crew, m, rows = d.crew, d.monitor, d.training.count
     batch_stop = min(d.batch_start + d.batch_size, rows)
     start, stop = d.cursor, min(d.cursor + d.stride, batch_stop)
     portion = (batch_stop - d.batch_start) / rows
@@ -69,25 +70,35 @@ def _train(d: Descent) -> None:
     if d.training.shuffled:
         _shuffle(d, start, stop)
     if d.in_place:
-        gain *= step.rate
+        gain *= d.rate
     elif start == d.batch_start:
         begin_batch(d.crew)
     d.J += d.scale * share(d.crew, d.training, start, stop, Goal.GRADIENT.value, gain)
     d.cursor = stop
     if stop < batch_stop:
         return
-    step.number += 1
-    if not d.in_place:
-        end_batch(d.crew)
-        if d.penalised:
-            strength = 1.0 if d.average else portion
-            d.J += portion * penalise(step.size, step.downhill, step.weights, step.decays, strength)
-        if d.batch_size < rows:
-            add_scaled(step.size, d.epoch_downhill, portion if d.average else 1.0, step.downhill)
-        step.J = d.J
-        step.progress = (d.monitor.epoch + stop / rows - portion / 2) / d.monitor.epoch_limit
-        call(d.update, step)
-    d.batch_start = stop
+    d.batch_start, d.steps = stop, d.steps + 1
+    if d.in_place:
+        return
+    if d.penalised:
+        downhill, strength = crew.shards[0].downhill, 1.0 if d.average else portion
+        d.J += portion * penalise(m.size, downhill, m.weights, d.decays, strength)
+    for s in range(crew.count):
+        step = crew.shards[s].step
+        step.J, step.number = d.J, d.steps
+        step.progress = (m.epoch + stop / rows - portion / 2) / m.epoch_limit
+        step.portion = 0.0 if d.batch_size == rows else portion if d.average else 1.0
+    each_shard(crew, d.update)
+
+
+@Entry
+def update(shard: Shard) -> None:
+    """Finish a batch, for the weights in this shard's care."""
+    step = shard.step
+    gather_sums(shard)
+    if step.portion:
+        add_scaled(step.size, step.epoch_downhill, step.portion, step.downhill)
+    call(step.rule, step)
 
 
 @inlined
@@ -114,14 +125,14 @@ def _squared_distance(a: Cell, b: Cell) -> Value:
 @inlined
 def _gradient_norm(d: Descent) -> float:
     """‖∇J‖. With mini-batches, that of the epoch's gradients added up."""
-    step, m = d.step, d.monitor
+    m, downhill = d.monitor, d.crew.shards[0].downhill
     if d.in_place:
-        moved = math.sqrt(_squared_distance(step.size, m.weights, m.weights_before)) / step.rate
+        moved = math.sqrt(_squared_distance(m.size, m.weights, m.weights_before)) / d.rate
         return moved * d.batch_size / d.training.count if d.average else moved
     if d.batch_size >= d.training.count:
-        return math.sqrt(dot(step.size, step.downhill, step.downhill))
-    norm = math.sqrt(dot(step.size, d.epoch_downhill, d.epoch_downhill))
-    copy(step.size, d.epoch_downhill, 0.0)
+        return math.sqrt(dot(m.size, downhill, downhill))
+    norm = math.sqrt(dot(m.size, d.epoch_downhill, d.epoch_downhill))
+    copy(m.size, d.epoch_downhill, 0.0)
     return norm
 
 

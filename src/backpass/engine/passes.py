@@ -7,6 +7,7 @@ from backpass.engine import tiles
 from backpass.engine.activations import activate, through_slope
 from backpass.engine.losses import judge
 from backpass.engine.machine.jit import Entry, inlined
+from backpass.engine.machine.kernels import copy
 from backpass.engine.machine.matrices import Matrix, product, transposed
 from backpass.engine.state import Goal, Layer, Shard
 from backpass.engine.tiles import matrix
@@ -67,4 +68,6 @@ def propagate(shard: Shard) -> None:
             backward(shard)
             accumulate(shard)
         start += shard.capacity
+    if shard.fresh and shard.goal == Goal.GRADIENT:  # a short batch left it no patterns
+        copy(shard.size, shard.downhill, 0.0)
     shard.J = J

@@ -19,6 +19,7 @@ class Goal(IntEnum):
     OUTPUTS = 0
     LOSS = 1
     GRADIENT = 2
+    JACOBIAN = 3
 
 
 @struct
@@ -69,6 +70,38 @@ class Layer(Struct):
 
 
 @struct
+class Step(Struct):
+    """What a rule of `updates` works on: a range of the weights, after one batch."""
+
+    rule: int  # its address
+    size: int
+    weights: Reals
+    downhill: Reals
+    decays: Reals  # each weight's λ; 0 for a bias
+    decoupled_decay: bool
+    epoch_downhill: Reals  # the epoch's batches added up
+
+    J: float
+    number: int  # of this step, from 1
+    progress: float  # the share of the epoch limit that has passed
+    portion: float  # this batch's weight in `epoch_downhill`; 0 if that is not needed
+
+    # What the rule remembers.
+    first: Reals
+    second: Reals
+    third: Reals
+    previous_J: float
+
+    # Its settings.
+    rate: float
+    momentum: float
+    square_momentum: float
+    epsilon: float
+    warmup: float
+    cosine: bool
+
+
+@struct
 class Shard(Struct):
     """A share of a batch, which one thread works through a tile at a time."""
 
@@ -90,6 +123,14 @@ class Shard(Struct):
     # The results.
     J: float
     downhill: Reals
+    size: int  # the number of weights
+
+    # Its part in finishing a batch: a range of the weights.
+    first_weight: int
+    weight_count: int
+    all_sums: Array[Reals]  # every shard's `downhill`
+    siblings: int
+    step: Step
 
     # The tile.
     count: int

@@ -46,7 +46,7 @@ def arrange(shard: Shard, count: int) -> None:
         passes = 2 if n == 1 or shard.goal != Goal.GRADIENT else 3
         saving += layer.units * layer.fan_in * (passes * vectors + 2)
         saving -= layer.units * count * (passes * -(-layer.fan_in // lanes) + 3)
-        if saving > best:
+        if saving > best and shard.goal != Goal.JACOBIAN:
             split, best = n, saving
     if split == depth and count < lanes and shard.layers[depth].activation != Kind.SOFTMAX:
         split += 1

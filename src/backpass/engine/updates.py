@@ -5,34 +5,8 @@ import math
 from backpass.engine.machine.functions import at_least, at_most, sign, sqrt
 from backpass.engine.machine.jit import Entry
 from backpass.engine.machine.kernels import Cell, add_scaled, elementwise
-from backpass.engine.machine.memory import Reals, Struct, struct
 from backpass.engine.machine.vectors import Value, where
-
-
-@struct
-class Step(Struct):
-    size: int
-    weights: Reals
-    downhill: Reals
-    J: float
-    number: int  # of this step, from 1
-    progress: float  # the share of the epoch limit that has passed
-    decays: Reals  # each weight's decay; 0 for a bias
-    decoupled_decay: bool
-
-    # What the rule remembers.
-    first: Reals
-    second: Reals
-    third: Reals
-    previous_J: float
-
-    # Its settings.
-    rate: float
-    momentum: float
-    square_momentum: float
-    epsilon: float
-    warmup: float
-    cosine: bool
+from backpass.engine.state import Step
 
 
 def _flushed(x: Value) -> Value:

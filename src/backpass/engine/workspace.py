@@ -13,7 +13,7 @@ from backpass.engine.crew import Crew, assist, sweep
 from backpass.engine.losses import Criterion
 from backpass.engine.machine.jit import CORES
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
-from backpass.engine.machine.threads import GIVE_WAY
+from backpass.engine.machine.threads import GIVE_WAY, start_beside
 from backpass.engine.machine.vectors import VECTOR_BYTES
 from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Layer, Patterns, Shard, Table
@@ -22,7 +22,7 @@ from backpass.engine.tiles import NOTHING
 Floats = NDArray[np.floating[Any]]
 
 # Work is counted in bytes of weights times patterns; a core does about 60,000 in a microsecond.
-SHARD_WORK = 600_000  # less is not worth handing to another thread
+SHARD_WORK = 300_000  # less is not worth handing to another thread
 HELPER_WORK = 20_000_000  # less is not worth starting a thread for
 STRIDE_WORK = 1_000_000_000  # the most between two chances to pause
 MOST_SHARDS = 8
@@ -108,10 +108,14 @@ class Workspace:
         self.downhill = self._sums[0]
         self.layers: list[list[Layer]] = []
         self.shards = [self._shard(sums, criterion) for sums in self._sums]
+        each = self._whole(-(-len(weights) // count))
+        addresses = np.array([sums.ctypes.data for sums in self._sums], np.uintp)
+        for first, shard in zip(itertools.count(0, each), self.shards):
+            care = max(min(each, len(weights) - first), 0)
+            shard.set(first_weight=first, weight_count=care, all_sums=addresses, siblings=count)
         self.crew = Crew(
             shards=self.shards,
             count=count,
-            size=len(weights),
             propagate=propagate.address(self.dtype),
             give_way=GIVE_WAY,
         )
@@ -152,6 +156,7 @@ class Workspace:
             criterion=criterion,
             progress=aligned_zeros(1, np.int64),
             downhill=downhill,
+            size=len(downhill),
             held=NOTHING,
             rows=np.zeros(capacity, np.int64),
             offsets=np.zeros(capacity, np.int64),
@@ -183,11 +188,11 @@ class Workspace:
         """See that helpers are at hand, if so many patterns are worth it."""
         if not self._wanted or rows * self.work < HELPER_WORK:
             return
+        assist.bind(self.dtype)  # compiled here, where Ctrl-C and errors are seen
         self.crew.dismissed = False
         self._helpers = [helper for helper in self._helpers if helper.is_alive()]
         while len(self._helpers) < self._wanted:
-            self._helpers.append(threading.Thread(target=self._help, daemon=True))
-            self._helpers[-1].start()
+            self._helpers.append(start_beside(self._help))
 
     def _help(self) -> None:
         assist.bind(self.dtype)(self.crew.address)

@@ -10,11 +10,10 @@ import numpy as np
 
 from backpass import checks
 from backpass.engine import updates
-from backpass.engine.descent import Descent, descend
+from backpass.engine.descent import Descent, descend, update
 from backpass.engine.machine.jit import Entry
 from backpass.engine.monitor import close_epoch
-from backpass.engine.state import Patterns
-from backpass.engine.updates import Step
+from backpass.engine.state import Patterns, Step
 from backpass.problem import Problem
 from backpass.runs import Stop
 from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
@@ -132,32 +131,32 @@ class _Descent(Search):
         for name, vector in self._remembered.items():
             if name in memory:
                 vector[:] = memory[name]
-        self._step = Step(
-            size=len(self.weights),
-            weights=self.weights,
-            downhill=space.downhill,
-            decays=problem.decays(),
-            number=memory.get("steps", 0),
-            previous_J=memory.get("J", math.inf),
-            rate=solver.rate,
-            **self._remembered,
-            **solver.settings(problem),
-        )
+        decays, epoch_downhill, settings = problem.decays(), self.vector(), solver.settings(problem)
+        vectors = {"weights": self.weights, "downhill": space.downhill, **self._remembered}
+        vectors |= {"decays": decays, "epoch_downhill": epoch_downhill}
+        for shard in space.shards:
+            step = Step(**{name: vector[shard.first_weight :] for name, vector in vectors.items()})
+            step.set(rule=solver.rule.address(self.dtype), size=shard.weight_count, **settings)
+            step.set(rate=solver.rate, previous_J=memory.get("J", math.inf))
+            shard.set(step=step)
+        self._step = step
         self._state = state = Descent(
             crew=space.crew,
             training=problem.patterns(data),
             validation=problem.patterns(validation) if validation else Patterns(),
             monitor=self.monitor,
-            step=self._step,
             close_epoch=close_epoch.address(self.dtype),
-            update=solver.rule.address(self.dtype),
+            update=update.address(self.dtype),
             batch_size=batch,
             stride=space.stride,
             average=bool(problem.average),
             scale=problem.scale(data),
             validation_scale=problem.scale(validation) if validation else 0.0,
             penalised=bool(problem.weight_decay and not self._step.decoupled_decay),
-            epoch_downhill=self.vector(),
+            epoch_downhill=epoch_downhill,
+            rate=solver.rate,
+            decays=decays,
+            steps=memory.get("steps", 0),
         )
         if batch < rows:
             state.target("training").set(shuffled=True, order=np.empty(rows, np.uint32))
@@ -181,5 +180,5 @@ class _Descent(Search):
 
     def memory(self) -> Memory:
         memory: Memory = {name: vector for name, vector in self._remembered.items() if vector.any()}
-        memory |= {"steps": self._step.number, "J": self._step.previous_J}
+        memory |= {"steps": self._state.steps, "J": self._step.previous_J}
         return memory | {"random": self._state.random}

@@ -1,7 +1,11 @@
 """What compiled threads need to hand work to each other, and to call through an address."""
 
+import contextlib
 import ctypes
+import os
 import sys
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -9,13 +13,28 @@ from numba import types
 
 from backpass.engine.machine.kernels import primitive
 
-_system_yield = (
-    ctypes.windll.kernel32.SwitchToThread  # type: ignore[attr-defined,unused-ignore]
-    if sys.platform == "win32"
-    else ctypes.CDLL(None).sched_yield
-)
+if sys.platform == "win32":
+    _system_yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _system = ctypes.PyDLL(None)
+    _system_yield = _system.sched_yield
 #: The address of the system's call that lets another thread have this core.
 GIVE_WAY = ctypes.cast(_system_yield, ctypes.c_void_p).value
+
+
+def start_beside(work: Callable[[], None]) -> threading.Thread:
+    """Start a thread on another core than the caller's.
+
+    Linux likes to put a new thread with the one that woke it, and leaves two that give way to
+    each other there for many milliseconds.
+    """
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    if sys.platform == "linux" and thread.native_id:
+        with contextlib.suppress(OSError):  # there is no other core, or it has finished
+            others = os.sched_getaffinity(0) - {_system.sched_getcpu()}
+            os.sched_setaffinity(thread.native_id, others)
+    return thread
 
 
 def _call(context: Any, builder: ir.IRBuilder, kinds: Any, arguments: Any) -> None:

@@ -122,15 +122,14 @@ def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
 
 def sum_each(vectors: Sequence[Value]) -> Value:
     """One vector whose lane n is the sum of `vectors[n]`. There is a power of two of them."""
-    parts, count = list(vectors), len(vectors)
+    parts = list(vectors)
     run = parts[0].lanes  # how many neighbouring lanes hold pieces of the same sum
     while run > 1:
-        pairs = list(zip(parts[::2], parts[1::2], strict=False)) or [(parts[0], None)]
+        pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
         lanes = range(parts[0].lanes * min(len(parts), 2))
         low = [lane for lane in lanes if lane % run < run // 2]
         high = [lane + run // 2 for lane in low]
         parts, run = [a.pick(low, b) + a.pick(high, b) for a, b in pairs], run // 2
-    assert len(parts) == 1 and parts[0].lanes == count
     return parts[0]
 
 

@@ -1,0 +1,58 @@
+"""Solving (H + diag ridge) x = g for a symmetric H, on the engine's own matrix product.
+
+LAPACK rounds differently for each number of BLAS threads, and that number is one setting for the
+whole process, which a thread cannot safely change. A seed has to give one result regardless.
+"""
+
+import math
+
+from backpass.engine.machine.jit import Entry, inlined
+from backpass.engine.machine.matrices import Matrix, product, transposed
+from backpass.engine.machine.memory import Reals, Struct, struct
+
+BLOCK = 32
+
+
+@struct
+class System(Struct):
+    """`values` comes in as −[H | g | B], of which only the upper triangle of H is read.
+
+    It leaves as U⁻ᵀ [H | g | B] = [U | U⁻ᵀ g | U⁻ᵀ B], where H = UᵀU.
+    """
+
+    values: Reals
+    size: int
+    columns: int
+    x: Reals
+    solved: bool  # false if H is not positive definite
+
+
+@inlined
+def _eliminate(s: System, first: int, stop: int, above: int) -> None:
+    """Take the finished rows from `above` up to `first` out of rows `first` to `stop`."""
+    width, corner = s.columns - first, s.values + (above * s.columns + first)
+    rows = Matrix(s.values + (first * s.columns + first), stop - first, width, s.columns, 1)
+    multipliers = Matrix(corner, first - above, stop - first, s.columns, 1)
+    product(rows, transposed(multipliers), Matrix(corner, first - above, width, s.columns, 1), rows)
+
+
+@Entry
+def solve(s: System) -> None:
+    s.solved = False
+    for j in range(s.size):
+        if j % BLOCK == 0:
+            _eliminate(s, j, min(j + BLOCK, s.size), 0)
+        _eliminate(s, j, j + 1, j - j % BLOCK)
+        row = s.values + j * s.columns
+        if not row[j] < 0:
+            return
+        factor = -1 / math.sqrt(-row[j])
+        for k in range(j, s.columns):
+            row[k] *= factor
+    for j in range(s.size - 1, -1, -1):
+        row = s.values + j * s.columns
+        rest = row[s.size]
+        for k in range(j + 1, s.size):
+            rest -= row[k] * s.x[k]
+        s.x[j] = rest / row[j]
+    s.solved = True

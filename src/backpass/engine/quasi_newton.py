@@ -1,0 +1,62 @@
+"""L-BFGS's direction: the gradient, bent by what the last few steps showed of the curvature."""
+
+import math
+
+from backpass.engine.machine.jit import Entry
+from backpass.engine.machine.kernels import add_scaled, copy, dot, multiply_by
+from backpass.engine.machine.memory import Doubles, Reals, Struct, struct
+
+
+@struct
+class Pairs(Struct):
+    """A ring of steps s, and of the changes y of the gradient over them."""
+
+    size: int
+    spacing: int  # from one vector of the ring to the next
+    capacity: int
+    s: Reals
+    y: Reals
+    rho: Doubles  # 1 / (s·y)
+    alpha: Doubles
+    count: int  # of all pairs so far
+
+    length: float  # of the step just taken, as a multiple of `direction`; 0 if none was
+    downhill: Reals
+    downhill_before: Reals
+    direction: Reals
+    norm: float  # ‖∇J‖
+
+
+@Entry
+def turn(p: Pairs) -> None:
+    """Remember the step just taken, then set the next direction by the two-loop recursion."""
+    n, q = p.size, p.direction
+    if p.length > 0:
+        slot = p.count % p.capacity
+        s, y = p.s + slot * p.spacing, p.y + slot * p.spacing
+        add_scaled(n, p.downhill_before, -1.0, p.downhill)
+        multiply_by(n, q, p.length)
+        curvature = dot(n, q, p.downhill_before)
+        if curvature > 0:
+            copy(n, s, q)
+            copy(n, y, p.downhill_before)
+            p.rho[slot] = 1 / curvature
+            p.count += 1
+    copy(n, p.downhill_before, p.downhill)
+    copy(n, q, p.downhill)
+    p.norm = math.sqrt(dot(n, q, q))
+    if p.count == 0:
+        multiply_by(n, q, 1 / max(p.norm, 1e-30))
+        return
+
+    oldest, newest = max(p.count - p.capacity, 0), (p.count - 1) % p.capacity
+    for k in range(p.count - 1, oldest - 1, -1):
+        slot = k % p.capacity
+        p.alpha[slot] = p.rho[slot] * dot(n, p.s + slot * p.spacing, q)
+        add_scaled(n, q, -p.alpha[slot], p.y + slot * p.spacing)
+    y = p.y + newest * p.spacing
+    multiply_by(n, q, 1 / (p.rho[newest] * dot(n, y, y)))
+    for k in range(oldest, p.count):
+        slot = k % p.capacity
+        beta = p.rho[slot] * dot(n, p.y + slot * p.spacing, q)
+        add_scaled(n, q, p.alpha[slot] - beta, p.s + slot * p.spacing)

@@ -1,0 +1,126 @@
+"""Threads, workers and processes change how soon a result comes, and never what it is."""
+
+import _thread
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import oracle
+import pytest
+from numpy.testing import assert_array_equal
+
+import backpass as bp
+from backpass.engine import workspace
+from backpass.solvers import descent
+
+SOLVERS = [bp.GradientDescent(0.1), bp.Adam(0.01, 300), bp.LBFGS(), bp.LevenbergMarquardt(True)]
+
+
+def fit(solver=SOLVERS[1], **options):
+    given = oracle.example([9, 24, 16, 1], 3001)
+    return bp.train(*given, solver, bp.Stop(epochs=6), average=True, **options).network.weights
+
+
+@pytest.mark.parametrize("solver", SOLVERS, ids=repr)
+def test_threads_do_not_change_the_result(solver):
+    for threads in (2, 3, 8):
+        assert_array_equal(fit(solver, threads=threads), fit(solver, threads=1))
+
+
+@pytest.mark.parametrize("solver", SOLVERS[:2], ids=repr)
+def test_pauses_do_not_change_the_result(solver, monkeypatch):
+    usual = fit(solver)
+    monkeypatch.setattr(descent, "BURST_SECONDS", 0)
+    monkeypatch.setattr(workspace, "STRIDE_WORK", 1)
+    np.testing.assert_allclose(fit(solver), usual, atol=1e-12)  # a stride regroups the sums
+    strided = fit(solver)
+    monkeypatch.setattr(descent, "BURST_SECONDS", 10)
+    assert_array_equal(fit(solver), strided)
+
+
+def test_calls_from_several_threads():
+    network, X, _ = oracle.example([9, 24, 2], 200)
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(
+            list(pool.map(fit, SOLVERS * 2)), [fit(solver) for solver in SOLVERS * 2]
+        )
+        parts = [X[n : n + 1 + n % 9] for n in range(190)] * 5
+        for together, part in zip(pool.map(network.predict, parts), parts, strict=True):
+            assert_array_equal(together, network.predict(part))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking")
+def test_calls_from_forked_processes():
+    expected = [fit(solver) for solver in SOLVERS]
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert_array_equal(pool.map_async(fit, SOLVERS).get(60), expected)
+
+
+def many(**options):
+    _, X, T = oracle.example([4, 6, 1], 90)
+    starts = [bp.Network.random([4, 6, 1], seed=seed) for seed in range(5)]
+    given = X, T, bp.Adam(0.01, 16), bp.Stop(epochs=20)
+    one_by_one = [bp.train(start, *given, seed=7).network.weights for start in starts]
+    runs = bp.train_many(starts, *given, seed=7, **options)
+    assert_array_equal([run.network.weights for run in runs], one_by_one)
+
+
+@pytest.mark.parametrize("threads", [None, 1, 7])
+def test_train_many_is_train_in_a_loop(threads):
+    many(threads=threads)
+
+
+def test_train_many_on_a_dask_cluster(tmp_path):
+    from distributed import Client
+
+    cluster = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with Client(host="127.0.0.1", **cluster), joblib.parallel_config("dask"):
+        many(callback=lambda _: (tmp_path / str(os.getpid())).touch())
+    workers = {path.name for path in tmp_path.iterdir()}
+    assert workers
+    assert str(os.getpid()) not in workers
+
+
+def test_ctrl_c_stops_every_thread_of_train_many():
+    network, X, T = oracle.example([4, 6, 1], 90)
+    once = threading.Lock()
+
+    def interrupt(_):
+        if once.acquire(blocking=False):
+            _thread.interrupt_main()
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        bp.train_many(
+            [network] * 6, X, T, stop=bp.Stop(epochs=10**12), threads=2, callback=interrupt
+        )
+    assert {run.reason for run in caught.value.runs} == {"interrupted"}
+
+
+PROGRAM = """
+import backpass as bp
+from backpass.engine.machine.jit import on_first_compile
+with on_first_compile(lambda: print("compiling")):
+    print(bp.train(bp.Network.random([1, 1]), [1.0], [0.5], stop=bp.Stop(epochs=3)).epochs)
+"""
+
+
+def python(*arguments, **environment):
+    command, environment = [sys.executable, *arguments], os.environ | environment
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.split()
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    assert python("-c", PROGRAM, NUMBA_CACHE_DIR=str(tmp_path)) == ["compiling", "3"]
+    assert python("-c", PROGRAM, NUMBA_CACHE_DIR=str(tmp_path)) == ["3"]
+
+
+def test_it_runs_with_nowhere_to_cache():
+    nowhere = "import numba.core.caching as c; c.CacheImpl._locator_classes = []"
+    assert python("-c", nowhere + PROGRAM) == ["compiling", "3"]
