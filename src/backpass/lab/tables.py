@@ -23,7 +23,10 @@ def weights(caption: str, network: Network, inputs: Sequence[str]) -> Table:
         [f"hidden y{j + 1}", *map(decimal, (*W[j], b[j], output_W[0, j]))] for j in range(len(b))
     ]
     rows.append(["output z", *[""] * len(inputs), decimal(output_b[0]), ""])
-    return Table(caption, ["unit", *(f"from {name}" for name in inputs), "bias", "to z"], rows)
+    rows.insert(0, ["unit", *(f"from {name}" for name in inputs), "bias", "to z"])
+    if len(inputs) > max(len(b), 4):  # too wide for a page
+        rows = [list(column) for column in zip(*rows, strict=True)]
+    return Table(caption, rows[0], rows[1:])
 
 
 def truth(trial: Trial) -> Table:

@@ -56,6 +56,8 @@ def _from_json(content: str) -> list[Rows] | None:
     match value:
         case [[list() as W1, b1], [list() as W2, b2]]:
             return [_rows(json.dumps(part), "JSON") for part in (W1, b1, W2, b2)]
+        case dict() if _labelled(content):
+            return None
     raise ValueError("JSON must be [[W, b], [W, b]], as under initial_layers in the --json output")
 
 

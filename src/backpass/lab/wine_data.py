@@ -94,7 +94,7 @@ def read(path: Path | None = None) -> Floats:
         place = f"{path}, line {n}"
         if line.lstrip().startswith("#") or not (cells := _cells(line, place)):
             continue
-        if rows or sum(typed.is_number(cell.replace(",", ".")) for cell in cells) > COLUMNS / 2:
+        if rows or _is_data(cells):
             rows.append((place, cells))
         else:
             _check_header(cells, place)
@@ -116,6 +116,12 @@ def _cells(line: str, place: str) -> list[str]:
     while cells and not cells[-1].strip():
         cells.pop()
     return [cell.strip() for cell in cells]
+
+
+def _is_data(cells: list[str]) -> bool:
+    numbered_header = cells == [str(n) for n in range(COLUMNS)]  # as pandas writes
+    numbers = sum(typed.is_number(cell.replace(",", ".")) for cell in cells)
+    return numbers > COLUMNS / 2 and not numbered_header
 
 
 def _check_header(cells: list[str], place: str) -> None:
