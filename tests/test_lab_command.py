@@ -141,6 +141,16 @@ def test_an_interrupted_run_ends_the_lab(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_interrupt_inside_a_c_callback_is_not_lost():
+    script = (
+        "import ctypes, signal; from backpass.cli.failures import reported\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "reported(ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT)))()"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "Interrupted.\n")
+
+
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no EPIPE")
 def test_a_closed_pipe_ends_quietly():
     reader, writer = os.pipe()

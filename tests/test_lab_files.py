@@ -116,7 +116,7 @@ def test_wine_is_read_however_it_was_saved(tmp_path, content):
         (UCI + "3,13.1\n", "line 179 has 2 values"),
         ("0" + UCI[1:], "must start with the class"),
         (HEADER.replace("alcohol,malic acid", "malic acid,alcohol") + UCI, "Keep that order"),
-        (UCI.replace(",", "\t").replace("1065", "1,065"), "'1,065' is not a number"),
+        (UCI.replace(",", "\t").replace("1065", "1,065"), "no thousands separator"),
         (UCI * 200, "larger than the limit"),
     ],
     ids=range(7),

@@ -16,6 +16,7 @@ def reported(command: Callable[Options, None]) -> Callable[Options, None]:
 
     @functools.wraps(command)
     def run(*args: Options.args, **kwargs: Options.kwargs) -> None:
+        earlier_hook, sys.unraisablehook = sys.unraisablehook, _exit_on_lost_interrupt
         try:
             command(*args, **kwargs)
             sys.stdout.flush()
@@ -32,8 +33,18 @@ def reported(command: Callable[Options, None]) -> Callable[Options, None]:
             _fail(f"Error: {place}{error.strerror or error}", SYSTEM_FAILURE)
         except MemoryError:
             _fail("Error: there is not enough memory for this.", SYSTEM_FAILURE)
+        finally:
+            sys.unraisablehook = earlier_hook
 
     return run
+
+
+def _exit_on_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Ctrl-C can land in one of the compiler's callbacks, from which Python cannot raise it."""
+    if lost.exc_type is KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr, flush=True)
+        os._exit(INTERRUPTED)
+    sys.__unraisablehook__(lost)
 
 
 def _fail(message: str, code: int) -> NoReturn:

@@ -49,7 +49,7 @@ def learning_curves(runs: Mapping[str, Run], theta: float | None = None) -> Figu
             axes.set_yscale("log")
             _tick_decades(axes.yaxis)
         else:
-            axes.set_ylim(bottom=0)
+            axes.set_ylim(0, 1.08 * high if high > 0 else 1)
     style.add_legend(figure, marks, labels, across=4)
     return figure
 
@@ -62,6 +62,7 @@ def histogram(groups: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Fi
     low, high = (extreme(np.concatenate(values)) for extreme in (np.min, np.max))
     width = (high - low) // 60 + 1
     edges = np.arange(low, high + width + 1, width) - 0.5
+    axes.set_xlim(edges[0] - 3 * width, edges[-1] + 3 * width)
     floor = np.zeros(len(edges) - 1)
     for group, colour in zip(values, itertools.cycle(style.COLOURS)):
         top = floor + np.histogram(group, edges)[0]

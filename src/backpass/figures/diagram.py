@@ -52,11 +52,12 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
 
 def _draw_weights(axes: Axes, W: Floats, sources: Floats, units: Floats, largest: float) -> None:
     edges = [(sources[i], units[j], w) for (j, i), w in np.ndenumerate(W)]
+    boldest = min(3, 25 / W.size**0.5)  # finer, where there are many
     lines = LineCollection(
         [np.array([source, unit]) for source, unit, _ in edges],
         colors=[style.BLUE if w >= 0 else style.VERMILION for *_, w in edges],
         linestyles=["solid" if w >= 0 else "dashed" for *_, w in edges],
-        linewidths=[0.4 + 3 * abs(w) / largest for *_, w in edges],
+        linewidths=[boldest * (0.13 + abs(w) / largest) for *_, w in edges],
         zorder=1,
     )
     axes.add_collection(lines, autolim=False)

@@ -19,7 +19,7 @@ from backpass.reports.page import render_page
 
 PAGE = "lab-report.html"
 METHOD = Table(
-    "Batch backpropagation, after Duda, Hart and Stork, Pattern Classification, chapter 6",
+    "Batch backpropagation, as in chapter 6 of Duda, Hart and Stork",
     ["step", "rule"],
     [
         ["forward pass", "y = f(net(y)) and z = f(net(z)), where net = Σ w · input + bias"],

@@ -92,7 +92,7 @@ def read(path: Path | None = None) -> Floats:
     rows: list[tuple[str, list[str]]] = []
     for n, line in enumerate(typed.read_text(path).split("\n"), start=1):
         place = f"{path}, line {n}"
-        if line.lstrip().startswith("#") or not (cells := _cells(line, place)):
+        if line.lstrip().startswith(("#", "```")) or not (cells := _cells(line, place)):
             continue
         if rows or _is_data(cells):
             rows.append((place, cells))
@@ -100,9 +100,13 @@ def read(path: Path | None = None) -> Floats:
             _check_header(cells, place)
     if not rows:
         raise ValueError(f"{path} has no rows of a class and 13 features, as UCI's wine.data has")
-    # Where there are points as well, a comma may group thousands, and is refused.
-    mark = "." if any("." in cell for _, cells in rows for cell in cells) else ","
-    return np.array([_row([c.replace(mark, ".") for c in cells], place) for place, cells in rows])
+    point, comma = (next((c for _, row in rows for c in row if mark in c), "") for mark in ".,")
+    if point and comma:
+        raise ValueError(
+            f"{path} has numbers with points ({point[:20]}) and with commas ({comma[:20]}); "
+            "save it with one decimal mark and no thousands separator"
+        )
+    return np.array([_row([c.replace(",", ".") for c in cells], place) for place, cells in rows])
 
 
 def _cells(line: str, place: str) -> list[str]:
