@@ -17,6 +17,7 @@ PARTS = {
     "output bias": r"output[ _-]*(?:layer[ _]*)?bias(?:es)?|b_?2",
 }
 _ANY_LABEL = rf"\b({'|'.join(PARTS.values())})\b"
+_VALUE = re.compile(r"\d|\b(nan|inf|infinity|null|none|n/a)\b|^\?$", re.IGNORECASE)
 EXAMPLE = """Write them like this, with a row for each hidden unit and points in decimals:
   hidden weights:  0.5  0.4
                   -0.3 -0.6
@@ -90,7 +91,7 @@ def _rows(numbers: str, place: str) -> Rows:
     if re.search(r"[\])]\s*(\.T\b|'(?!\w))", numbers):
         raise ValueError(f"{place}: write the numbers out without transposing them")
     lines = (re.findall(r"""[^\s,:=\[(){}"]+""", line) for line in re.split(r"[\n;\]]", numbers))
-    rows = [[typed.number(w, place) for w in words if re.search(r"\d", w)] for words in lines]
+    rows = [[typed.number(w, place) for w in words if _VALUE.search(w)] for words in lines]
     return [row for row in rows if row]
 
 
