@@ -22,7 +22,7 @@ SOLVERS = [bp.GradientDescent(0.1), bp.Adam(0.01, 300), bp.LBFGS(), bp.Levenberg
 
 
 def fit(solver=SOLVERS[1], **options):
-    given = oracle.example([9, 24, 16, 1], 3001)
+    given = oracle.example([9, 24, 16, 1], 4001)
     return bp.train(*given, solver, bp.Stop(epochs=6), average=True, **options).network.weights
 
 

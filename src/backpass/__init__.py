@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from backpass.activations import Tanh as Tanh
+    from backpass.estimators import MLPClassifier as MLPClassifier
+    from backpass.estimators import MLPRegressor as MLPRegressor
+    from backpass.estimators import load as load
     from backpass.findings import Finding as Finding
     from backpass.many import train_many as train_many
     from backpass.network import Network as Network
@@ -27,6 +30,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `backpass --help` does not wait for Numba.
 _MODULES = {
     "activations": ["Tanh"],
+    "estimators": ["MLPClassifier", "MLPRegressor", "load"],
     "findings": ["Finding"],
     "many": ["train_many"],
     "network": ["Network"],

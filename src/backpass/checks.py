@@ -74,3 +74,13 @@ def finite(name: str, array: Floats, dtype: np.dtype[Any]) -> tuple[float, float
     if np.isinf(value):
         raise ValueError(f"{cell} is infinite; every value must be finite")
     raise ValueError(f"{cell} is {value:g}, too large for {dtype}; scale the data")
+
+
+def sample_weight(name: str, values: ArrayLike, rows: int, dtype: np.dtype[Any]) -> Floats:
+    weights = floats(name, values, dtype)
+    if weights.shape != (rows,):
+        raise ValueError(f"{name} has shape {weights.shape}, but there are {rows} rows")
+    low, high = finite(name, weights, dtype)
+    if low < 0 or high == 0:
+        raise ValueError(f"{name} must not be negative, nor every weight zero")
+    return weights

@@ -41,11 +41,11 @@ def diverged(epoch: int) -> Finding:
 
 def oscillating(rises: int, epochs: int, averaged: bool) -> list[Finding]:
     """For batch gradient descent, where J never rises if the step is small enough."""
-    if rises < 5 or rises < 0.2 * epochs:
+    if rises < max(5, min(0.2 * epochs, 100)):
         return []
     remedy = "" if averaged else ", or average J over the patterns"
     message = (
-        f"J oscillates: it rose in {rises / epochs:.0%} of the epochs, because steps overshoot. "
+        f"J oscillates: it rose in {rises:,} of {epochs:,} epochs, because steps overshoot. "
         f"Try a smaller learning rate{remedy}."
     )
     return [Finding(Kind.OSCILLATING, message)]

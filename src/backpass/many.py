@@ -1,7 +1,8 @@
 """`train_many`: independent fits side by side, through joblib."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import joblib
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from backpass import checks
 from backpass.engine.machine.jit import CORES
 from backpass.network import Network
-from backpass.runs import Progress, Run, Stop
+from backpass.runs import Progress, Reason, Run, Stop
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.search import Solver
 from backpass.training import train
@@ -33,37 +34,47 @@ def train_many(
     It uses threads, unless `joblib.parallel_config` names another backend such as Dask.
     Ctrl-C stops the threads and raises `KeyboardInterrupt`, whose `runs` are those begun.
     """
-    starts = list(networks)
-    if threads is not None:
-        checks.whole("threads", threads)
     if isinstance(options.get("snapshots"), Iterable):
         options["snapshots"] = list(options["snapshots"])
+    jobs = [partial(train, start, X, T, solver, stop, **options) for start in networks]
+    return side_by_side(jobs, threads, callback)
+
+
+def side_by_side(
+    jobs: Sequence[Callable[..., Run]],
+    threads: int | None,
+    callback: Callable[[Progress], object] | None = None,
+) -> list[Run]:
+    """Call each `job(threads=..., callback=...)`, sharing out the cores."""
+    if threads is not None:
+        checks.whole("threads", threads)
     backend, configured = get_active_backend(prefer="threads")
     if not getattr(backend, "supports_sharedmem", False):
-        job = joblib.delayed(train)
-        jobs = (job(n, X, T, solver, stop, threads=1, callback=callback, **options) for n in starts)
-        return list(joblib.Parallel(threads or configured or -1)(jobs))
+        calls = (joblib.delayed(job)(threads=1, callback=callback) for job in jobs)
+        return list(joblib.Parallel(threads or configured or -1)(calls))
 
     cores = threads or CORES
-    workers = max(min(cores, len(starts)), 1)
+    workers = max(min(cores, len(jobs)), 1)
     runs: dict[int, Run] = {}
-    halt, waiting = threading.Event(), iter(enumerate(starts))
+    halt, asked, waiting = threading.Event(), threading.Event(), iter(enumerate(jobs))
     busy = [threading.Lock() for _ in range(workers)]
 
     def watch(progress: Progress) -> object:
-        return halt.is_set() or (callback and callback(progress))
+        if answer := callback and callback(progress):
+            asked.set()
+        return halt.is_set() or answer
 
     def work(lock: threading.Lock) -> None:
         with lock:
-            for n, start in waiting:
+            for n, job in waiting:
                 if halt.is_set():
                     return
-                share = cores // workers
-                runs[n] = train(start, X, T, solver, stop, threads=share, callback=watch, **options)
+                runs[n] = job(threads=cores // workers, callback=watch)
+                if runs[n].reason == Reason.INTERRUPTED and not (halt.is_set() or asked.is_set()):
+                    raise KeyboardInterrupt  # it reached `train`, on the caller's own thread
 
     try:
-        # Two jobs at least, so that the work is never on the thread that Ctrl-C reaches.
-        joblib.Parallel(max(workers, 2), prefer="threads")(map(joblib.delayed(work), busy))
+        joblib.Parallel(workers, prefer="threads")(map(joblib.delayed(work), busy))
     except BaseException as error:
         halt.set()
         for lock in busy:
@@ -71,4 +82,4 @@ def train_many(
                 pass
         error.runs = [runs[n] for n in sorted(runs)]  # type: ignore[attr-defined]
         raise
-    return [runs[n] for n in range(len(starts))]
+    return [runs[n] for n in range(len(jobs))]

@@ -47,14 +47,7 @@ class Data:
         _check_targets(f"{role}T", T, network)
         if sample_weight is None:
             return cls(X, T, None)
-        name = f"{role}sample_weight"
-        weights = checks.floats(name, sample_weight, dtype)
-        if weights.shape != (len(X),):
-            raise ValueError(f"{name} has shape {weights.shape}, but there are {len(X)} rows")
-        low, high = checks.finite(name, weights, dtype)
-        if low < 0 or high == 0:
-            raise ValueError(f"{name} must not be negative, nor all zero")
-        return cls(X, T, weights)
+        return cls(X, T, checks.sample_weight(f"{role}sample_weight", sample_weight, len(X), dtype))
 
     @cached_property
     def total_weight(self) -> float:

@@ -121,6 +121,9 @@ class Run:
         J = f", J = {self.losses[-1]:.6g}" if self.epochs else ""
         return f"<Run of {self.epochs:,} epochs{J}, reason {self.reason}>"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))  # what a notebook shows
+
     def __str__(self) -> str:
         J = f" with J = {self.losses[-1]:.6g}" if self.epochs else ""
         head = f"Stopped after {self.epochs:,} epochs{J}, because {self.reason.explanation}."

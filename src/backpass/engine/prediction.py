@@ -4,7 +4,7 @@ import numpy as np
 
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.passes import propagate
-from backpass.engine.state import Goal
+from backpass.engine.state import Goal, Patterns
 from backpass.engine.workspace import Architecture, Floats, Workspace, patterns
 
 FEW_ROWS = 256
@@ -29,7 +29,9 @@ class Predictor:
 
     def __init__(self, architecture: Architecture, weights: Floats) -> None:
         self._architecture, self._weights = architecture, weights
+        # Setting up costs more than a thousand rows do, so what is set up is kept.
         self._free_desks: list[_Desk] = []
+        self._free_workspaces: list[Workspace] = []
 
     def __call__(self, X: Floats, threads: int | None) -> Floats | None:
         count = len(X)
@@ -54,5 +56,15 @@ class Predictor:
         outputs = np.empty((len(X), sizes[-1]), dtype)
         rows = patterns(dtype, np.require(X, requirements="A"))
         rows.set(outputs=outputs)
-        with Workspace(self._architecture, self._weights, max(len(X), 1), threads=threads) as space:
-            return outputs if space.sweep(rows, Goal.OUTPUTS) == 0 else None
+        try:
+            space = self._free_workspaces.pop()
+        except IndexError:
+            space = Workspace(self._architecture, self._weights, batch=2**20)
+        space.threads = threads
+        with space:
+            finite = space.sweep(rows, Goal.OUTPUTS) == 0
+        if not finite:
+            return None
+        space.crew.set(patterns=Patterns())  # lets go of the caller's arrays
+        self._free_workspaces.append(space)
+        return outputs

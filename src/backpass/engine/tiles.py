@@ -60,6 +60,8 @@ def arrange(shard: Shard, count: int) -> None:
     shard.count, shard.columns = count, count if split else vectors * lanes
     shard.held = NOTHING
 
+    if shard.goal == Goal.OUTPUTS:
+        return
     out = shard.layers[depth]
     copy(out.size, shard.importance, 0.0)
     for k in range(out.units):

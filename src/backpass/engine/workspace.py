@@ -23,7 +23,7 @@ Floats = NDArray[np.floating[Any]]
 
 # Work is counted in bytes of weights times patterns; a core does about 60,000 in a microsecond.
 SHARD_WORK = 300_000  # less is not worth handing to another thread
-HELPER_WORK = 20_000_000  # less is not worth starting a thread for
+HELPER_WORK = 40_000_000  # less is not worth starting a thread for
 STRIDE_WORK = 1_000_000_000  # the most between two chances to pause
 MOST_SHARDS = 8
 TILE_BYTES = 96 * 1024
@@ -119,7 +119,7 @@ class Workspace:
             propagate=propagate.address(self.dtype),
             give_way=GIVE_WAY,
         )
-        self._wanted = min(threads or CORES, count) - 1
+        self.threads = threads
         self._helpers: list[threading.Thread] = []
 
     def _whole(self, count: int) -> int:
@@ -129,7 +129,7 @@ class Workspace:
         """Patterns per tile: few enough for the cache, in tiles of about equal size."""
         sizes, block = self.architecture.sizes, 4 * self.lanes
         footprint = (sizes[0] + 3 * sum(sizes[1:])) * self.dtype.itemsize
-        most = min(max(TILE_BYTES // footprint // block * block, 128), 512)
+        most = min(max(TILE_BYTES // footprint // block * block, 192), 512)
         return min(self._whole(share), most)
 
     def _shard(self, downhill: Floats, criterion: Criterion) -> Shard:
@@ -186,12 +186,13 @@ class Workspace:
 
     def summon(self, rows: int) -> None:
         """See that helpers are at hand, if so many patterns are worth it."""
-        if not self._wanted or rows * self.work < HELPER_WORK:
+        wanted = min(self.threads or CORES, len(self.shards)) - 1
+        if not wanted or rows * self.work < HELPER_WORK:
             return
         assist.bind(self.dtype)  # compiled here, where Ctrl-C and errors are seen
         self.crew.dismissed = False
         self._helpers = [helper for helper in self._helpers if helper.is_alive()]
-        while len(self._helpers) < self._wanted:
+        while len(self._helpers) < wanted:
             self._helpers.append(start_beside(self._help))
 
     def _help(self) -> None:

@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from backpass.figures.curves import histogram, learning_curves
+from backpass.figures.curves import histogram, learning_curves, member_curves
 from backpass.figures.diagram import network_diagram
 from backpass.figures.spaces import decision_regions, hidden_space
 from backpass.figures.style import HALF, render
@@ -14,6 +14,7 @@ __all__ = [
     "hidden_space",
     "histogram",
     "learning_curves",
+    "member_curves",
     "network_diagram",
     "render",
 ]

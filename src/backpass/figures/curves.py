@@ -1,7 +1,7 @@
 """How training went."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axis import Axis
@@ -51,6 +51,29 @@ def learning_curves(runs: Mapping[str, Run], theta: float | None = None) -> Figu
         else:
             axes.set_ylim(0, 1.08 * high if high > 0 else 1)
     style.add_legend(figure, marks, labels, across=4)
+    return figure
+
+
+def member_curves(runs: Sequence[Run]) -> Figure:
+    """Each member's training and validation loss, with a dot on the epoch that it kept."""
+    figure = style.new_figure(style.WIDE)
+    axes, marks = figure.subplots(), {}
+    for run in runs:
+        curves = [("training", run.losses, style.BLUE, "solid")]
+        if run.validation_losses is not None:
+            curves.append(("validation", run.validation_losses, style.VERMILION, "dashed"))
+            best = int(run.validation_losses.argmin())
+            point = run.recorded_epochs[best], run.validation_losses[best]
+            (marks["lowest validation loss"],) = axes.plot(
+                *point, "o", color=style.INK, ms=4, zorder=3
+            )
+        for name, losses, colour, dashes in curves:
+            look = {"color": colour, "linestyle": dashes, "linewidth": 1, "alpha": 0.7}
+            (marks[name],) = axes.plot(run.recorded_epochs, losses, **look)  # type: ignore[arg-type]
+    if all(run.losses.min() > 0 for run in runs):
+        axes.set_yscale("log")
+    style.label_axes(axes, "epoch", "mean loss")
+    style.add_legend(figure, marks.values(), list(marks), across=3)
     return figure
 
 

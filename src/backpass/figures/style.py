@@ -21,8 +21,13 @@ INK, GREY = "#1b1f23", "#6a737d"
 WIDE, HALF = (8.4, 3.3), (4.2, 4.0)  # inches
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        return render(self, "png")  # so that a notebook shows it without pyplot
+
+
 def new_figure(size: tuple[float, float]) -> Figure:
-    return Figure(figsize=size, layout="constrained")
+    return _Figure(figsize=size, layout="constrained")
 
 
 def label_axes(axes: Axes, x: str, y: str) -> None:

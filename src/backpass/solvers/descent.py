@@ -66,8 +66,9 @@ class GradientDescent(FirstOrder):
 class Adam(FirstOrder):
     """Δw = −η m / (√v + ε) − η λ w, where m and v are running means of ∇J and of its square.
 
-    The weight decay λ is decoupled, so it is not part of J. η rises from 0 to `rate` over the
-    first `warmup` share of the epoch limit; `schedule="cosine"` then lowers it to 0 at the limit.
+    The weight decay λ is not part of J, unless `decoupled=False` makes it a penalty as for the
+    other solvers. η rises from 0 to `rate` over the first `warmup` share of the epoch limit;
+    `schedule="cosine"` then lowers it to 0 at the limit.
     Choose it, with mini-batches, for more than a few thousand rows.
     """
 
@@ -79,6 +80,7 @@ class Adam(FirstOrder):
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
+    decoupled: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,7 +96,7 @@ class Adam(FirstOrder):
             "epsilon": self.epsilon,
             "warmup": self.warmup,
             "cosine": self.schedule == "cosine",
-            "decoupled_decay": problem.weight_decay > 0,
+            "decoupled_decay": self.decoupled and problem.weight_decay > 0,
         }
 
 

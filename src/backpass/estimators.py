@@ -1,0 +1,315 @@
+"""scikit-learn's protocol, as a thin adapter over `model`."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm import tqdm
+
+from backpass import checks
+from backpass.checks import Floats
+from backpass.model import file
+from backpass.model.fitting import Examples, fit
+from backpass.model.recipe import Recipe
+from backpass.model.targets import Target, Task
+from backpass.runs import Reason, Run
+from backpass.tables.columns import Column
+from backpass.tables.frames import columns_of, is_frame
+
+if TYPE_CHECKING:
+    from backpass.figures import Figure
+
+
+@dataclasses.dataclass(repr=False, eq=False)
+class _MLP(BaseEstimator):  # type: ignore[misc]
+    hidden_layer_sizes: int | Sequence[int] | None = None
+    activation: str | None = None
+    _: dataclasses.KW_ONLY
+    solver: str = "adam"
+    members: int | None = None
+    alpha: float | None = None
+    learning_rate_init: float | None = None
+    momentum: float = 0.9
+    batch_size: int | str | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    early_stopping: bool | None = None
+    validation_fraction: float | None = None
+    n_iter_no_change: int | None = None
+    warm_start: bool = False
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool | int = False
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to a raw table. `X_val` and `y_val` replace the rows that would be held out."""
+        return self._fit(X, y, sample_weight, self.warm_start, X_val=X_val, y_val=y_val)
+
+    def _fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        go_on: bool,
+        *,
+        one_pass: bool = False,
+        classes: ArrayLike | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        recipe, earlier = self._recipe(), vars(self).get("_fitted") if go_on else None
+        if go_on and not earlier and hasattr(self, "model_"):
+            raise ValueError("a model file holds no training state; pickle the estimator to go on")
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        columns = self._columns(
+            X, [c.kind for c in self.model_.encoding.codes] if earlier else None
+        )
+        values = self._y(y, columns)
+        target = earlier.model.target if earlier else self._target(values, classes, _name(y))
+        examples = Examples(columns, values, self._weights(values, sample_weight, target))
+        validation = None
+        if y_val is not None:
+            held_out = self._columns(X_val, [column.kind for column in columns])
+            values = self._y(y_val, held_out)
+            validation = Examples(held_out, values, self._weights(values, None, target))
+        with tqdm(total=100, disable=not self.verbose, bar_format="{l_bar}{bar}| {elapsed}") as bar:
+            self._fitted = fit(
+                examples,
+                target,
+                recipe,
+                named=hasattr(self, "feature_names_in_"),
+                seed=int(check_random_state(self.random_state).randint(2**31)),
+                threads=self.n_jobs if self.n_jobs and self.n_jobs > 0 else None,
+                validation=validation,
+                earlier=earlier,
+                one_pass=one_pass,
+                report=(lambda done: bar.update(int(100 * done) - bar.n)) if self.verbose else None,
+            )
+        self.model_, self.runs_ = self._fitted.model, list(self._fitted.runs)
+        self._summarise(self.runs_, continued=bool(earlier))
+        return self
+
+    def _summarise(self, runs: list[Run], continued: bool) -> None:
+        first = runs[0]
+        held_out = [] if first.validation_losses is None else first.validation_losses.tolist()
+        self.loss_curve_: list[float] = continued * vars(self).get("loss_curve_", [])
+        self.validation_loss_curve_: list[float] = continued * vars(self).get(
+            "validation_loss_curve_", []
+        )
+        self.loss_curve_ += first.losses.tolist()
+        self.validation_loss_curve_ += held_out
+        self.n_iter_, self.loss_, self.stop_reason_ = first.epochs, first.losses[-1], first.reason
+        if diverged := [run for run in runs if run.reason == Reason.DIVERGED]:
+            self.stop_reason_ = Reason.DIVERGED
+            warnings.warn(str(diverged[0].findings[0]), ConvergenceWarning, stacklevel=4)
+
+    def _recipe(self) -> Recipe:
+        given = {f.name: getattr(self, f.name, f.default) for f in dataclasses.fields(Recipe)}
+        given["batch_size"] = None if self.batch_size == "auto" else self.batch_size
+        given["loss"] = str(given["loss"]).removesuffix("_error")
+        return Recipe(**given)
+
+    def _columns(self, X: Any, kinds: Sequence[Any] | None) -> list[Column]:
+        if not is_frame(X):
+            X = (
+                np.array(X, object)
+                if isinstance(X, list) and np.asarray(X).dtype.kind == "U"
+                else X
+            )
+            X = check_array(X, "csr", dtype=None, ensure_all_finite=False, estimator=self)
+            X = X.toarray() if hasattr(X, "toarray") else X
+        elif 0 in X.shape:
+            raise ValueError(f"X is empty: its shape is {X.shape}")
+        validate_data(self, X, reset=kinds is None, skip_check_array=True)
+        return columns_of(X, kinds)
+
+    def _y(self, y: ArrayLike | None, columns: list[Column]) -> NDArray[Any]:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        values = check_array(y, "csr", dtype=None, ensure_2d=False, ensure_all_finite=False)
+        values = values.toarray() if hasattr(values, "toarray") else values
+        check_consistent_length(values, columns[0].values)
+        return np.asarray(values)
+
+    def _target(self, y: NDArray[Any], classes: ArrayLike | None, name: str) -> Target:
+        return Target.numbers(y, name)
+
+    def _weights(self, y: NDArray[Any], given: ArrayLike | None, target: Target) -> Floats | None:
+        if given is None:
+            return None
+        weights = checks.sample_weight("sample_weight", given, len(y), np.dtype(float))
+        return weights / weights.max()
+
+    def _table(self, X: Any) -> list[Column]:
+        check_is_fitted(self, "model_")
+        return self._columns(X, [code.kind for code in self.model_.encoding.codes])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        columns = self._table(X)
+        return self.model_.predict(columns)
+
+    def predict_spread(self, X: Any) -> Floats:
+        """How much the members disagree: the standard deviation of their values or probabilities."""
+        columns = self._table(X)
+        spread = self.model_.spread(columns)
+        return spread[:, 0] if spread.shape[1] == 1 and self.model_.target.flat else spread
+
+    def encode(self, X: Any) -> Floats:
+        """The features that the networks, and so `coefs_`, take as their inputs."""
+        columns = self._table(X)
+        return self.model_.encoding.encode(columns)
+
+    @property
+    def coefs_(self) -> list[Floats]:
+        return [W.T for W, _ in self._only_layers("coefs_")]
+
+    @property
+    def intercepts_(self) -> list[Floats]:
+        return [b for _, b in self._only_layers("intercepts_")]
+
+    def _only_layers(self, wanted: str) -> list[tuple[Floats, Floats]]:
+        check_is_fitted(self, "model_")
+        if len(self.model_.members) > 1:
+            raise AttributeError(f"{wanted} needs members=1; this fit's are in model_.members")
+        return self.model_.members[0].layers
+
+    def plot_curves(self) -> "Figure":
+        """Each member's training and validation loss."""
+        from backpass import figures
+
+        check_is_fitted(self, "runs_")
+        return figures.member_curves(self.runs_)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which `backpass.load` and the command line read."""
+        check_is_fitted(self, "model_")
+        file.save(self.model_, Path(path))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _learns_in_batches(estimator: _MLP) -> bool:
+    return estimator.solver in ("adam", "sgd")
+
+
+def _name(y: Any) -> str:
+    return str(getattr(y, "name", None) or "y")
+
+
+@dataclasses.dataclass(repr=False, eq=False, kw_only=True)
+class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
+    """An ensemble of small networks that classifies the rows of a raw table, with no tuning.
+
+    Parameters have scikit-learn's meanings, and those left as None follow the size of the table.
+    `members=1` gives one plain network. `solver` is adam, sgd, rprop, lbfgs, lm or bayesian.
+    """
+
+    class_weight: dict[Any, float] | str | None = None
+
+    @available_if(_learns_in_batches)  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: Any = None
+    ) -> Self:
+        """One more epoch, on these rows. The first call needs all the `classes`."""
+        return self._fit(X, y, sample_weight, True, one_pass=True, classes=classes)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        if self.model_.target.task == Task.MULTILABEL:
+            return np.arange(self.model_.members[0].sizes[-1])
+        return self.model_.target.classes
+
+    def predict_proba(self, X: Any) -> Floats:
+        columns = self._table(X)
+        return self.model_.outputs(columns)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        return np.log(self.predict_proba(X))
+
+    def _y(self, y: ArrayLike | None, columns: list[Column]) -> NDArray[Any]:
+        labels = super()._y(y, columns)
+        if labels.dtype.kind == "f":
+            checks.finite("y", labels, labels.dtype)
+            check_classification_targets(labels)
+        return column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels  # type: ignore[no-any-return]
+
+    def _target(self, y: NDArray[Any], classes: ArrayLike | None, name: str) -> Target:
+        return Target.labels(y, name, None if classes is None else np.asarray(classes))
+
+    def _weights(self, y: NDArray[Any], given: ArrayLike | None, target: Target) -> Floats | None:
+        weights = super()._weights(y, given, target)
+        if self.class_weight is None:
+            return weights
+        if target.task == Task.MULTILABEL:
+            raise ValueError("class_weight needs one class a row; for labels, use sample_weight")
+        present, places = np.unique(target.positions(y), return_inverse=True)
+        if isinstance(self.class_weight, dict):
+            target.positions(np.fromiter(self.class_weight, object))  # refuses a misspelt class
+            labels = target.classes[present].tolist()
+            by_class = np.array([self.class_weight.get(label, 1.0) for label in labels])
+        else:
+            by_class = compute_class_weight(self.class_weight, classes=present, y=present[places])
+        return super()._weights(y, by_class[places] * (1 if weights is None else weights), target)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+@dataclasses.dataclass(repr=False, eq=False, kw_only=True)
+class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
+    """An ensemble of small networks that predicts quantities from a raw table, with no tuning.
+
+    Parameters have scikit-learn's meanings, and those left as None follow the size of the table.
+    `members=1` gives one plain network. `solver` is adam, sgd, rprop, lbfgs, lm or bayesian.
+    `loss` is squared_error, absolute_error or huber, which turns linear at one standard deviation.
+    """
+
+    loss: str = "squared_error"
+
+    @available_if(_learns_in_batches)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> Self:
+        """One more epoch, on these rows. The first call's rows set the scaling."""
+        return self._fit(X, y, sample_weight, True, one_pass=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
+    """A fitted estimator, from a file that `save` or `backpass train` wrote."""
+    model = file.load(Path(path))
+    estimator = MLPRegressor() if model.target.task == Task.REGRESSION else MLPClassifier()
+    estimator.model_, estimator.n_features_in_ = model, len(model.encoding.codes)
+    if model.named:
+        estimator.feature_names_in_ = np.array([code.name for code in model.encoding.codes], object)
+    return estimator

@@ -1,0 +1,1 @@
+"""From typed columns to predictions: the encoding, the default recipe, the ensemble, its file."""

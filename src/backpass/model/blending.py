@@ -1,0 +1,44 @@
+"""Which rows each member is judged on, and how much each kind of member is then trusted."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backpass.checks import Floats
+from backpass.model.targets import Task
+
+MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
+
+
+def held_out_rows(
+    T: Floats, task: Task, folds: int, fraction: float | None, random: np.random.Generator
+) -> list[NDArray[Any]]:
+    """Rows for each fold, spread evenly over the classes. A class's only row is never among them."""
+    order = random.permutation(len(T))
+    if task == Task.CLASSIFICATION:
+        classes = T.argmax(1)
+        order = order[np.bincount(classes)[classes[order]] > 1]
+        order = order[np.argsort(classes[order], kind="stable")]
+    share = fraction or min(1 / folds if folds >= 4 else 1 / 8, MOST_HELD_OUT / len(T))
+    places = np.arange(0, len(order), 1 / share)
+    offsets = [fold / share / folds for fold in range(folds)]
+    return [np.unique(order[(places + at + 1e-9).astype(int) % len(order)]) for at in offsets]
+
+
+def trust(first: Floats, second: Floats, T: Floats, task: Task, importance: Floats | None) -> float:
+    """The share of the first kind's outputs in the blend with the lowest held-out loss."""
+
+    def loss(share: float) -> float:
+        z = share * first + (1 - share) * second
+        if task == Task.REGRESSION:
+            losses = (T - z) ** 2
+        else:
+            losses = -T * np.log(z + 1e-9)
+            if task == Task.MULTILABEL:
+                losses -= (1 - T) * np.log((1 - z).clip(0) + 1e-9)
+        mean = float(np.average(losses.sum(1), weights=importance))
+        return mean if math.isfinite(mean) else math.inf
+
+    return min(sorted(np.linspace(0, 1, 21).tolist(), key=lambda s: abs(s - 0.5)), key=loss)

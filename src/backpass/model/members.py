@@ -1,0 +1,73 @@
+"""One network of an ensemble, with the coordinates that it trains in."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from backpass.checks import Floats
+from backpass.model.recipe import Plan
+from backpass.model.targets import Target, Task
+from backpass.network import Network
+
+RIDGE = 0.01  # of the mean variance; directions weaker than this are not fully amplified
+WIDEST_TO_WHITEN = 1_000
+SAMPLE = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The first so many features, centred and perhaps whitened: (x − mean) R.
+
+    Being linear, it is folded into the first layer afterwards, and a saved model has no trace of it.
+    """
+
+    mean: Floats
+    varies: Floats  # 1 for an input that is not constant in training
+    rotation: Floats | None
+
+    @classmethod
+    def learn(cls, features: Floats, whiten: bool) -> Self:
+        sample = features[:: 1 + len(features) // SAMPLE].astype(float)
+        mean, varies = sample.mean(0), 1.0 * (features.min(0) < features.max(0))
+        if not (whiten and varies.any() and len(mean) <= WIDEST_TO_WHITEN):
+            return cls(mean, varies, None)
+        # Correlated columns, such as a spectrum, hide their news in directions of little variance.
+        # The symmetric root keeps each input close to its own column.
+        sample -= mean
+        variances, axes = np.linalg.eigh(np.einsum("pi,pj->ij", sample, sample) / len(sample))
+        gains = (variances.clip(0) + RIDGE * variances.mean()) ** -0.5
+        # Rounded, so that the last bits, which vary with BLAS's threads, do not steer training.
+        return cls(mean, varies, ((axes * gains) @ axes.T).round(4))
+
+    def __call__(self, features: Floats, dtype: str) -> Floats:
+        if self.rotation is None:
+            return np.subtract(features[:, : len(self.mean)], self.mean, dtype=dtype)
+        layer = (self.rotation.T.astype(dtype), (-self.mean @ self.rotation).astype(dtype))
+        return Network([layer], output="identity").predict(features[:, : len(self.mean)])
+
+    def start(self, plan: Plan, target: Target, T: Floats, random: np.random.Generator) -> Network:
+        """Random hidden layers, under an output layer that begins with the targets' mean."""
+        sizes = [len(self.mean), *plan.hidden, T.shape[1]]
+        network = Network.random(sizes, plan.activation, target.output, random, plan.dtype)
+        *hidden, (W, b) = network.layers
+        for weights, _ in hidden:
+            weights *= 2
+        network.layers[0][0][:] *= self.varies  # or a column that never varied would add noise
+        W *= 0.1 * (plan.dtype == "float64")  # the full-batch solvers need every slope at once
+        mean = (T.sum(0, dtype=float) + 0.5) / (len(T) + 1)
+        if target.task == Task.REGRESSION:
+            b[:] = 0
+        else:
+            b[:] = np.log(mean if target.task == Task.CLASSIFICATION else mean / (1 - mean))
+        return network
+
+    def folded(self, network: Network, target: Target) -> Network:
+        """The same function of the features themselves, in the target's units, in float64."""
+        layers = [(W.astype(float), b.astype(float)) for W, b in network.layers]
+        W, b = layers[0]
+        W = W if self.rotation is None else np.einsum("jk,ik->ji", W, self.rotation)
+        layers[0] = W, b - np.einsum("ji,i->j", W, self.mean)
+        W, b = layers[-1]
+        layers[-1] = target.scale[:, None] * W, target.scale * b + target.centre
+        return Network(layers, network.hidden, network.output)

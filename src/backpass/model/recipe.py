@@ -1,0 +1,139 @@
+"""The default recipe: how many networks of what size, trained how, for a table of this size."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from backpass import activations, checks
+from backpass.runs import Stop
+from backpass.solvers.descent import Adam, GradientDescent, Rprop
+from backpass.solvers.lbfgs import LBFGS
+from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
+from backpass.solvers.search import Solver
+
+SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
+BINS = 16
+FEWEST_ROWS_TO_HOLD_OUT = 40
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one member is built and trained."""
+
+    hidden: tuple[int, ...]
+    activation: str
+    solver: Solver
+    stop: Stop
+    weight_decay: float
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The user's choices. Whatever is None is chosen from the size of the table."""
+
+    hidden_layer_sizes: int | Sequence[int] | None = None
+    activation: str | None = None
+    solver: str = "adam"
+    members: int | None = None
+    alpha: float | None = None
+    learning_rate_init: float | None = None
+    momentum: float = 0.9
+    batch_size: int | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    early_stopping: bool | None = None
+    validation_fraction: float | None = None
+    n_iter_no_change: int | None = None
+    loss: str = "squared"
+
+    def __post_init__(self) -> None:
+        for size in self._hidden or ():
+            checks.whole("each of hidden_layer_sizes", size)
+        checks.choice("activation", self.activation or "relu", activations.HIDDEN)
+        checks.choice("solver", self.solver, SOLVERS)
+        checks.choice("loss", self.loss, ("squared", "absolute", "huber"))
+        for name in ("members", "batch_size", "max_iter", "n_iter_no_change"):
+            if getattr(self, name) is not None:
+                checks.whole(name, getattr(self, name))
+        for name, below in [("learning_rate_init", math.inf), ("validation_fraction", 1)]:
+            if getattr(self, name) is not None:
+                checks.number(name, getattr(self, name), below=below)
+        for name in ("alpha", "tol"):
+            checks.number(name, getattr(self, name) or 0, zero=True)
+
+    @property
+    def _hidden(self) -> tuple[int, ...] | None:
+        given = self.hidden_layer_sizes
+        if given is None:
+            return None
+        return (int(given),) if isinstance(given, numbers.Integral | int) else tuple(given)
+
+    @property
+    def uses_batches(self) -> bool:
+        return self.solver in ("adam", "sgd")
+
+    def member_count(self, rows: int) -> int:
+        """Averaging helps most where rows are few, which is also where it is cheap."""
+        return self.members or (8 if rows <= 30_000 else 4 if rows <= 200_000 else 2)
+
+    def bins(self, rows: int) -> int:
+        """Ramps multiply the weights, which only the mini-batch solvers can afford."""
+        return BINS if self.uses_batches and self.member_count(rows) > 1 else 0
+
+    def holds_out(self, rows: int) -> bool:
+        if self.early_stopping is None:
+            return rows >= FEWEST_ROWS_TO_HOLD_OUT and self.solver != "bayesian"
+        return bool(self.early_stopping) and rows >= 10
+
+    def plan(self, rows: int, ramps: bool, validated: bool) -> Plan:
+        """For a member with so many training rows, which does or does not see the ramps."""
+        if not self.uses_batches:
+            return self._full_batch_plan(rows, validated)
+        growth = max(rows / 4_000, 1)
+        batch = min(
+            self.batch_size or (64 if rows < 2_000 else 128 if rows < 50_000 else 256), rows
+        )
+        patterns = 170_000 * growth**0.65
+        epochs = self.max_iter or math.ceil(min(patterns / rows, max(400, 600 * batch / rows)))
+        steps = epochs * math.ceil(rows / batch)
+        rate = self.learning_rate_init or (0.006 if ramps else 0.01)
+        solver: Solver = GradientDescent(rate, self.momentum, batch)
+        # scikit-learn's α is a penalty on each batch's summed loss.
+        decay = (1e-4 if self.alpha is None else self.alpha) / batch
+        if self.solver == "adam":
+            solver = Adam(rate, batch, "cosine", 0.05, beta2=0.95, decoupled=self.alpha is None)
+            if self.alpha is None:  # the same shrinkage in all, however many steps it is spread on
+                decay = (0.5 if ramps else 0.05) * min(2_500 / steps, 1)
+        width = (48 if ramps else 64) if rows < 50_000 else 96
+        return Plan(
+            hidden=(width, width) if self._hidden is None else self._hidden,
+            activation=self.activation or ("relu" if ramps else "silu"),
+            solver=solver,
+            stop=self._stop(epochs, epochs, validated),
+            weight_decay=decay,
+            dtype="float32",
+        )
+
+    def _full_batch_plan(self, rows: int, validated: bool) -> Plan:
+        solver, width, epochs, alpha = {
+            "rprop": (Rprop(self.learning_rate_init or 0.01), 32, 1_000, 0.01),
+            "lbfgs": (LBFGS(), 32, 1_000, 0.01),
+            "lm": (LevenbergMarquardt(), 10, 1_000, 0.0),
+            "bayesian": (LevenbergMarquardt(bayesian=True), 10, 300, 0.0),
+        }[self.solver]
+        return Plan(
+            hidden=(width,) if self._hidden is None else self._hidden,
+            activation=self.activation or "tanh",
+            solver=solver,
+            stop=self._stop(self.max_iter or epochs, 30 if self.solver == "lm" else 100, validated),
+            weight_decay=(alpha if self.alpha is None else self.alpha) / rows,
+            dtype="float64",
+        )
+
+    def _stop(self, epochs: int, patience: int, validated: bool) -> Stop:
+        # Only the full-batch solvers know J's gradient; the others run their schedule out.
+        tolerance = None if self.uses_batches else 1e-9 if self.tol is None else self.tol
+        waits = self.n_iter_no_change or (patience if validated else None)
+        return Stop(gradient=tolerance, epochs=epochs, patience=waits)

@@ -1,0 +1,1 @@
+"""Tables, from frames or from files, as typed columns."""

@@ -1,0 +1,260 @@
+"""The estimators: scikit-learn's own checks, raw tables, and failures known from other tools."""
+
+import datetime
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_wine, make_friedman1, make_multilabel_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.inspection import permutation_importance
+from sklearn.metrics import r2_score, recall_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import backpass as bp
+
+WINE = load_wine(return_X_y=True)
+FRIEDMAN = make_friedman1(600, noise=0.5, random_state=0)
+STOCHASTIC = "a repeated row is shuffled and held out differently from a weighted one"
+
+
+@parametrize_with_checks(
+    [bp.MLPClassifier(), bp.MLPRegressor()],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": STOCHASTIC
+        for kind in ("dense", "sparse")
+    },
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def classifier(**settings):
+    return bp.MLPClassifier(random_state=0, **settings)
+
+
+def regressor(**settings):
+    return bp.MLPRegressor(random_state=0, **settings)
+
+
+def raw_table(rows=600):
+    random = np.random.default_rng(0)
+    days = random.integers(0, 700, rows)
+    table = {
+        "size": random.lognormal(0, 1, rows),
+        "colour": random.choice(["red", "green", "blue"], rows),
+        "open": random.random(rows) < 0.5,
+        "day": [datetime.date(2024, 1, 1) + datetime.timedelta(int(day)) for day in days],
+        "constant": np.ones(rows),
+    }
+    y = np.log(table["size"]) + 2 * (table["colour"] == "red") + table["open"] + 2 * (days % 7 > 4)
+    table["size"][::25], table["size"][1] = np.nan, 1e300
+    table["colour"] = [None if n % 31 == 0 else str(c) for n, c in enumerate(table["colour"])]
+    return table, y
+
+
+def test_wine_needs_no_scaling():
+    assert cross_val_score(classifier(), *WINE, cv=3).mean() > 0.95
+
+
+def test_every_kind_of_table_gives_the_same_model():
+    table, y = raw_table()
+    frame = pd.DataFrame(table)
+    model = regressor().fit(frame[:450], y[:450])
+    assert model.score(frame[450:], y[450:]) > 0.85
+    typed = frame.astype({"colour": "category", "day": "datetime64[ns]", "size": "Float64"})
+    for other in (typed, pl.DataFrame(table), frame.astype({"day": str}), frame.to_numpy()):
+        assert_allclose(regressor().fit(other[:450], y[:450]).predict(other), model.predict(frame))
+
+
+def test_a_row_is_predicted_the_same_alone_and_with_strangers():
+    table, y = raw_table(200)
+    frame = pd.DataFrame(table)
+    model = regressor().fit(frame, y)
+    strangers = frame.assign(colour="mauve", constant=7.0, size=-1e300, day=None)
+    together = model.predict(pd.concat([frame[:1], strangers]))
+    assert together[0] == pytest.approx(model.predict(frame[:1])[0])
+    assert np.isfinite(together).all()
+    assert_allclose(model.predict(frame.assign(constant=7.0)), model.predict(frame), atol=1e-3)
+
+
+def test_one_odd_cell_does_not_turn_numbers_into_categories():
+    frame = pd.DataFrame({"length": [*range(1, 50), "about 39"]})
+    with pytest.raises(ValueError, match=r"'length' holds numbers, but row 49 has 'about 39'"):
+        regressor().fit(frame, np.arange(50))
+
+
+def test_thousands_of_distinct_texts_stay_small():
+    frame = pd.DataFrame({"id": [f"user {n % 4000}" for n in range(8000)], "x": np.arange(8000)})
+    assert regressor(max_iter=1).fit(frame, frame.x).encode(frame).shape[1] < 300
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        np.array(["a", "b", "c"]),
+        np.array([-7, 0, 10**12]),
+        np.array([True, False, False]),
+        np.array(["2024-01-01", "2025-01-01", "2026-01-01"], "datetime64[D]"),
+        np.array(["a", 2, 3.5], object),
+    ],
+    ids=lambda names: str(names.dtype),
+)
+def test_labels_come_back_as_given(names, tmp_path):
+    X, y = WINE[0], names[WINE[1]]
+    model = classifier(early_stopping=True, max_iter=30).fit(X, y)
+    model.save(tmp_path / "model")
+    for predictions in (model.predict(X), bp.load(tmp_path / "model").predict(X)):
+        assert predictions.dtype == y.dtype
+        assert (predictions == y).mean() > 0.95
+
+
+def test_several_labels_and_several_outputs():
+    X, labels = make_multilabel_classification(400, n_classes=3, length=300, random_state=0)
+    assert (classifier().fit(X[:300], labels[:300]).predict(X[300:]) == labels[300:]).mean() > 0.9
+    X, y = FRIEDMAN
+    Y = np.column_stack([1e-9 * y, 1e9 + 1e6 * X[:, 0]])
+    predictions = regressor().fit(X[:450], Y[:450]).predict(X[450:])
+    assert r2_score(Y[450:], predictions, multioutput="raw_values").min() > 0.9
+
+
+@pytest.mark.parametrize("size", [1e-300, 1e300])
+def test_extreme_units(size):
+    X, y = FRIEDMAN
+    assert (
+        r2_score(y, regressor(max_iter=50).fit(size * X, size * y).predict(size * X) / size) > 0.9
+    )
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd", "rprop", "lbfgs", "lm", "bayesian"])
+def test_one_member_is_one_plain_network(solver):
+    X, y = FRIEDMAN
+    model = regressor(members=1, hidden_layer_sizes=10, activation="tanh", solver=solver).fit(X, y)
+    (W1, W2), (b1, b2) = model.coefs_, model.intercepts_
+    assert_allclose((np.tanh(model.encode(X) @ W1 + b1) @ W2 + b2)[:, 0], model.predict(X))
+    assert model.score(X, y) > 0.9
+    assert classifier(members=1, solver=solver).fit(*WINE).score(*WINE) > 0.95
+
+
+def test_it_fits_the_ecosystem():
+    pipeline = make_pipeline(StandardScaler(), regressor(max_iter=20))
+    search = GridSearchCV(pipeline, {"mlpregressor__alpha": [1e-4, 1e3]}, cv=2, n_jobs=2)
+    assert search.fit(*FRIEDMAN).best_params_ == {"mlpregressor__alpha": 1e-4}
+    importance = permutation_importance(search, *FRIEDMAN, n_repeats=2, random_state=0)
+    assert set(np.argsort(importance.importances_mean)[-5:]) == set(range(5))
+
+
+def test_threads_do_not_change_the_model():
+    one, two = (regressor(n_jobs=n, max_iter=20).fit(*FRIEDMAN) for n in (1, 2))
+    assert_array_equal(one.predict(FRIEDMAN[0]), two.predict(FRIEDMAN[0]))
+
+
+def test_class_weight_finds_the_rare_class():
+    random = np.random.default_rng(0)
+    y = np.where(random.random(2000) < 0.05, "rare", "usual")
+    X = random.normal(size=(2000, 2)) + (y == "rare")[:, None]
+    recalls = [
+        recall_score(y, classifier(class_weight=given).fit(X, y).predict(X), pos_label="rare")
+        for given in (None, "balanced", {"rare": 20})
+    ]
+    assert recalls[0] < 0.4 < 0.65 < min(recalls[1:])
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber"])
+def test_robust_losses_resist_wild_targets(loss):
+    X, y = FRIEDMAN
+    wild = y + 60 * (np.arange(len(y)) % 12 == 0)
+    robust, squared = (regressor(loss=name).fit(X, wild).score(X, y) for name in (loss, "squared"))
+    assert robust > squared + 0.2
+
+
+def test_own_validation_set_curves_spread_and_progress(capsys):
+    X, y = FRIEDMAN
+    model = regressor(verbose=True, max_iter=40)
+    model.fit(X[:400], y[:400], X_val=X[400:], y_val=y[400:])
+    assert "100%" in capsys.readouterr().err
+    assert len(model.loss_curve_) == len(model.validation_loss_curve_) == model.n_iter_ == 40
+    first = model.model_.members[0]
+    errors = first.predict(model.encode(X[400:])[:, : first.sizes[0]])[:, 0] - y[400:]
+    assert min(model.validation_loss_curve_) == pytest.approx(
+        np.mean(errors**2) / 2 / y[:400].var(), 1e-3
+    )
+    assert model.stop_reason_ == "epochs"
+    assert model.predict_spread(X + 3).mean() > 2 * model.predict_spread(X).mean() > 0
+    assert model.plot_curves()._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("low", [-1, 0])
+@pytest.mark.parametrize(("hidden", "least"), [(3, 0.95), (None, 0.99)])
+def test_quadrant_xor(hidden, least, low):
+    X = np.random.default_rng(0).uniform(low, 1, (12_000, 2))
+    y = (X > (low + 1) / 2).sum(1) == 1
+    model = classifier(hidden_layer_sizes=hidden).fit(X[:10_000], y[:10_000])
+    assert model.score(X[10_000:], y[10_000:]) >= least
+
+
+def test_a_fit_that_diverges_says_so():
+    with pytest.warns(ConvergenceWarning, match="diverged"):
+        model = regressor(solver="sgd", learning_rate_init=1e3).fit(*FRIEDMAN)
+    assert model.stop_reason_ == "diverged"
+    assert np.isfinite(model.predict(FRIEDMAN[0])).all()
+
+
+def test_tiny_tables():
+    assert classifier(early_stopping=True).fit([[0], [1]], ["a", "b"]).predict([[1]]) == ["b"]
+    X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    assert classifier().fit(X, [0, 1, 1, 0]).predict(X).tolist() == [0, 1, 1, 0]
+    assert regressor().fit([[3.0]], [5.0]).predict([[4.0]]) == pytest.approx([5.0])
+
+
+def test_a_class_with_one_row_stays_in_training():
+    X, y = np.vstack([WINE[0], 3 * WINE[0][0]]), np.append(WINE[1], 9)
+    assert classifier(early_stopping=True).fit(X, y).predict(X[-1:]) == [9]
+
+
+def test_each_warm_start_gets_its_budget():
+    model = regressor(warm_start=True, max_iter=5)
+    scores = [model.fit(*FRIEDMAN).score(*FRIEDMAN) for _ in range(3)]
+    assert (model.n_iter_, len(model.loss_curve_)) == (5, 15)
+    assert scores == sorted(scores)
+
+
+def test_partial_fit_continues_as_if_never_pickled():
+    X, y = WINE
+    model = classifier(early_stopping=True, n_iter_no_change=2, max_iter=3).fit(X, y)
+    before, thawed = model.predict_proba(X), pickle.loads(pickle.dumps(model))
+    for each in (model, thawed):
+        each.partial_fit(X[y == 1], y[y == 1]).partial_fit(X, y)
+    assert_array_equal(thawed.predict_proba(X), model.predict_proba(X))
+    assert not np.allclose(model.predict_proba(X), before)
+
+
+def test_partial_fit_learns_from_a_stream():
+    X, y = FRIEDMAN
+    model = regressor(members=2)
+    for start in list(range(0, 500, 100)) * 30:
+        model.partial_fit(X[start : start + 100], y[start : start + 100])
+    assert model.score(X[500:], y[500:]) > 0.85
+
+
+def test_swapped_columns_are_refused():
+    frame = load_wine(as_frame=True).data
+    model = classifier(max_iter=1).fit(frame, WINE[1])
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[frame.columns[::-1]])
+
+
+def test_seeds_agree_on_twenty_rows():
+    X, y = FRIEDMAN[0][:20, :5], 1000 * FRIEDMAN[1][:20]
+    fits = [bp.MLPRegressor(random_state=seed).fit(X, y) for seed in range(13)]
+    assert min(model.score(X, y) for model in fits) > 0.98
+    assert (
+        np.std([model.predict(FRIEDMAN[0][20:, :5]) for model in fits], axis=0).mean()
+        < 0.1 * y.std()
+    )
