@@ -82,9 +82,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             raise ValueError("a model file holds no training state; pickle the estimator to go on")
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
-        columns = self._columns(
-            X, [c.kind for c in self.model_.encoding.codes] if earlier else None
-        )
+        columns = self._table(X) if earlier else self._columns(X, None)
         values = self._y(y, columns)
         target = earlier.model.target if earlier else self._target(values, classes, _name(y))
         examples = Examples(columns, values, self._weights(values, sample_weight, target))
@@ -125,7 +123,9 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             warnings.warn(str(diverged[0].findings[0]), ConvergenceWarning, stacklevel=4)
 
     def _recipe(self) -> Recipe:
-        given = {f.name: getattr(self, f.name, f.default) for f in dataclasses.fields(Recipe)}
+        given: dict[str, Any] = {
+            f.name: getattr(self, f.name, f.default) for f in dataclasses.fields(Recipe)
+        }
         given["batch_size"] = None if self.batch_size == "auto" else self.batch_size
         given["loss"] = str(given["loss"]).removesuffix("_error")
         return Recipe(**given)
@@ -161,7 +161,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         if given is None:
             return None
         weights = checks.sample_weight("sample_weight", given, len(y), np.dtype(float))
-        return weights / weights.max()
+        return np.asarray(weights / weights.max())
 
     def _table(self, X: Any) -> list[Column]:
         check_is_fitted(self, "model_")
@@ -172,7 +172,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         return self.model_.predict(columns)
 
     def predict_spread(self, X: Any) -> Floats:
-        """How much the members disagree: the standard deviation of their values or probabilities."""
+        """The standard deviation of the members' values or probabilities."""
         columns = self._table(X)
         spread = self.model_.spread(columns)
         return spread[:, 0] if spread.shape[1] == 1 and self.model_.target.flat else spread
@@ -257,7 +257,7 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
         if labels.dtype.kind == "f":
             checks.finite("y", labels, labels.dtype)
             check_classification_targets(labels)
-        return column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels  # type: ignore[no-any-return]
+        return column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels
 
     def _target(self, y: NDArray[Any], classes: ArrayLike | None, name: str) -> Target:
         return Target.labels(y, name, None if classes is None else np.asarray(classes))

@@ -15,7 +15,7 @@ MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
 def held_out_rows(
     T: Floats, task: Task, folds: int, fraction: float | None, random: np.random.Generator
 ) -> list[NDArray[Any]]:
-    """Rows for each fold, spread evenly over the classes. A class's only row is never among them."""
+    """Rows for each fold, spread evenly over the classes, but never a class's only row."""
     order = random.permutation(len(T))
     if task == Task.CLASSIFICATION:
         classes = T.argmax(1)
@@ -41,4 +41,5 @@ def trust(first: Floats, second: Floats, T: Floats, task: Task, importance: Floa
         mean = float(np.average(losses.sum(1), weights=importance))
         return mean if math.isfinite(mean) else math.inf
 
-    return min(sorted(np.linspace(0, 1, 21).tolist(), key=lambda s: abs(s - 0.5)), key=loss)
+    even_first = sorted((n / 20 for n in range(21)), key=lambda share: abs(share - 0.5))
+    return min(even_first, key=loss)

@@ -29,8 +29,8 @@ CHUNK_CELLS = 2**20
 class NumberCode:
     """With z = (value − centre) / scale, or 0 where it is missing, the plain features are:
 
-    z / √(1 + (z / 3)²); 1 where it is missing, if `flagged`; and for each period, in days, the
-    sine and cosine of 2π value / period, or 0 where it is missing.
+    z / √(1 + (z / 3)²) if `clipped`, or else z; 1 where it is missing, if `flagged`; and for each
+    period, in days, the sine and cosine of 2π value / period, or 0 where it is missing.
     A ramp rises from 0 to 1 as z goes from one knot to the next.
     """
 
@@ -38,9 +38,11 @@ class NumberCode:
     kind: Kind
     centre: float
     scale: float
-    flagged: bool
-    periods: tuple[float, ...]
-    knots: tuple[float, ...]
+    clipped: bool = False
+    flagged: bool = False
+    periods: tuple[float, ...] = ()
+    knots: tuple[float, ...] = ()
+    spelling: str = ""
 
     @classmethod
     def learn(cls, column: Column, bins: int) -> Self:
@@ -56,7 +58,10 @@ class NumberCode:
         knots = np.quantile(known, np.linspace(0, 1, bins + 1), method="nearest")
         knots = np.unique(((knots - centre) / scale).clip(-FARTHEST, FARTHEST).round(4))
         kept = tuple(knots.tolist()) if len(knots) > 2 else ()
-        return cls(column.name, column.kind, centre, scale, bool(missing.any()), periods, kept)
+        flagged = bool(missing.any())
+        return cls(
+            column.name, column.kind, centre, scale, True, flagged, periods, kept, column.spelling
+        )
 
     @property
     def width(self) -> int:
@@ -72,7 +77,7 @@ class NumberCode:
         with np.errstate(over="ignore"):
             z = ((values - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
         z[missing] = 0
-        plain[0] = z / np.sqrt(1 + (z / CLIP) ** 2)
+        plain[0] = z / np.sqrt(1 + (z / CLIP) ** 2) if self.clipped else z
         if self.flagged:
             plain[1] = missing
         waves = itertools.product(self.periods, (np.sin, np.cos))
@@ -120,7 +125,7 @@ class CategoryCode:
         if len(folded) < len(exact):
             folded = {}
         found = [exact.get(text, folded.get(text.casefold(), -1)) for text in (*column.levels, "")]
-        return np.array(found, np.int32)[column.values]
+        return np.array(found, np.int32).take(column.values)
 
     def write(self, column: Column, plain: Floats, ramps: Floats) -> None:
         plain[:] = column.values == np.arange(self.width)[:, None]

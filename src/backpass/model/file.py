@@ -116,7 +116,8 @@ def _code(told: Any) -> Code:
     _require(
         min([scale, *periods, *np.diff(knots)]) > 0, f"{name} has a scale that is not positive"
     )
-    return NumberCode(name, kind, centre, scale, bool(told["flagged"]), periods, knots)
+    clipped, flagged, spelling = bool(told["clipped"]), bool(told["flagged"]), str(told["spelling"])
+    return NumberCode(name, kind, centre, scale, clipped, flagged, periods, knots, spelling)
 
 
 def _network(told: Any, output: str) -> Network:

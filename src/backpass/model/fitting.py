@@ -116,8 +116,8 @@ def fit(
 
     shares = earlier.model.shares if earlier else (1 / count,) * count
     if len(views) == 2 and stops_early:
-        checks = [data.rows(rows_out) for rows_out in held] or [given] * count
-        shares = _shares(runs, views, [check for check in checks if check], target.task)
+        checks = [given] * count if given else [data.rows(rows_out) for rows_out in held]
+        shares = _shares(runs, views, checks, target.task)
     members = [views[m % len(views)].folded(run.network, target) for m, run in enumerate(runs)]
     return Fit(Model(encoding, target, tuple(members), shares, named), runs, views, seed)
 

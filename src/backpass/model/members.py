@@ -19,7 +19,7 @@ SAMPLE = 50_000
 class View:
     """The first so many features, centred and perhaps whitened: (x − mean) R.
 
-    Being linear, it is folded into the first layer afterwards, and a saved model has no trace of it.
+    Being linear, it is folded into the first layer afterwards, and is not saved apart.
     """
 
     mean: Floats

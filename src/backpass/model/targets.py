@@ -87,7 +87,7 @@ class Target:
         if self.task == Task.REGRESSION:
             return outputs[:, 0] if self.flat else outputs
         if self.task == Task.MULTILABEL:
-            return self.classes[(outputs > 0.5).astype(int)]
+            return np.asarray(self.classes[(outputs > 0.5).astype(int)])
         return np.asarray(self.classes[outputs.argmax(1)])
 
 

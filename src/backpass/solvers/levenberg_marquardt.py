@@ -99,7 +99,7 @@ class _Search(FullBatchSearch):
             noise = problem.scale(problem.data)
         # λ rises gradually: while the fit is poor the evidence takes the signal for noise, and
         # would shrink the network to a straight line that it could not leave.
-        wanted = gamma * noise / max(w @ w, 1e-30)
+        wanted = gamma * noise / max(float(w @ w), 1e-30)
         self.decay = float(np.clip(wanted, 1e-14 * peak, 1.5 * decay))
         self.effective_parameters = gamma
 

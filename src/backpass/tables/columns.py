@@ -27,6 +27,7 @@ class Column:
     kind: Kind
     values: NDArray[Any]
     levels: tuple[str, ...] = ()
+    spelling: str = ""  # how a file wrote its numbers or dates, for reading the next one alike
 
     def __len__(self) -> int:
         return len(self.values)

@@ -3,7 +3,6 @@
 import datetime
 import decimal
 import math
-import numbers
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -90,7 +89,9 @@ def _is_missing(value: Any) -> bool:
 def _kind_of(distinct: list[Any]) -> Kind:
     """Text that is nearly all numbers is numbers, so that one odd cell is refused, not obeyed."""
     sample = distinct[:: 1 + len(distinct) // 2000]
-    if any(isinstance(v, bool | np.bool_) or (isinstance(v, str) and _CODE.match(v)) for v in sample):
+    if any(
+        isinstance(v, bool | np.bool_) or (isinstance(v, str) and _CODE.match(v)) for v in sample
+    ):
         return Kind.CATEGORY
     for kind, reader in _READERS.items():
         read = [_read(reader, value) for value in sample]
@@ -131,6 +132,6 @@ _READERS = {Kind.NUMBER: _number, Kind.DATE: _days}
 
 def _text(value: Any) -> str:
     """The same text for 1 and 1.0, since a missing value turns a column of integers into floats."""
-    if isinstance(value, numbers.Real | decimal.Decimal) and not isinstance(value, bool):
-        return str(int(value) if math.isfinite(value) and value == int(value) else value)  # type: ignore[call-overload]
+    if isinstance(value, float | np.floating | decimal.Decimal) and float(value).is_integer():
+        return str(int(value))
     return str(value).strip()
