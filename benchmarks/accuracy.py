@@ -1,7 +1,7 @@
 """Error, log-loss and time on public tables, every model at its defaults, over three folds.
 
-The recipe was chosen on the `tuning` tables and on none of the `unseen` ones. Name one of the
-two to run it alone. RealMLP takes many minutes, so it runs only if `realmlp` is named too.
+The recipe was chosen on the `tuning` and `wider` tables, and on none of the `unseen` ones. Name a
+group to run it alone. RealMLP takes many minutes, so it runs only if `realmlp` is named too.
 """
 
 import statistics
@@ -30,7 +30,7 @@ TABLES = {  # package/table: the target, whether it is a class, and the columns 
         "ISLR/Auto": ("mpg", False, "name"),
         "mosaicData/SaratogaHouses": ("price", False),
     },
-    "unseen": {
+    "wider": {
         "modeldata/attrition": ("Attrition", True),
         "modeldata/mlc_churn": ("churn", True),
         "modeldata/ad_data": ("Class", True),
@@ -41,6 +41,28 @@ TABLES = {  # package/table: the target, whether it is a class, and the columns 
         "ISLR/Wage": ("wage", False, "logwage"),
         "ISLR/Hitters": ("Salary", False),
         "modeldata/Sacramento": ("price", False),
+        "DAAG/spam7": ("yesno", True),
+        "modeldata/pd_speech": ("class", True),
+        "carData/Chile": ("vote", True),
+        "modeldata/ames": ("Sale_Price", False),
+        "modeldata/car_prices": ("Price", False),
+        "modeldata/biomass": ("HHV", False, "sample", "dataset"),
+        "modeldata/Chicago": ("ridership", False, "date"),
+        "ISLR/Carseats": ("Sales", False),
+        "ISLR/Credit": ("Balance", False, "ID"),
+        "rpart/solder": ("skips", False),
+    },
+    "unseen": {
+        "carData/BEPS": ("vote", True),
+        "openintro/email": ("spam", True, "time"),
+        "AER/HMDA": ("deny", True),
+        "modeldata/leaf_id_flavia": ("species", True),
+        "dslabs/brca": ("y", True),
+        "AER/CASchools": ("math", False, "read", "district", "school"),
+        "ggplot2/mpg": ("hwy", False, "cty"),
+        "openintro/bdims": ("wgt", False),
+        "AER/HousePrices": ("price", False),
+        "modeldata/deliveries": ("time_to_delivery", False),
     },
 }
 
