@@ -1,26 +1,77 @@
 """Writing files so that nothing is lost."""
 
+import errno
+import os
 import secrets
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+
+def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any long work, a path that must not or cannot be written."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder; name a file to write")
+    if _is_stream(path):
+        return
+    folder = Path(os.path.realpath(path)).parent
+    if is_among(path, inputs):
+        raise ValueError(f"{path} is an input of this command; write to another file")
+    if not folder.is_dir():
+        raise ValueError(f"{path} cannot be written: there is no folder {folder}")
+    if _is_read_only(path) or _is_read_only(folder):
+        raise ValueError(f"{path} cannot be written: it or its folder is read-only")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` in one step, once the block has ended well.
+
+    So an interrupt or a full disk leaves the earlier file whole. A device or a pipe is written to.
+    """
+    if _is_stream(path):
+        with path.open("ab") as file:
+            yield file
+        return
+    if _is_read_only(path):
+        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as file:
+            with suppress(OSError):  # there is no earlier file, or this disk has no modes
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
-    """Replace the file in one step: an interrupt or a full disk leaves the earlier one whole."""
-    target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(6)}.part")
-    try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def is_among(path: Path, others: Iterable[Path]) -> bool:
     """Whether `path` is one of those files, under any name or link."""
     return path.exists() and any(other.exists() and path.samefile(other) for other in others)
+
+
+def _is_stream(path: Path) -> bool:
+    # /dev/stdout looks like a plain file when the shell has pointed it at one.
+    standard = path.match("/dev/std*") or path.match("/dev/fd/*")
+    return path.exists() and (standard or not (path.is_file() or path.is_dir()))
+
+
+def _is_read_only(path: Path) -> bool:
+    """The mode counts too, so that the superuser spares a file that was marked read-only."""
+    return path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)

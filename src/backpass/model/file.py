@@ -23,6 +23,11 @@ FORMAT, VERSION = "backpass model", 1
 
 
 def save(model: Model, path: Path) -> None:
+    write_atomically(path, text(model))
+
+
+def text(model: Model) -> str:
+    """The file's content, which is all ASCII."""
     target = model.target
     content = {
         "named": model.named,
@@ -47,7 +52,7 @@ def save(model: Model, path: Path) -> None:
         ],
     }
     whole = {"format": FORMAT, "version": VERSION, "crc32": _checksum(content), "model": content}
-    write_atomically(path, json.dumps(whole, allow_nan=False, indent=1) + "\n")
+    return json.dumps(whole, allow_nan=False, indent=1) + "\n"
 
 
 def load(path: Path) -> Model:
