@@ -2,7 +2,6 @@
 
 import errno
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,11 +129,10 @@ def test_unclear_wine_is_refused_with_the_cause(tmp_path, content, cause):
 def test_a_full_disk_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     path = saved(tmp_path, "earlier")
 
-    def write_half(self, content):
-        self.write_text("la")
+    def run_out(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr("os.fsync", run_out)
     with pytest.raises(OSError, match=r"No space.*file\.txt"):
         write_atomically(path, "later")
     assert list(tmp_path.iterdir()) == [path]
