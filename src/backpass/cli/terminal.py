@@ -3,8 +3,9 @@
 import json
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Literal
 
 import rich.box
 import rich.console
@@ -51,10 +52,21 @@ def announcing_compilation() -> AbstractContextManager[None]:
     return on_first_compile(lambda: tell("Compiling for this machine. This happens only once..."))
 
 
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[float], object]]:
+    """Gives a function to call with the share done. A bar shows if the work lasts, on a terminal."""
+    from tqdm import tqdm
+
+    look = {"bar_format": "{l_bar}{bar}| {elapsed}, {remaining} left", "ncols": 60}
+    with tqdm(desc=label, total=1000, disable=None, leave=False, delay=1, **look) as bar:
+        yield lambda done: bar.update(max(int(1000 * done) - bar.n, 0))
+
+
 def _table(table: Table) -> rich.table.Table:
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
     for n, name in enumerate(table.header):
-        drawn.add_column(_text(name), justify="right" if n else "left", overflow="fold")
+        side: Literal["left", "right"] = "right" if n and not table.prose else "left"
+        drawn.add_column(_text(name), justify=side, overflow="fold")
     for row in table.rows:
         drawn.add_row(*map(_text, row))
     return drawn

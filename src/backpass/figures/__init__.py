@@ -4,17 +4,27 @@ from matplotlib.figure import Figure
 
 from backpass.figures.curves import histogram, learning_curves, member_curves
 from backpass.figures.diagram import network_diagram
+from backpass.figures.inputs import bars, responses
+from backpass.figures.judging import confusion, predicted_against_actual, residuals, roc
 from backpass.figures.spaces import decision_regions, hidden_space
-from backpass.figures.style import HALF, render
+from backpass.figures.style import HALF, render, render_for_browser, shortened
 
 __all__ = [
     "HALF",
     "Figure",
+    "bars",
+    "confusion",
     "decision_regions",
     "hidden_space",
     "histogram",
     "learning_curves",
     "member_curves",
     "network_diagram",
+    "predicted_against_actual",
     "render",
+    "render_for_browser",
+    "residuals",
+    "responses",
+    "roc",
+    "shortened",
 ]

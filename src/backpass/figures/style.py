@@ -1,12 +1,14 @@
 """What all figures share. Labels go through here, so that a `$` in one is not read as TeX."""
 
 import io
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -38,6 +40,17 @@ def label_axes(axes: Axes, x: str, y: str) -> None:
     axes.spines[["left", "bottom"]].set_color(GREY)
 
 
+def name_ticks(axis: Axis, names: Sequence[str], slanted: bool = False) -> None:
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axis.set_ticks(range(len(names)), names, parse_math=False, **slant)
+
+
+def shortened(name: str, most: int) -> str:
+    """On one line and without its middle, since long names often differ only at their ends."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - (most + 1) // 2 :]}"
+
+
 def add_legend(figure: Figure, marks: Iterable[Artist], labels: Sequence[str], across: int) -> None:
     """A legend above the axes, where it hides no data."""
     legend = figure.legend(
@@ -66,3 +79,11 @@ def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
         else:
             figure.savefig(file, format=format, metadata={"Date": None})
     return file.getvalue()
+
+
+def render_for_browser(figure: Figure) -> bytes:
+    """An SVG whose text is left for the browser to draw, which has fonts for every script."""
+    settings = {"svg.fonttype": "none", "savefig.dpi": 180}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        return render(figure, "svg")

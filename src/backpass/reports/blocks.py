@@ -18,6 +18,13 @@ class Caution:
 
 
 @dataclass(frozen=True)
+class Command:
+    """Text to copy into a shell."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Table:
     """The first column names the rows."""
 
@@ -34,4 +41,4 @@ class Picture:
     half: bool = False  # two such stand side by side
 
 
-Block = str | Heading | Caution | Table | Picture  # a string is a paragraph
+Block = str | Heading | Caution | Command | Table | Picture  # a string is a paragraph

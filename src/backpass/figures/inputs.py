@@ -1,0 +1,57 @@
+"""What a model makes of its inputs."""
+
+from collections.abc import Mapping, Sequence
+
+import matplotlib.dates
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from backpass.checks import Floats
+from backpass.figures import style
+from backpass.tables.columns import Column, Kind
+
+
+def bars(lengths: Mapping[str, float], label: str) -> Figure:
+    """A bar for each name, from the top down."""
+    figure = style.new_figure((style.WIDE[0], 0.8 + 0.24 * len(lengths)))
+    axes = figure.subplots()
+    axes.barh(range(len(lengths)), [*lengths.values()], height=0.7, color=style.BLUE)
+    axes.axvline(0, color=style.GREY, linewidth=0.8)
+    axes.set_ylim(len(lengths) - 0.4, -0.6)
+    style.name_ticks(axes.yaxis, [style.shortened(name, 36) for name in lengths])
+    style.label_axes(axes, label, "")
+    return figure
+
+
+def responses(curves: Sequence[tuple[Column, Floats]], label: str, names: Sequence[str]) -> Figure:
+    """A panel for each column, with its outputs against its values. `names` tell outputs apart."""
+    across = 2 if len(curves) == 4 else min(len(curves), 3)
+    down = -(-len(curves) // across)
+    figure = style.new_figure((style.WIDE[0], 0.4 + 2.6 * down))
+    panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    for n, (axes, (column, outputs)) in enumerate(zip(panels, curves, strict=False)):
+        axes.set_prop_cycle(color=style.COLOURS)
+        _response(axes, column, outputs)
+        axes.grid(axis="y", color="#e6e9ec", linewidth=0.7)
+        y_label = "" if n % across else style.shortened(label, 26)
+        style.label_axes(axes, style.shortened(column.name, 30), y_label)
+    for spare in panels[len(curves) :]:
+        spare.remove()
+    if names:
+        style.add_legend(figure, panels[0].lines, [style.shortened(n, 18) for n in names], across=5)
+    return figure
+
+
+def _response(axes: Axes, column: Column, outputs: Floats) -> None:
+    if column.kind == Kind.CATEGORY:
+        names = [style.shortened((*column.levels, "(missing)")[n], 14) for n in column.values]
+        axes.plot(outputs, "o", markersize=5)
+        axes.set_xlim(-0.5, len(names) - 0.5)
+        style.name_ticks(axes.xaxis, names, slanted=len(names) * max(map(len, names)) > 24)
+        return
+    axes.plot(column.values, outputs, marker="o" if len(column) < 10 else None, markersize=4)
+    axes.locator_params(axis="x", nbins=4)
+    if column.kind == Kind.DATE:  # Matplotlib counts days from 1970 too
+        locator = matplotlib.dates.AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

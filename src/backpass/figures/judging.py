@@ -1,0 +1,76 @@
+"""How predictions compare with the truth."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from backpass.checks import Floats
+from backpass.figures import style
+
+MOST_POINTS = 1_500
+MOST_TO_NUMBER = 20  # classes; past that, counts no longer fit in their cells
+
+
+def confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
+    """Actual classes down and predicted ones across, shaded by their share of the row."""
+    size, names = len(classes), [style.shortened(name, 20) for name in classes]
+    small = size <= 5
+    figure = style.new_figure(style.HALF if small else (style.WIDE[0], min(3.5 + size / 4, 8.4)))
+    axes = figure.subplots()
+    shares = counts / counts.sum(1, keepdims=True).clip(1)
+    # The root lets a few stray rows show.
+    axes.imshow(shares**0.5, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
+    for (row, column), count in np.ndenumerate(counts):
+        if small or (count and size <= MOST_TO_NUMBER):
+            colour = "white" if shares[row, column] > 0.4 else style.INK
+            look = {"ha": "center", "va": "center", "fontsize": 10 if small else 7.5}
+            axes.text(column, row, f"{count:,}", color=colour, **look)  # type: ignore[arg-type]
+    style.label_axes(axes, "predicted", "actual")
+    style.name_ticks(axes.yaxis, names)
+    style.name_ticks(axes.xaxis, names, slanted=size * max(map(len, names)) > (24 if small else 80))
+    axes.tick_params(labelsize=9 if size <= MOST_TO_NUMBER else 7, length=0)
+    return figure
+
+
+def roc(curves: Mapping[str, tuple[Floats, Floats]], wide: bool = False) -> Figure:
+    """Each named curve's true positive rate against its false positive rate."""
+    figure = style.new_figure((style.WIDE[0], style.HALF[1]) if wide else style.HALF)
+    axes = figure.subplots()
+    marks = [
+        axes.plot(*curve, color=colour, linewidth=1.6)[0]
+        for curve, colour in zip(curves.values(), itertools.cycle(style.COLOURS))
+    ]
+    axes.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8, linestyle="dashed")
+    style.label_axes(axes, "false positive rate", "true positive rate")
+    style.add_legend(figure, marks, [*curves], across=3 if wide else 1 + (len(curves) > 2))
+    return figure
+
+
+def predicted_against_actual(actual: Floats, predicted: Floats, name: str) -> Figure:
+    name = style.shortened(name, 32)
+    figure = _scatter(actual, predicted, f"actual {name}", f"predicted {name}")
+    ends = [actual.min(), actual.max()]
+    figure.axes[0].plot(ends, ends, color=style.INK, linewidth=0.8)
+    return figure
+
+
+def residuals(actual: Floats, predicted: Floats, name: str) -> Figure:
+    label = f"predicted {style.shortened(name, 32)}"
+    figure = _scatter(predicted, actual - predicted, label, "actual − predicted")
+    figure.axes[0].axhline(0, color=style.INK, linewidth=0.8)
+    return figure
+
+
+def _scatter(x: Floats, y: Floats, x_label: str, y_label: str) -> Figure:
+    """Many points become one embedded image, so that none is left out and the file stays small."""
+    figure = style.new_figure(style.HALF)
+    axes, many = figure.subplots(), len(x) > MOST_POINTS
+    look = {"markersize": 2.5 if many else 4, "alpha": 0.25 if many else 0.55, "rasterized": many}
+    axes.plot(x, y, "o", color=style.BLUE, markeredgewidth=0, **look)  # type: ignore[arg-type]
+    axes.locator_params(nbins=5)
+    style.label_axes(axes, x_label, y_label)
+    return figure
