@@ -18,7 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
-from backpass import checks
+from backpass import checks, export
 from backpass.checks import Floats
 from backpass.model import file
 from backpass.model.fitting import Examples, fit
@@ -207,6 +207,13 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         """Write the model file, which `backpass.load` and the command line read."""
         check_is_fitted(self, "model_")
         file.save(self.model_, Path(path))
+
+    def export(
+        self, path: str | os.PathLike[str], format: str | None = None, prefix: str | None = None
+    ) -> str:
+        """Write ONNX (.onnx) or a C header (.h), which take raw values; return how to call it."""
+        check_is_fitted(self, "model_")
+        return export.write(self.model_, Path(path), format, prefix)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

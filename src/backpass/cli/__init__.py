@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from backpass import __version__
-from backpass.cli import lab
+from backpass.cli import export, lab
 from backpass.cli.failures import reported
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command(epilog=lab.EXAMPLES)(reported(lab.lab))
+app.command(epilog=export.EXAMPLES)(reported(export.export))
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,20 +6,29 @@ import json
 import math
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backpass import checks
 from backpass.engine.workspace import Architecture
 from backpass.files import write_atomically
-from backpass.model.encoding import CategoryCode, Code, Encoding, NumberCode
+from backpass.model.encoding import FARTHEST, CategoryCode, Code, Encoding, NumberCode
 from backpass.model.ensemble import Model
-from backpass.model.targets import Target, Task
-from backpass.network import Network
-from backpass.tables.columns import Kind
+from backpass.model.targets import MOST_CLASSES, Target, Task
+from backpass.network import MOST_WEIGHTS, Network
+from backpass.tables.columns import MOST_COLUMNS, Kind
 
 FORMAT, VERSION = "backpass model", 1
+MOST_PER_COLUMN = 1_000  # levels, knots or periods
+LONGEST_STR = 1_000  # an array of str gives every label the room of the longest
+FINEST = 1e-9  # of a period, or of a step between knots
+_CLASS_TYPES = {"bool", "str", "object", "float16", "float32", "float64"}
+_CLASS_TYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_CLASS_TYPES |= {f"datetime64[{unit}]" for unit in ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")}
+
+T = TypeVar("T")
 
 
 def save(model: Model, path: Path) -> None:
@@ -36,8 +45,7 @@ def text(model: Model) -> str:
             "task": target.task,
             "name": target.name,
             "flat": target.flat,
-            "classes": _plain_labels(target.classes),
-            "class_dtype": target.classes.dtype.str,
+            **_plain_classes(target.classes),
             "centre": target.centre.tolist(),
             "scale": target.scale.tolist(),
         },
@@ -45,100 +53,146 @@ def text(model: Model) -> str:
             {
                 "share": share,
                 "sizes": member.sizes,
-                "hidden": member.hidden,
+                "hidden": str(member.hidden),
                 "weights": base64.b64encode(member.weights.astype("<f8").tobytes()).decode(),
             }
             for share, member in zip(model.shares, model.members, strict=True)
         ],
     }
+    try:  # better now than when the file is all that is left
+        _model(content)
+        _require(all(m.output == target.output for m in model.members), "its output does not fit")
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"a model file cannot hold this model: {error}") from None
     whole = {"format": FORMAT, "version": VERSION, "crc32": _checksum(content), "model": content}
-    return json.dumps(whole, allow_nan=False, indent=1) + "\n"
+    return json.dumps(whole, indent=1) + "\n"
 
 
 def load(path: Path) -> Model:
     with path.open("rb") as file:
-        if FORMAT.encode() not in (content := file.read(200)):
+        if FORMAT.encode() not in (content := file.read(200)).replace(b"\0", b""):  # UTF-16 too
             raise ValueError(f"{path} is not a backpass model file")
         content += file.read()
     try:
         whole = json.loads(content)
-        if (version := whole["version"]) <= VERSION:
+        checks.choice("format", whole["format"], [FORMAT])
+        checks.whole("version", version := whole["version"])
+        if version <= VERSION:
             _require(whole["crc32"] == _checksum(whole["model"]), "its checksum does not match")
             return _model(whole["model"])
-    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged or cut short ({error})") from None
+    except KeyError as key:
+        raise ValueError(f"{path} is damaged: it has no {key}") from None
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged or cut short: {error!s:.200}") from None
     raise ValueError(
         f"{path} has format version {version}, and this backpass reads up to {VERSION}; upgrade it"
     )
 
 
 def _checksum(content: Any) -> int:
+    """Of the values, so that line ends, indentation and the order of keys do not count."""
     return zlib.crc32(json.dumps(content, allow_nan=False, sort_keys=True).encode())
 
 
-def _plain_labels(classes: Any) -> list[Any]:
+def _plain_classes(classes: NDArray[Any]) -> dict[str, Any]:
     values = classes.astype(str) if classes.dtype.kind == "M" else classes
     labels = [label.item() if isinstance(label, np.generic) else label for label in values.tolist()]
-    for label in labels:
-        if not isinstance(label, str | int | float):
-            raise ValueError(f"a model file cannot hold the label {label!r}; use text or numbers")
-    return labels
+    name = classes.dtype.name
+    if classes.dtype.kind in "UT":
+        name = "str" if max(map(len, labels)) <= LONGEST_STR else "object"
+    return {"classes": labels, "class_type": name}
 
 
 def _model(content: Any) -> Model:
-    encoding = Encoding(tuple(map(_code, content["columns"])))
-    told = content["target"]
-    dtype = np.dtype(told["class_dtype"])
-    _require(dtype.kind in "biufUOM" and dtype.itemsize < 2**16, "its classes have no plain type")
-    target = Target(
-        Task(told["task"]),
-        str(told["name"]),
-        bool(told["flat"]),
-        np.array(told["classes"], dtype),
-        np.array(_reals(told["centre"])),
-        np.array(_reals(told["scale"])),
-    )
-    members = tuple(_network(member, target.output) for member in content["members"])
-    shares = _reals([member["share"] for member in content["members"]])
+    encoding = Encoding(tuple(map(_code, _list(content, "columns", 1, MOST_COLUMNS))))
+    target, told = _target(content["target"]), _list(content, "members", 1)
+    members = tuple(_network(member, target.output) for member in told)
+    shares = tuple(_real(member["share"]) for member in told)
     outputs = {Task.REGRESSION: len(target.scale), Task.CLASSIFICATION: len(target.classes)}
-    for member in members:
-        _require(member.sizes[0] in (encoding.plain_width, encoding.width), "its inputs differ")
+    count = outputs.get(target.task, members[0].sizes[-1])
+    for inputs, *_, last in (member.sizes for member in members):
+        _require(inputs in (encoding.plain_width, encoding.width), "a network misfits the columns")
+        _require(last == count, "a network misfits the target")
+    _require(abs(sum(shares) - 1) < 1e-9 and min(shares) >= 0, "the shares do not sum to 1")
+    return Model(encoding, target, members, shares, _typed(content["named"], bool))
+
+
+def _target(told: Any) -> Target:
+    task, flat, classes = Task(told["task"]), _typed(told["flat"], bool), _classes(told)
+    centre, scale = (np.array(_reals(told, key, 1, math.inf)) for key in ("centre", "scale"))
+    _require(len(centre) == len(scale) and scale.min() > 0, "the target's scale is not positive")
+    unscaled = (centre.tolist(), scale.tolist()) == ([0], [1])
+    consistent = {
+        Task.REGRESSION: len(scale) == 1 or not flat,
+        Task.CLASSIFICATION: unscaled and flat,
+        Task.MULTILABEL: unscaled and not flat and len(classes) == 2,
+    }
+    _require(consistent[task], f"the target does not suit {task}")
+    return Target(task, _typed(told["name"], str), flat, classes, centre, scale)
+
+
+def _classes(told: Any) -> NDArray[Any]:
+    labels, name = _list(told, "classes", 0, MOST_CLASSES), told["class_type"]
+    for label in labels:
         _require(
-            member.sizes[-1] == outputs.get(target.task, members[0].sizes[-1]), "outputs differ"
+            isinstance(label, str | int | float), f"the label {label!r} is not text or a number"
         )
-    _require(bool(encoding.codes), "it has no columns")
-    _require(abs(sum(shares) - 1) < 1e-9 and min(shares) >= 0, "its shares do not sum to 1")
-    return Model(encoding, target, members, shares, bool(content["named"]))
+        _require(name != "str" or len(_typed(label, str)) <= LONGEST_STR, "a label is too long")
+    _require(name in _CLASS_TYPES, f"labels cannot be of type {name}")
+    with np.errstate(over="ignore"):
+        classes = np.array(labels, name)
+    kept = not labels or _plain_classes(classes)["classes"] == labels
+    _require(kept and len(set(labels)) == len(labels), f"the classes are not distinct {name}")
+    return classes
 
 
 def _code(told: Any) -> Code:
-    name, kind = str(told["name"]), Kind(told["kind"])
+    name, kind = _typed(told["name"], str), Kind(told["kind"])
     if kind == Kind.CATEGORY:
-        _require(len(told["levels"]) == len(told["shares"]), f"{name}'s shares miss its levels")
-        return CategoryCode(name, tuple(map(str, told["levels"])), _reals(told["shares"]))
-    (centre, scale), knots = _reals([told["centre"], told["scale"]]), _reals(told["knots"])
-    periods = _reals(told["periods"])
-    _require(
-        min([scale, *periods, *np.diff(knots)]) > 0, f"{name} has a scale that is not positive"
-    )
-    clipped, flagged, spelling = bool(told["clipped"]), bool(told["flagged"]), str(told["spelling"])
+        levels = tuple(_typed(level, str) for level in _list(told, "levels", 0, MOST_PER_COLUMN))
+        shares = _reals(told, "shares", len(levels), len(levels))
+        _require(len(set(levels)) == len(levels), f"{name} has a level twice")
+        _require(all(0 <= share <= 1 for share in shares), f"{name} has a share outside 0 to 1")
+        return CategoryCode(name, levels, shares)
+    centre, scale = _real(told["centre"]), _real(told["scale"])
+    periods, knots = _reals(told, "periods"), _reals(told, "knots")
+    _require(all(abs(knot) <= FARTHEST for knot in knots), f"{name} has a knot out of range")
+    steps = [*periods, *np.diff(knots)]
+    _require(scale > 0 and min(steps, default=1) > FINEST, f"{name} has a scale or step of nothing")
+    clipped, flagged = (_typed(told[key], bool) for key in ("clipped", "flagged"))
+    spelling = _typed(told["spelling"], str)
     return NumberCode(name, kind, centre, scale, clipped, flagged, periods, knots, spelling)
 
 
 def _network(told: Any, output: str) -> Network:
-    weights = np.frombuffer(base64.b64decode(told["weights"], validate=True), "<f8")
-    sizes = told["sizes"]
+    sizes = _list(told, "sizes", 2)
     for size in sizes:
         checks.whole("a layer's size", size)
+    weights = np.frombuffer(base64.b64decode(told["weights"], validate=True), "<f8")
     shape = Architecture(tuple(sizes), (), weights.dtype)
-    _require(shape.size == len(weights), "its weights do not fill its layers")
+    _require(shape.size == len(weights) <= MOST_WEIGHTS, "the weights do not fill the layers")
     return Network(shape.split(weights), told["hidden"], output)
 
 
-def _reals(values: Any) -> tuple[float, ...]:
-    numbers = tuple(map(float, values))
-    _require(all(map(math.isfinite, numbers)), "it holds a number that is not finite")
-    return numbers
+def _list(told: Any, key: str, least: int, most: float = math.inf) -> list[Any]:
+    _require(isinstance(values := told[key], list | tuple), f"{key} is not a list")
+    _require(least <= len(values) <= most, f"{key} has {len(values):,} entries")
+    return list(values)
+
+
+def _reals(told: Any, key: str, least: int = 0, most: float = MOST_PER_COLUMN) -> tuple[float, ...]:
+    return tuple(map(_real, _list(told, key, least, most)))
+
+
+def _real(value: Any) -> float:
+    _require(math.isfinite(value), "a number is not finite")
+    return float(value)
+
+
+def _typed(value: Any, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"{value!r} is not a {kind.__name__}")
+    return value
 
 
 def _require(condition: bool, otherwise: str) -> None:

@@ -1,0 +1,44 @@
+"""`backpass export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+EXAMPLES = """\b
+Examples:
+  backpass export model.json --out model.onnx
+  backpass export model.json --format c --out sensor.h
+  backpass export model.json --out sensor.h --prefix left_probe
+"""
+
+
+class Format(StrEnum):
+    ONNX = "onnx"
+    C = "c"
+
+
+def export(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The file to write.")],
+    format: Annotated[
+        Format | None, Option(case_sensitive=False, help="[default: as FILE ends, .onnx or .h]")
+    ] = None,
+    prefix: Annotated[
+        str | None, Option(metavar="NAME", help="Begins every C name.  [default: FILE's name]")
+    ] = None,
+) -> None:
+    """Write a model as ONNX or as one C header. Either takes raw values, as predict does."""
+    from backpass import files
+    from backpass.cli import terminal
+    from backpass.export import write
+    from backpass.model import file
+
+    files.check_output(out, [model])
+    try:
+        with terminal.announcing_compilation():
+            usage = write(file.load(model), out, format, prefix)
+    except ModuleNotFoundError as missing:
+        raise ValueError(str(missing)) from None
+    terminal.tell(f"Wrote {out}. Call it like this:\n\n{usage}")
