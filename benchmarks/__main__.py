@@ -6,7 +6,16 @@ import os
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(name, None)
 
-SUITES = ["epochs", "solvers", "predict", "scaling", "accuracy"]
+SUITES = [
+    "epochs",
+    "commands",
+    "solvers",
+    "predict",
+    "scaling",
+    "estimators",
+    "accuracy",
+    "ingredients",
+]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Race backpass and its peers.")
 parser.add_argument("suite", nargs="?", default="epochs", choices=SUITES)

@@ -150,6 +150,21 @@ def test_it_fits_the_ecosystem():
     assert set(np.argsort(importance.importances_mean)[-5:]) == set(range(5))
 
 
+def test_a_scikit_learn_script_runs():
+    settings = {"hidden_layer_sizes": (20, 10), "activation": "relu", "max_iter": 100_000}
+    grid = {"solver": ["sgd", "adam"], "learning_rate": ["constant", "adaptive"]}
+    search = GridSearchCV(classifier(members=1, **settings), grid, cv=2).fit(*WINE)
+    assert search.cv_results_["mean_test_score"].min() > 0.9
+    model = search.best_estimator_
+    assert (model.n_layers_, model.n_outputs_, model.out_activation_) == (4, 3, "softmax")
+    assert model.n_iter_ <= 1000  # max_iter is a limit, not a budget to spend
+
+
+def test_columns_of_noise_do_little_harm():
+    X, y = make_friedman1(1500, n_features=40, noise=0.5, random_state=0)
+    assert regressor().fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.92
+
+
 def test_threads_do_not_change_the_model():
     one, two = (regressor(n_jobs=n, max_iter=20).fit(*FRIEDMAN) for n in (1, 2))
     assert_array_equal(one.predict(FRIEDMAN[0]), two.predict(FRIEDMAN[0]))

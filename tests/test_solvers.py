@@ -54,6 +54,14 @@ def test_adam_decay_is_decoupled_and_follows_the_schedule():
     assert run.network.weights[0] == pytest.approx(2 * np.prod(1 - 0.1 * share * 0.5))
 
 
+def test_gradient_descent_follows_the_schedule():
+    network = bp.Network([([[1.0]], [2.0])], output="identity")
+    solver = bp.GradientDescent(0.1, batch_size=1, schedule="cosine")
+    run = bp.train(network, [0.0, 0.0], [0.0, 0.0], solver, bp.Stop(epochs=4))
+    share = np.cos(np.pi * (np.arange(8) + 0.5) / 16) ** 2
+    assert run.network.weights[1] == pytest.approx(2 * np.prod(1 - 0.1 * share))
+
+
 def test_rprop_is_igel_and_huskens():
     network, X, T = oracle.example([3, 5, 2], 30)
     w, sizes = network.weights.copy(), np.full(len(network.weights), 0.01)

@@ -7,19 +7,19 @@ from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Patterns
 from backpass.engine.workspace import Architecture, Floats, Workspace, patterns
 
-FEW_ROWS = 256
+TILE, FEW_CELLS = 256, 2**15  # for so few values, copying is quicker than pointing to them
 
 
 class _Desk:
     """A workspace wired to arrays of its own, so that a few rows cost two copies and one call."""
 
-    def __init__(self, architecture: Architecture, weights: Floats) -> None:
+    def __init__(self, architecture: Architecture, weights: Floats, room: int) -> None:
         sizes, _, dtype = architecture
-        self.X = aligned_zeros(FEW_ROWS * sizes[0], dtype).reshape(FEW_ROWS, -1)
-        self.outputs = np.zeros((FEW_ROWS, sizes[-1]), dtype)
+        self.X = aligned_zeros(room * sizes[0], dtype).reshape(room, -1)
+        self.outputs = np.zeros((room, sizes[-1]), dtype)
         rows = patterns(dtype, self.X)
         rows.set(outputs=self.outputs)
-        self.shard = Workspace(architecture, weights, FEW_ROWS, one_tile=True).shards[0]
+        self.shard = Workspace(architecture, weights, TILE, one_tile=True).shards[0]
         self.shard.set(patterns=rows, goal=Goal.OUTPUTS)
         self.propagate = propagate.bind(dtype)
 
@@ -29,18 +29,19 @@ class Predictor:
 
     def __init__(self, architecture: Architecture, weights: Floats) -> None:
         self._architecture, self._weights = architecture, weights
+        self._few_rows = max(FEW_CELLS // max(architecture.sizes), TILE)
         # Setting up costs more than a thousand rows do, so what is set up is kept.
         self._free_desks: list[_Desk] = []
         self._free_workspaces: list[Workspace] = []
 
     def __call__(self, X: Floats, threads: int | None) -> Floats | None:
         count = len(X)
-        if count > FEW_ROWS or X.itemsize > self._weights.itemsize:
+        if count > self._few_rows or X.itemsize > self._weights.itemsize:
             return self._many(X, threads)
         try:
             desk = self._free_desks.pop()
         except IndexError:
-            desk = _Desk(self._architecture, self._weights)
+            desk = _Desk(self._architecture, self._weights, self._few_rows)
         shard = desk.shard
         desk.X[:count] = X
         shard.stop = count

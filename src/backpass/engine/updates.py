@@ -3,7 +3,7 @@
 import math
 
 from backpass.engine.machine.functions import at_least, at_most, sign, sqrt
-from backpass.engine.machine.jit import Entry
+from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import Cell, add_scaled, elementwise
 from backpass.engine.machine.vectors import Value, where
 from backpass.engine.state import Step
@@ -12,6 +12,15 @@ from backpass.engine.state import Step
 def _flushed(x: Value) -> Value:
     """A fading average would end among the subnormal numbers, which some processors crawl on."""
     return where(abs(x) < (1e-30 if x.bits == 32 else 1e-290), 0, x)
+
+
+@inlined
+def _scheduled_rate(s: Step) -> float:
+    if s.progress < s.warmup:
+        return s.rate * s.progress / s.warmup
+    if s.cosine:
+        return s.rate * (0.5 + 0.5 * math.cos(math.pi * (s.progress - s.warmup) / (1 - s.warmup)))
+    return s.rate
 
 
 @elementwise
@@ -24,10 +33,11 @@ def _with_momentum(w: Cell, downhill: Cell, velocity: Cell, rate: Value, momentu
 @Entry
 def gradient_descent(s: Step) -> None:
     """Δw = −η ∇J + α Δw(previous)."""
+    rate = _scheduled_rate(s)
     if s.momentum == 0:
-        add_scaled(s.size, s.weights, s.rate, s.downhill)
+        add_scaled(s.size, s.weights, rate, s.downhill)
     else:
-        _with_momentum(s.size, s.weights, s.downhill, s.first, s.rate, s.momentum)
+        _with_momentum(s.size, s.weights, s.downhill, s.first, rate, s.momentum)
 
 
 @elementwise
@@ -48,11 +58,7 @@ def _shrink(w: Cell, decay: Cell, rate: Value) -> None:
 
 @Entry
 def adam(s: Step) -> None:
-    rate = s.rate
-    if s.progress < s.warmup:
-        rate *= s.progress / s.warmup
-    elif s.cosine:
-        rate *= 0.5 + 0.5 * math.cos(math.pi * (s.progress - s.warmup) / (1 - s.warmup))
+    rate = _scheduled_rate(s)
     if s.decoupled_decay:
         _shrink(s.size, s.weights, s.decays, rate)
     beta1, beta2, t = s.momentum, s.square_momentum, float(s.number)

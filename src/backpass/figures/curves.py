@@ -15,14 +15,15 @@ from backpass.runs import Run
 _DASHES = ("solid", (0, (5, 1.5)), (0, (1, 1)))
 
 
-def learning_curves(runs: Mapping[str, Run], theta: float | None = None) -> Figure:
+def learning_curves(runs: Run | Mapping[str, Run], theta: float | None = None) -> Figure:
     """J and ‖∇J‖ against the epoch for each named run, with θ marked and a dot at each end."""
+    runs = {"training": runs} if isinstance(runs, Run) else runs
     figure = style.new_figure(style.WIDE)
     left, right = figure.subplots(1, 2)
     looks = zip(itertools.cycle(style.COLOURS), itertools.cycle(_DASHES))
     for layer, (run, (colour, dashes)) in enumerate(zip(runs.values(), looks, strict=False)):
         for axes, values in ((left, run.losses), (right, run.gradient_norms)):
-            kept = _outline(values)
+            kept = outline(values)
             axes.plot(
                 run.recorded_epochs[kept],
                 values[kept],
@@ -99,7 +100,7 @@ def histogram(groups: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Fi
     return figure
 
 
-def _outline(values: NDArray[np.float64], spans: int = 500) -> NDArray[np.intp]:
+def outline(values: NDArray[np.float64], spans: int = 500) -> NDArray[np.intp]:
     """The points that give a long curve its look on a log axis: each span's lowest and highest."""
     drawable = np.flatnonzero(np.abs(values) < 1e100)
     if len(drawable) <= 2 * spans:

@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 
 from backpass.checks import Floats
 from backpass.many import side_by_side
-from backpass.model import blending
+from backpass.model import blending, relevance
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.members import View
-from backpass.model.recipe import Plan, Recipe
+from backpass.model.recipe import PILOT_ROWS, Plan, Recipe, pilot_plan
 from backpass.model.targets import Target, Task
 from backpass.network import Network
 from backpass.runs import Progress, Reason, Run, Stop
-from backpass.solvers.descent import Adam
+from backpass.solvers.descent import Adam, GradientDescent
 from backpass.tables.columns import Column
 from backpass.training import train
 
 #: Is told the share of the work that is done, from several threads.
 Report = Callable[[float], object]
+NO_ROWS = np.zeros(0, int)
 
 
 class Examples(NamedTuple):
@@ -90,7 +91,10 @@ def fit(
         for part in (examples, validation)
     )
     assert data
+    loss = recipe.loss if target.task == Task.REGRESSION else "cross_entropy"
     views = earlier.views if earlier else _views(data.X, encoding, count, whiten=not one_pass)
+    if len(views) == 2 and not earlier and not one_pass:
+        views = _focused(views, encoding, data, target, loss, seed, threads)
 
     random = np.random.default_rng(seed)
     held: list[NDArray[Any]] = []
@@ -99,13 +103,12 @@ def fit(
         held = blending.held_out_rows(
             data.T, target.task, folds, recipe.validation_fraction, random
         )
-    loss = recipe.loss if target.task == Task.REGRESSION else "cross_entropy"
     stops_early = bool(held or (given and recipe.early_stopping is not False))
 
     jobs, done = [], [0.0] * count
     for m in range(count):
         fold, kind = divmod(m, len(views))
-        rows_out = held[fold] if held else np.zeros(0, int)
+        rows_out = held[fold] if held else NO_ROWS
         plan = recipe.plan(rows - len(rows_out), ramps=kind == 1, validated=stops_early)
         start = earlier.runs[m] if earlier else views[kind].start(plan, target, data.T, random)
         plan = _single_epoch(plan, recipe) if one_pass else plan
@@ -127,13 +130,40 @@ def _views(features: Floats, encoding: Encoding, count: int, whiten: bool) -> tu
     return (plain, View.learn(features, whiten=False))[:count]
 
 
+def _focused(
+    views: tuple[View, ...],
+    encoding: Encoding,
+    data: _Arrays,
+    target: Target,
+    loss: str,
+    seed: int,
+    threads: int | None,
+) -> tuple[View, ...]:
+    """The views, with each column scaled by how much it matters to a pilot of each kind."""
+    columns, random = sum(code.width > 0 for code in encoding.codes), np.random.default_rng(seed)
+    if not 2 <= columns <= len(data.T):
+        return views
+    sample = data.rows(random.permutation(len(data.T))[:PILOT_ROWS])
+    straight, jobs = [replace(view, rotation=None) for view in views], []
+    for kind, view in enumerate(straight):
+        plan = pilot_plan(len(sample.T), ramps=kind == 1)
+        start, options = view.start(plan, target, sample.T, random), {"loss": loss, "seed": seed}
+        jobs.append(partial(_train, start, plan, view, sample, NO_ROWS, None, None, options))
+    found = [
+        relevance.sensitivities(run.network, view(sample.X, "float32"), encoding)
+        for run, view in zip(side_by_side(jobs, threads), straight, strict=True)
+    ]
+    gains = relevance.gains(np.mean(found, 0), encoding, len(sample.T))
+    return tuple(replace(view, gains=gains[: len(view.mean)]) for view in views)
+
+
 def _can_hold_out(T: Floats, target: Target) -> bool:
     return target.task != Task.CLASSIFICATION or bool((T.sum(0) > 1).any())
 
 
 def _single_epoch(plan: Plan, recipe: Recipe) -> Plan:
     solver = plan.solver
-    if isinstance(solver, Adam):
+    if isinstance(solver, Adam | GradientDescent):
         rate = recipe.learning_rate_init or solver.rate / 3  # no schedule will bring it down
         solver = replace(solver, rate=rate, schedule="constant", warmup=0.0)
     decay = plan.weight_decay / 10 if recipe.alpha is None else plan.weight_decay

@@ -17,7 +17,7 @@ SAMPLE = 50_000
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The first so many features, centred and perhaps whitened: (x − mean) R.
+    """The first so many features, centred, perhaps whitened, and scaled: (x − mean) R ⊙ gains.
 
     Being linear, it is folded into the first layer afterwards, and is not saved apart.
     """
@@ -25,25 +25,29 @@ class View:
     mean: Floats
     varies: Floats  # 1 for an input that is not constant in training
     rotation: Floats | None
+    gains: Floats
 
     @classmethod
     def learn(cls, features: Floats, whiten: bool) -> Self:
         sample = features[:: 1 + len(features) // SAMPLE].astype(float)
         mean, varies = sample.mean(0), 1.0 * (features.min(0) < features.max(0))
         if not (whiten and varies.any() and len(mean) <= WIDEST_TO_WHITEN):
-            return cls(mean, varies, None)
+            return cls(mean, varies, None, np.ones(len(mean)))
         # Correlated columns, such as a spectrum, hide their news in directions of little variance.
         # The symmetric root keeps each input close to its own column.
         sample -= mean
         variances, axes = np.linalg.eigh(np.einsum("pi,pj->ij", sample, sample) / len(sample))
-        gains = (variances.clip(0) + RIDGE * variances.mean()) ** -0.5
+        stretch = (variances.clip(0) + RIDGE * variances.mean()) ** -0.5
         # Rounded, so that the last bits, which vary with BLAS's threads, do not steer training.
-        return cls(mean, varies, ((axes * gains) @ axes.T).round(4))
+        return cls(mean, varies, ((axes * stretch) @ axes.T).round(4), np.ones(len(mean)))
 
     def __call__(self, features: Floats, dtype: str) -> Floats:
         if self.rotation is None:
-            return np.subtract(features[:, : len(self.mean)], self.mean, dtype=dtype)
-        layer = (self.rotation.T.astype(dtype), (-self.mean @ self.rotation).astype(dtype))
+            X = np.subtract(features[:, : len(self.mean)], self.mean, dtype=dtype)
+            X *= self.gains.astype(dtype)
+            return np.asarray(X)
+        R = self.rotation * self.gains
+        layer = (R.T.astype(dtype), (-self.mean @ R).astype(dtype))
         return Network([layer], output="identity").predict(features[:, : len(self.mean)])
 
     def start(self, plan: Plan, target: Target, T: Floats, random: np.random.Generator) -> Network:
@@ -66,6 +70,7 @@ class View:
         """The same function of the features themselves, in the target's units, in float64."""
         layers = [(W.astype(float), b.astype(float)) for W, b in network.layers]
         W, b = layers[0]
+        W = W * self.gains
         W = W if self.rotation is None else np.einsum("jk,ik->ji", W, self.rotation)
         layers[0] = W, b - np.einsum("ji,i->j", W, self.mean)
         W, b = layers[-1]

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backpass import activations, checks
 from backpass.runs import Stop
@@ -15,6 +15,7 @@ from backpass.solvers.search import Solver
 SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16
 FEWEST_ROWS_TO_HOLD_OUT = 40
+PILOT_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,12 @@ class Recipe:
     solver: str = "adam"
     members: int | None = None
     alpha: float | None = None
+    learning_rate: str = "adaptive"
     learning_rate_init: float | None = None
     momentum: float = 0.9
+    beta_1: float = 0.9
+    beta_2: float = 0.95
+    epsilon: float = 1e-8
     batch_size: int | None = None
     max_iter: int | None = None
     tol: float | None = None
@@ -53,6 +58,7 @@ class Recipe:
             checks.whole("each of hidden_layer_sizes", size)
         checks.choice("activation", self.activation or "relu", activations.HIDDEN)
         checks.choice("solver", self.solver, SOLVERS)
+        checks.choice("learning_rate", self.learning_rate, ("constant", "adaptive", "invscaling"))
         checks.choice("loss", self.loss, ("squared", "absolute", "huber"))
         for name in ("members", "batch_size", "max_iter", "n_iter_no_change"):
             if getattr(self, name) is not None:
@@ -96,14 +102,19 @@ class Recipe:
             self.batch_size or (64 if rows < 2_000 else 128 if rows < 50_000 else 256), rows
         )
         patterns = 170_000 * growth**0.65
-        epochs = self.max_iter or math.ceil(min(patterns / rows, max(400, 600 * batch / rows)))
+        epochs = math.ceil(min(patterns / rows, max(400, 600 * batch / rows)))
+        if self.max_iter:  # scripts set it high just to be safe, but a schedule would spend it all
+            epochs = min(self.max_iter, max(2 * epochs, 50)) if validated else self.max_iter
         steps = epochs * math.ceil(rows / batch)
-        rate = self.learning_rate_init or (0.006 if ramps else 0.01)
-        solver: Solver = GradientDescent(rate, self.momentum, batch)
+        rate = (0.006 if ramps else 0.01) * (2 if self.solver == "sgd" else 1)
+        rate = self.learning_rate_init or rate
+        schedule = ("constant", 0.0) if self.learning_rate == "constant" else ("cosine", 0.05)
+        solver: Solver = GradientDescent(rate, self.momentum, batch, *schedule)
         # scikit-learn's α is a penalty on each batch's summed loss.
         decay = (1e-4 if self.alpha is None else self.alpha) / batch
         if self.solver == "adam":
-            solver = Adam(rate, batch, "cosine", 0.05, beta2=0.95, decoupled=self.alpha is None)
+            means = self.beta_1, self.beta_2, self.epsilon
+            solver = Adam(rate, batch, *schedule, *means, decoupled=self.alpha is None)
             if self.alpha is None:  # the same shrinkage in all, however many steps it is spread on
                 decay = (0.5 if ramps else 0.05) * min(2_500 / steps, 1)
         width = (48 if ramps else 64) if rows < 50_000 else 96
@@ -137,3 +148,9 @@ class Recipe:
         tolerance = None if self.uses_batches else 1e-9 if self.tol is None else self.tol
         waits = self.n_iter_no_change or (patience if validated else None)
         return Stop(gradient=tolerance, epochs=epochs, patience=waits)
+
+
+def pilot_plan(rows: int, ramps: bool) -> Plan:
+    """A tenth of a default member's work, with enough decay to forget the columns it can spare."""
+    plan = Recipe().plan(rows, ramps, validated=False)
+    return replace(plan, stop=Stop(epochs=min(plan.stop.epochs // 10 + 1, 25)), weight_decay=2.0)

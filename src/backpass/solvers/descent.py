@@ -20,14 +20,22 @@ from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
 
 
 class FirstOrder(Solver):
-    """A solver that changes the weights by a fixed rule after each batch."""
+    """A solver that changes the weights by a fixed rule after each batch.
+
+    η rises from 0 to `rate` over the first `warmup` share of the epoch limit;
+    `schedule="cosine"` then lowers it to 0 at the limit.
+    """
 
     rule: ClassVar[Entry[Step]]
     rate: float
     batch_size: int | None = None
+    schedule: str = "constant"
+    warmup: float = 0.0
 
     def __post_init__(self) -> None:
         checks.number("the learning rate", self.rate)
+        checks.choice("schedule", self.schedule, ("constant", "cosine"))
+        checks.number("warmup", self.warmup, zero=True, below=1)
         if self.batch_size is not None:
             checks.whole("batch_size", self.batch_size)
 
@@ -53,6 +61,8 @@ class GradientDescent(FirstOrder):
     rate: float = 0.1
     momentum: float = 0.0
     batch_size: int | None = None
+    schedule: str = "constant"
+    warmup: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,9 +77,7 @@ class Adam(FirstOrder):
     """Δw = −η m / (√v + ε) − η λ w, where m and v are running means of ∇J and of its square.
 
     The weight decay λ is not part of J, unless `decoupled=False` makes it a penalty as for the
-    other solvers. η rises from 0 to `rate` over the first `warmup` share of the epoch limit;
-    `schedule="cosine"` then lowers it to 0 at the limit.
-    Choose it, with mini-batches, for more than a few thousand rows.
+    other solvers. Choose it, with mini-batches, for more than a few thousand rows.
     """
 
     rule = updates.adam
@@ -84,8 +92,7 @@ class Adam(FirstOrder):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.choice("schedule", self.schedule, ("constant", "cosine"))
-        for name in ("warmup", "beta1", "beta2"):
+        for name in ("beta1", "beta2"):
             checks.number(name, getattr(self, name), zero=True, below=1)
         checks.number("epsilon", self.epsilon)
 
@@ -94,8 +101,6 @@ class Adam(FirstOrder):
             "momentum": self.beta1,
             "square_momentum": self.beta2,
             "epsilon": self.epsilon,
-            "warmup": self.warmup,
-            "cosine": self.schedule == "cosine",
             "decoupled_decay": self.decoupled and problem.weight_decay > 0,
         }
 
@@ -139,7 +144,8 @@ class _Descent(Search):
         for shard in space.shards:
             step = Step(**{name: vector[shard.first_weight :] for name, vector in vectors.items()})
             step.set(rule=solver.rule.address(self.dtype), size=shard.weight_count, **settings)
-            step.set(rate=solver.rate, previous_J=memory.get("J", math.inf))
+            step.set(rate=solver.rate, warmup=solver.warmup, cosine=solver.schedule == "cosine")
+            step.set(previous_J=memory.get("J", math.inf))
             shard.set(step=step)
         self._step = step
         self._state = state = Descent(
@@ -163,7 +169,7 @@ class _Descent(Search):
         if batch < rows:
             state.target("training").set(shuffled=True, order=np.empty(rows, np.uint32))
             state.random = memory.get("random") or int(np.random.default_rng(seed).integers(2**63))
-            plain = isinstance(solver, GradientDescent) and not solver.momentum
+            plain = solver == GradientDescent(solver.rate, batch_size=solver.batch_size)
             single_tile = len(space.shards) == 1 and batch <= space.capacity
             if plain and single_tile and not state.penalised and stop.gradient is None:
                 state.in_place = True

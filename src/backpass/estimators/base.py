@@ -1,4 +1,4 @@
-"""scikit-learn's protocol, as a thin adapter over `model`."""
+"""What the classifier and the regressor share."""
 
 import dataclasses
 import os
@@ -9,12 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
@@ -23,7 +20,7 @@ from backpass.checks import Floats
 from backpass.model import file
 from backpass.model.fitting import Examples, fit
 from backpass.model.recipe import Recipe
-from backpass.model.targets import Target, Task
+from backpass.model.targets import Target
 from backpass.runs import Reason, Run
 from backpass.tables.columns import Column
 from backpass.tables.frames import columns_of, is_frame
@@ -33,15 +30,19 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(repr=False, eq=False)
-class _MLP(BaseEstimator):  # type: ignore[misc]
+class BaseMLP(BaseEstimator):  # type: ignore[misc]
     hidden_layer_sizes: int | Sequence[int] | None = None
     activation: str | None = None
     _: dataclasses.KW_ONLY
     solver: str = "adam"
     members: int | None = None
     alpha: float | None = None
+    learning_rate: str = "adaptive"
     learning_rate_init: float | None = None
     momentum: float = 0.9
+    beta_1: float = 0.9
+    beta_2: float = 0.95
+    epsilon: float = 1e-8
     batch_size: int | str | None = None
     max_iter: int | None = None
     tol: float | None = None
@@ -118,6 +119,8 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         self.loss_curve_ += first.losses.tolist()
         self.validation_loss_curve_ += held_out
         self.n_iter_, self.loss_, self.stop_reason_ = first.epochs, first.losses[-1], first.reason
+        self.best_loss_, self.out_activation_ = min(self.loss_curve_), first.network.output
+        self.n_layers_, self.n_outputs_ = len(first.network.sizes), first.network.sizes[-1]
         if diverged := [run for run in runs if run.reason == Reason.DIVERGED]:
             self.stop_reason_ = Reason.DIVERGED
             warnings.warn(str(diverged[0].findings[0]), ConvergenceWarning, stacklevel=4)
@@ -221,102 +224,9 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _learns_in_batches(estimator: _MLP) -> bool:
+def learns_in_batches(estimator: BaseMLP) -> bool:
     return estimator.solver in ("adam", "sgd")
 
 
 def _name(y: Any) -> str:
     return str(getattr(y, "name", None) or "y")
-
-
-@dataclasses.dataclass(repr=False, eq=False, kw_only=True)
-class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
-    """An ensemble of small networks that classifies the rows of a raw table, with no tuning.
-
-    Parameters have scikit-learn's meanings, and those left as None follow the size of the table.
-    `members=1` gives one plain network. `solver` is adam, sgd, rprop, lbfgs, lm or bayesian.
-    """
-
-    class_weight: dict[Any, float] | str | None = None
-
-    @available_if(_learns_in_batches)  # type: ignore[untyped-decorator]
-    def partial_fit(
-        self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: Any = None
-    ) -> Self:
-        """One more epoch, on these rows. The first call needs all the `classes`."""
-        return self._fit(X, y, sample_weight, True, one_pass=True, classes=classes)
-
-    @property
-    def classes_(self) -> NDArray[Any]:
-        if self.model_.target.task == Task.MULTILABEL:
-            return np.arange(self.model_.members[0].sizes[-1])
-        return self.model_.target.classes
-
-    def predict_proba(self, X: Any) -> Floats:
-        columns = self._table(X)
-        return self.model_.outputs(columns)
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        return np.log(self.predict_proba(X))
-
-    def _y(self, y: ArrayLike | None, columns: list[Column]) -> NDArray[Any]:
-        labels = super()._y(y, columns)
-        if labels.dtype.kind == "f":
-            checks.finite("y", labels, labels.dtype)
-            check_classification_targets(labels)
-        return column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels
-
-    def _target(self, y: NDArray[Any], classes: ArrayLike | None, name: str) -> Target:
-        return Target.labels(y, name, None if classes is None else np.asarray(classes))
-
-    def _weights(self, y: NDArray[Any], given: ArrayLike | None, target: Target) -> Floats | None:
-        weights = super()._weights(y, given, target)
-        if self.class_weight is None:
-            return weights
-        if target.task == Task.MULTILABEL:
-            raise ValueError("class_weight needs one class a row; for labels, use sample_weight")
-        present, places = np.unique(target.positions(y), return_inverse=True)
-        if isinstance(self.class_weight, dict):
-            target.positions(np.fromiter(self.class_weight, object))  # refuses a misspelt class
-            labels = target.classes[present].tolist()
-            by_class = np.array([self.class_weight.get(label, 1.0) for label in labels])
-        else:
-            by_class = compute_class_weight(self.class_weight, classes=present, y=present[places])
-        return super()._weights(y, by_class[places] * (1 if weights is None else weights), target)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
-
-
-@dataclasses.dataclass(repr=False, eq=False, kw_only=True)
-class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
-    """An ensemble of small networks that predicts quantities from a raw table, with no tuning.
-
-    Parameters have scikit-learn's meanings, and those left as None follow the size of the table.
-    `members=1` gives one plain network. `solver` is adam, sgd, rprop, lbfgs, lm or bayesian.
-    `loss` is squared_error, absolute_error or huber, which turns linear at one standard deviation.
-    """
-
-    loss: str = "squared_error"
-
-    @available_if(_learns_in_batches)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> Self:
-        """One more epoch, on these rows. The first call's rows set the scaling."""
-        return self._fit(X, y, sample_weight, True, one_pass=True)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
-
-def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
-    """A fitted estimator, from a file that `save` or `backpass train` wrote."""
-    model = file.load(Path(path))
-    estimator = MLPRegressor() if model.target.task == Task.REGRESSION else MLPClassifier()
-    estimator.model_, estimator.n_features_in_ = model, len(model.encoding.codes)
-    if model.named:
-        estimator.feature_names_in_ = np.array([code.name for code in model.encoding.codes], object)
-    return estimator
