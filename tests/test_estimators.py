@@ -86,7 +86,7 @@ def test_a_row_is_predicted_the_same_alone_and_with_strangers():
 
 def test_one_odd_cell_does_not_turn_numbers_into_categories():
     frame = pd.DataFrame({"length": [*range(1, 50), "about 39"]})
-    with pytest.raises(ValueError, match=r"'length' holds numbers, but row 49 has 'about 39'"):
+    with pytest.raises(ValueError, match=r"'length', row 49 has 'about 39', but .* numbers"):
         regressor().fit(frame, np.arange(50))
 
 

@@ -22,7 +22,7 @@ from backpass.model.fitting import Examples, fit
 from backpass.model.recipe import Recipe
 from backpass.model.targets import Target
 from backpass.runs import Reason, Run
-from backpass.tables.columns import Column
+from backpass.tables.columns import Column, Expected
 from backpass.tables.frames import columns_of, is_frame
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         examples = Examples(columns, values, self._weights(values, sample_weight, target))
         validation = None
         if y_val is not None:
-            held_out = self._columns(X_val, [column.kind for column in columns])
+            held_out = self._columns(X_val, columns)
             values = self._y(y_val, held_out)
             validation = Examples(held_out, values, self._weights(values, None, target))
         with tqdm(total=100, disable=not self.verbose, bar_format="{l_bar}{bar}| {elapsed}") as bar:
@@ -133,7 +133,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         given["loss"] = str(given["loss"]).removesuffix("_error")
         return Recipe(**given)
 
-    def _columns(self, X: Any, kinds: Sequence[Any] | None) -> list[Column]:
+    def _columns(self, X: Any, like: Sequence[Expected] | None) -> list[Column]:
         if not is_frame(X):
             X = (
                 np.array(X, object)
@@ -144,8 +144,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             X = X.toarray() if hasattr(X, "toarray") else X
         elif 0 in X.shape:
             raise ValueError(f"X is empty: its shape is {X.shape}")
-        validate_data(self, X, reset=kinds is None, skip_check_array=True)
-        return columns_of(X, kinds)
+        validate_data(self, X, reset=like is None, skip_check_array=True)
+        return columns_of(X, like)
 
     def _y(self, y: ArrayLike | None, columns: list[Column]) -> NDArray[Any]:
         if y is None:
@@ -168,7 +168,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def _table(self, X: Any) -> list[Column]:
         check_is_fitted(self, "model_")
-        return self._columns(X, [code.kind for code in self.model_.encoding.codes])
+        return self._columns(X, self.model_.encoding.codes)
 
     def predict(self, X: Any) -> NDArray[Any]:
         columns = self._table(X)

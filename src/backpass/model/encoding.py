@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from backpass.checks import Floats
 from backpass.tables.columns import MOST_COLUMNS, Column, Kind
+from backpass.tables.labels import Matcher
 
 CLIP = 3.0
 FARTHEST = 1e6  # in units of the scale; soft clipping has long been flat by then
@@ -54,7 +55,7 @@ class NumberCode:
         periods: tuple[float, ...] = ()
         if column.kind == Kind.DATE:  # the time of day, the weekday and the season
             cycles = [1.0, 0.5] * bool((known % 1).any()) + [7, 7 / 2, 7 / 3, 365.25, 365.25 / 2]
-            periods = tuple(days for days in cycles if high - low > days)
+            periods = tuple(float(days) for days in cycles if high - low > days)
         knots = np.quantile(known, np.linspace(0, 1, bins + 1), method="nearest")
         knots = np.unique(((knots - centre) / scale).clip(-FARTHEST, FARTHEST).round(4))
         kept = tuple(knots.tolist()) if len(knots) > 2 else ()
@@ -118,13 +119,17 @@ class CategoryCode:
     def ramps(self) -> int:
         return 0
 
+    @property
+    def spelling(self) -> str:
+        return ""
+
+    @cached_property
+    def _find(self) -> Matcher:
+        return Matcher(self.levels)
+
     def positions(self, column: Column) -> NDArray[Any]:
         """Each row's place in `levels`, or −1. Letter case counts only where it did in training."""
-        exact = {level: n for n, level in enumerate(self.levels)}
-        folded = {level.casefold(): n for level, n in exact.items()}
-        if len(folded) < len(exact):
-            folded = {}
-        found = [exact.get(text, folded.get(text.casefold(), -1)) for text in (*column.levels, "")]
+        found = [self._find(text) for text in (*column.levels, "")]
         return np.array(found, np.int32).take(column.values)
 
     def write(self, column: Column, plain: Floats, ramps: Floats) -> None:

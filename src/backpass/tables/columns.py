@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,17 @@ class Kind(StrEnum):
     NUMBER = "number"
     DATE = "date"
     CATEGORY = "category"
+
+
+class Expected(Protocol):
+    """What a model remembers of one of its columns."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def kind(self) -> Kind: ...
+    @property
+    def spelling(self) -> str: ...
 
 
 @dataclass(frozen=True, eq=False)

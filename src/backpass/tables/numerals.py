@@ -1,0 +1,74 @@
+"""Numbers as people write them: 1,234.5 or 1.234,5, $12, (12), 12%, 12 kg, 12:30."""
+
+import re
+
+POINT, COMMA = ".", ","
+CURRENCIES = "$€£¥₹₩₽₺₪"
+
+_CURRENCY = rf"[A-Z]{{0,2}}\$|[{CURRENCIES}]|(?:USD|EUR|GBP|CHF|JPY)"
+_PARTS = re.compile(
+    rf"(?P<before>[-+−–(]?)\s*(?P<currency>{_CURRENCY})?\s*(?P<between>[-−(]?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’ \xa0\u202f]*[\d.,])?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?)$)"
+    rf"\s*(?P<unit>[%{CURRENCIES}]|(?:°|[^\W\d_])[^\W\d_]{{0,7}}(?:/[^\W\d_]+)?)?(?P<after>[-)]?)"
+)
+_CLOCK = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?",
+    re.IGNORECASE,
+)
+_SIGNS = {"": 1, "+": 1, "-": -1, "−": -1, "–": -1, "()": -1}
+_DIGITS = {
+    mark: re.compile(
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:(?:[{other}]\d\d)*[{other}'’ \xa0\u202f]\d{{3}})+)"
+        rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?)"
+    )
+    for mark, other in ((POINT, COMMA), (COMMA, POINT))
+}
+_PLAIN = {
+    mark: str.maketrans(mark, ".", other + "'’ \xa0\u202f")
+    for mark, other in ((POINT, COMMA), (COMMA, POINT))
+}
+LONGEST = 400
+
+
+def read(text: str, mark: str, unit: str = "") -> float | None:
+    """The number, if it is written with that decimal mark and unit. A time of day is in seconds."""
+    parts = _PARTS.fullmatch(text) if len(text) < LONGEST else None
+    if not parts:
+        return None if unit else seconds(text)
+    before, currency, between, digits, suffix, after = parts.groups("")
+    sign = _SIGNS.get(before + between + after)
+    if sign is None or not _DIGITS[mark].fullmatch(digits):
+        return None
+    if (own := currency + suffix) != unit and (own or not is_currency(unit)):
+        return None
+    return sign * float(digits.translate(_PLAIN[mark])) / (100 if unit == "%" else 1)
+
+
+def unit_of(text: str) -> str | None:
+    """What stands beside the digits, or None if this is no number."""
+    parts = _PARTS.fullmatch(text) if len(text) < LONGEST else None
+    return (parts["currency"] or "") + (parts["unit"] or "") if parts else None
+
+
+def is_currency(unit: str) -> bool:
+    return bool(re.fullmatch(_CURRENCY, unit))
+
+
+def seconds(text: str) -> float | None:
+    if not (clock := _CLOCK.fullmatch(text)):
+        return None
+    days, hours, minutes, rest = (float(part or 0) for part in clock.groups()[:4])
+    if half := clock[5]:
+        hours = hours % 12 + 12 * (half.lower() == "p")
+    return ((24 * days + hours) * 60 + minutes) * 60 + rest
+
+
+def spelling(mark: str, grouped: bool, unit: str = "") -> str:
+    """A way of writing numbers, kept as an example of it, such as "1.234,5 €"."""
+    return f"1{(COMMA if mark == POINT else POINT) * grouped}234{mark}5 {unit}".strip()
+
+
+def habit(spelt: str) -> tuple[str, str]:
+    """The marks that a spelling has, of which the decimal one is last; and its unit."""
+    example, _, unit = spelt.partition(" ")
+    return re.sub("[^.,]", "", example), unit

@@ -1,0 +1,108 @@
+"""Opening a file, whose format is told by its first bytes and not by its name."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+import polars as pl
+
+from backpass.tables import layout, numerals
+from backpass.tables.delimited import read_delimited
+from backpass.tables.grid import HEAD, LINE, Grid, numbered, rows_of
+
+BATCH_CELLS = 2**21
+_PLAIN = [numerals.spelling(numerals.POINT, False)]
+
+
+@contextmanager
+def opened(source: Path | bytes, expected: Sequence[str], sheet: str) -> Iterator[Grid]:
+    with ExitStack() as stack:
+        file: IO[bytes]
+        if isinstance(source, bytes):
+            file = io.BytesIO(source)
+        elif str(source) == "-":
+            file = sys.stdin.buffer
+        elif source.is_dir() or not source.exists():
+            raise ValueError("it is a folder" if source.exists() else "there is no such file")
+        else:
+            file = stack.enter_context(source.open("rb"))
+        buffered = file if hasattr(file, "peek") else io.BufferedReader(cast(Any, file))
+        start = buffered.peek(4)[:4]
+        whole = source if isinstance(source, Path) and source.is_file() else None
+        try:
+            if start == b"PAR1":
+                yield _parquet(whole or buffered.read())
+            elif start in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+                yield _workbook(buffered.read(), expected, sheet)
+            elif start[:2] == b"\x1f\x8b":
+                yield read_delimited(cast(IO[bytes], gzip.GzipFile(fileobj=buffered)), expected)
+            else:
+                yield read_delimited(buffered, expected)
+        except (
+            EOFError,
+            gzip.BadGzipFile,
+            zlib.error,
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+        ) as error:
+            raise ValueError(f"it is damaged or cut short ({_first_line(error)})") from None
+
+
+def _parquet(source: Path | bytes) -> Grid:
+    scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    names, rows = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
+    step = 1 + 4 * BATCH_CELLS // max(len(names), 1)
+    batches = (numbered(scan.slice(n, step).collect(), n + 1) for n in range(0, rows, step))
+    return Grid(layout.unique_names(names), True, batches, [], _PLAIN, unit="row")
+
+
+def _workbook(content: bytes, expected: Sequence[str], wanted: str) -> Grid:
+    """The sheet that is asked for, or else the largest of those with the expected names."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(content)
+        names = [n for n in book.sheet_names if not wanted or layout.key(n) == layout.key(wanted)]
+        if not names:
+            raise ValueError(f"it has no sheet {wanted!r}, only {book.sheet_names}")
+        sheets = {name: _cells(book, name) for name in names}
+    except fastexcel.FastExcelError as error:
+        raise ValueError(f"it is not a workbook that can be read ({_first_line(error)})") from None
+
+    def merit(name: str) -> tuple[int, int]:
+        top = {layout.key(cell) for _, cells in rows_of(sheets[name].head(20)) for cell in cells}
+        return len(top.intersection(map(layout.key, expected))), len(sheets[name])
+
+    chosen = max(sheets, key=merit)
+    cells = sheets[chosen]
+    found = layout.find_layout(rows_of(cells.head(HEAD)), expected, "row")
+    if len(sheets) > 1:
+        found.notes.insert(
+            0, f"Read the sheet {chosen!r}, of {len(sheets)}; --sheet picks another."
+        )
+    width = len(found.names)
+    body = numbered(cells.filter(pl.col(LINE) >= found.start)[:, :width], found.start)
+    rows = layout.data_rows([body], found.notes, "row")
+    return Grid(found.names, found.has_header, rows, _PLAIN, [], found.notes, "row")
+
+
+def _cells(book: Any, name: str) -> pl.DataFrame:
+    """As text, since a title and a header share their columns with the numbers below."""
+    text, numbers = (
+        pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
+        for dtype in ("string", "float")
+    )
+    exact = []
+    for cells, values in zip(text, numbers, strict=True):  # the text keeps only nine decimals
+        rounded = (cells.cast(pl.Float64, strict=False) != values).fill_null(False)
+        exact.append(values.cast(pl.String).zip_with(rounded, cells))
+    return numbered(pl.DataFrame(exact), 1)
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0][:200]
