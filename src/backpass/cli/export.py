@@ -8,9 +8,9 @@ from typer import Argument, Option
 
 EXAMPLES = """\b
 Examples:
-  backpass export model.json --out model.onnx
-  backpass export model.json --format c --out sensor.h
-  backpass export model.json --out sensor.h --prefix left_probe
+  backpass export sensor.model.json --out sensor.onnx
+  backpass export sensor.model.json --format c --out sensor.h
+  backpass export sensor.model.json --out sensor.h --prefix left_probe
 """
 
 

@@ -192,7 +192,8 @@ def _category(node: _Graph, texts: str, code: CategoryCode) -> str:
 def _network(node: _Graph, member: Network, y: str, order: list[int]) -> str:
     layers = member.layers
     for n, (W, b) in enumerate(layers, start=1):
-        y = node("Gemm", y, W[:, order[: W.shape[1]]] if n == 1 else W, b, transB=1)
+        # With the bias inside, older runtimes fuse Gemm into an operator that has no float64.
+        y = node("Add", node("Gemm", y, W[:, order[: W.shape[1]]] if n == 1 else W, transB=1), b)
         activation = member.output if n == len(layers) else member.hidden
         if activation == "silu":
             y = node("Div", y, node("Add", node("Exp", node("Neg", y)), 1.0))

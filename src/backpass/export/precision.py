@@ -37,7 +37,7 @@ def _made_up(code: Code, rows: int, random: np.random.Generator) -> Column:
     if isinstance(code, CategoryCode):
         return Column(code.name, code.kind, random.integers(-1, code.width, rows), code.levels)
     with np.errstate(over="ignore"):
-        values = np.nan_to_num(code.centre + code.scale * random.normal(size=rows))
+        values = np.nan_to_num(code.centre + code.scale * random.standard_t(3, rows))
     values[random.random(rows) < 0.1 * code.flagged] = np.nan
     return Column(code.name, code.kind, values)
 

@@ -90,8 +90,9 @@ def load(path: Path) -> Model:
 
 
 def _checksum(content: Any) -> int:
-    """Of the values, so that line ends, indentation and the order of keys do not count."""
-    return zlib.crc32(json.dumps(content, allow_nan=False, sort_keys=True).encode())
+    """Of the values, so that line ends, indentation, the order of keys and 1 for 1.0 are free."""
+    values = json.loads(json.dumps(content), parse_int=float)
+    return zlib.crc32(json.dumps(values, allow_nan=False, sort_keys=True).encode())
 
 
 def _plain_classes(classes: NDArray[Any]) -> dict[str, Any]:
