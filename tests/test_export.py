@@ -53,6 +53,7 @@ def table(rows, seed):
 TRAINING, Y = table(200, 0)
 NEW, _ = table(60, 1)
 NEW.loc[:5, "colour"] = ["RED", "dark blue", "écru", "mauve", "re", "redder"]
+NEW.loc[6:10, "colour"] = ["7", "007.0", "NA", "n/a", "None"]
 NEW.loc[:2, "cased"] = ["Ab", None, "abc"]
 NEW.loc[6:9, "plain"] = [np.nan, 1e300, -1e300, 40.0]
 NUMBERS = ["plain", "offset", "tiny", "gappy"]
@@ -188,6 +189,7 @@ def by_hand(codes, hidden="tanh", labels=("no", "yes"), name="y"):
         NumberCode("plain", Kind.NUMBER, 1.0, 2.0, clipped=False),
         CategoryCode("colour", (), ()),
         CategoryCode("colour", ("",), (0.7,)),
+        CategoryCode("colour", ("None", "NA", "red"), (0.2, 0.3, 0.4)),
     ],
 )
 def test_bare_columns_match_predict(run, code, tmp_path):

@@ -180,8 +180,6 @@ def _numbers(
 
 def _category(node: _Graph, texts: str, code: CategoryCode) -> str:
     places = spellings(code)
-    if "" in places:  # what pandas' missing values become on their way in
-        places = dict.fromkeys(["nan", "NaN", "<NA>"], places[""]) | places
     keys, values = list(places), list(places.values())
     place = node("LabelEncoder", texts, keys_strings=keys, values_int64s=values, default_int64=-1)
     place = node("Unsqueeze", place, [1])

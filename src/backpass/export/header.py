@@ -64,8 +64,7 @@ def header(model: Model, file_name: str, prefix: str | None) -> Export:
 
 def _column(code: Code, constant: str) -> _Column:
     if isinstance(code, CategoryCode):
-        fields = {"category": 1, "levels": code.width}
-        fields["blank"] = code.levels.index("") + 1 if "" in code.levels else 0
+        fields = {"category": 1, "levels": code.width, "blank": spellings(code).get("", -1) + 1}
         return _Column(code, constant, fields, code.shares)
     fields = {"unclipped": int(not code.clipped), "flagged": int(code.flagged)}
     fields |= {"periods": len(code.periods), "ramps": code.ramps}
@@ -83,9 +82,10 @@ def _keys(code: Code) -> list[tuple[str, int, bool]]:
     """Each text, its level, and whether case is ignored. C folds only ASCII letters by itself."""
     if not isinstance(code, CategoryCode):
         return []
-    folds = len({level.casefold() for level in code.levels}) == code.width
+    places = spellings(code)
     keys: dict[bytes, tuple[str, int, bool]] = {}
-    for text, place in spellings(code).items():
+    for text, place in places.items():
+        folds = all(places.get(other, -1) == place for other in (text.lower(), text.upper()))
         if text and "\0" not in text:
             keys.setdefault(text.encode().lower() if folds else text.encode(), (text, place, folds))
     return list(keys.values())

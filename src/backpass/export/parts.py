@@ -9,6 +9,8 @@ from backpass.model.encoding import CategoryCode, Encoding, NumberCode
 from backpass.model.ensemble import Model
 from backpass.tables.columns import Column
 
+_COMMON = ("", "NaN", "NA", "N/A", "<NA>", "None", "null", "?", "true", "false", "1", "0")
+
 
 class Export(NamedTuple):
     content: bytes
@@ -27,9 +29,11 @@ def pruned(model: Model) -> Model:
 
 
 def spellings(code: CategoryCode) -> dict[str, int]:
-    """The places of the levels, also in their usual letter cases where the model reads those."""
+    """The levels' places, also under those of their usual other spellings that the model reads."""
+    digits = [level for level in code.levels if level.isdecimal()]
+    forms = [*code.levels, *_COMMON, *(d.lstrip("0") for d in digits), *(f"{d}.0" for d in digits)]
     cases = (str, str.lower, str.upper, str.title, str.capitalize, str.casefold)
-    texts = tuple(dict.fromkeys(case(level) for case in cases for level in code.levels))
+    texts = tuple(dict.fromkeys(case(form) for case in cases for form in forms))
     places = code.positions(Column(code.name, code.kind, np.arange(len(texts)), texts))
     return {text: place for text, place in zip(texts, places.tolist(), strict=True) if place >= 0}
 
