@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from backpass import __version__
-from backpass.cli import export, lab
+from backpass.cli import evaluate, export, lab, play, predict, train
 from backpass.cli.failures import reported
 
 app = typer.Typer(
@@ -17,7 +17,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command(epilog=lab.EXAMPLES)(reported(lab.lab))
+app.command(epilog=train.EXAMPLES)(reported(train.train))
+app.command(epilog=predict.EXAMPLES)(reported(predict.predict))
+app.command(epilog=evaluate.EXAMPLES)(reported(evaluate.evaluate))
 app.command(epilog=export.EXAMPLES)(reported(export.export))
+app.command(epilog=play.EXAMPLES)(reported(play.play))
 
 
 def _print_version(wanted: bool) -> None:

@@ -24,6 +24,8 @@ SAMPLE = 100_000  # rows that quantiles are taken from
 CELLS = 60_000_000  # optional features are given up to keep rows × features near this
 MOST_LEVELS, MOST_RAMPS = 256, 1_000
 CHUNK_CELLS = 2**20
+UNSEEN = "a category that was unseen or rare in training, and count as an average one"
+UNFORESEEN_GAP = "no value, and count as a typical one"
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,20 @@ class Encoding:
     @cached_property
     def width(self) -> int:
         return self.plain_width + sum(code.ramps for code in self.codes)
+
+    def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], int]:
+        """How many cells of each column hold what training did not prepare for."""
+        counts = {}
+        for code, column in zip(self.codes, columns, strict=True):
+            missing = column.missing
+            if isinstance(code, CategoryCode):
+                unknown = code.positions(column) < 0
+                counts[code.name, UNSEEN] = np.count_nonzero(unknown & ~missing)
+                missing &= unknown
+            elif code.flagged:
+                continue
+            counts[code.name, UNFORESEEN_GAP] = np.count_nonzero(missing)
+        return {what: int(count) for what, count in counts.items() if count}
 
     def chunks(self, columns: Sequence[Column]) -> Iterator[tuple[slice, Floats]]:
         """Rows × features, a few thousand rows at a time."""

@@ -98,9 +98,9 @@ def _is_title(rows: Sequence[Row], width: int, numeric: set[int]) -> bool:
 
 
 def _named_row(rows: Sequence[Row], expected: Sequence[str], top: int) -> int | None:
-    """A lone number is a position, and may well be a value too."""
-    wanted = set(map(key, expected))
-    if len(wanted) == 1 and expected[0].isdigit() and int(expected[0]) <= len(rows[top][1]):
+    """A small number is a position, and may well be a value too."""
+    wanted = {key(name) for name in expected if not re.fullmatch(r"\d{1,3}", name.strip())}
+    if len(wanted) < len(set(expected)) and all(name.isdigit() for name in wanted):
         return None
     for n in range(top, min(top + (10 if len(wanted) > 2 else 1), len(rows))):
         if 2 * len(wanted.intersection(map(key, rows[n][1]))) > len(wanted):

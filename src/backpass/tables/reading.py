@@ -9,12 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from backpass.tables import cells, numerals, sources
 from backpass.tables.columns import Column, Expected, Kind
 from backpass.tables.grid import LINE, Grid
+from backpass.tables.labels import Matcher, is_no_label
 from backpass.tables.layout import key
 from backpass.tables.texts import CellError
 
@@ -80,6 +82,11 @@ class Table:
         n = self.position(name)
         return self._cells.to_series(n).alias(self._grid.names[n])
 
+    def listed(self, names: str) -> list[str]:
+        """The names in a list with commas, unless the whole of it is one name."""
+        parts = [names] if key(names) in self._by_key else names.split(",")
+        return [part for part in parts if part.strip()]
+
     def position(self, name: str) -> int:
         """Where the column is that has this name, or else this number, counting from 1."""
         found = self._named(name)
@@ -99,21 +106,38 @@ class Table:
             for n, column in zip(places, expected, strict=True)
         ]
 
+    def classes(self, name: str, known: Sequence[str]) -> Column:
+        """A target, whose levels are the `known` classes and then any others."""
+        column, find = self._column(self.position(name), Kind.CATEGORY, ""), Matcher(known)
+        levels, places = list(known), []
+        for text in column.levels:
+            if (place := find(text)) < 0 and not is_no_label(text):
+                place = len(levels)
+                levels.append(text)
+            places.append(place)
+        values = np.array([*places, -1], np.int32)[column.values]
+        return replace(column, values=values, levels=tuple(levels))
+
     def _places(self, names: list[str], named: bool, target: str | None) -> list[int]:
         count = len(self._grid.names)
-        places = [self._named(name) for name in names]
-        if self.has_header and None not in places:
-            return places  # type: ignore[return-value]
-        numbered = all(name.isdecimal() and int(name) > 0 for name in names)
-        if self.has_header and named and not (numbered and int(names[0]) <= 2):
-            raise ValueError(
-                self._lacking([a for a, n in zip(names, places, strict=True) if n is None])
-            )
+        numbers = [int(name) for name in names if name.isdecimal() and not named]
+        if self.has_header and not numbers:
+            places = [n for name in names if (n := self._named(name)) is not None]
+            if len(set(places)) == len(names):
+                return places
+            if named:
+                raise ValueError(
+                    self._lacking([a for a in names if self._named(a) is None] or names)
+                )
         skipped = None if target is None else self.position(target)
         if len(others := [n for n in range(count) if n != skipped]) == len(names):
             return others
-        if numbered and max(map(int, names)) <= count <= max(map(int, names)) + 1:
-            return [int(name) - 1 for name in names]  # laid out as the headerless training file
+        # A model of a headerless file knows its columns' positions. They hold in a file with
+        # more columns too, unless a target to their left may have been taken out.
+        if len(numbers) == len(names) and 0 < min(numbers) <= max(numbers) <= count:
+            unshifted = target is not None or max(numbers) == len(names)
+            if unshifted or count <= max(numbers) + 1:
+                return [number - 1 for number in numbers]
         why = "the model's columns have no names" if self.has_header else "it has no header"
         raise ValueError(
             f"{self.source} has {len(others)} columns, and the model takes {len(names)}; "
@@ -164,8 +188,18 @@ class Table:
                     f"{self.source}, {grid.unit} {self.lines[error.row]}, column {name!r} has "
                     f"{error.text[:60]!r}, but {error}; {fix}"
                 ) from None
+            self._hold_to_one_spelling(n, column)
             self._typed[n, kind, trained] = column
         return self._typed[n, kind, trained]
+
+    def _hold_to_one_spelling(self, n: int, column: Column) -> None:
+        """Parts that were read earlier, in another way, cannot be taken back."""
+        way = numerals.habit(column.spelling)[0][-1:] or column.spelling
+        if way and self._grid.ways.setdefault((n, column.kind), way) != way:
+            raise ValueError(
+                f"{self.source}, column {column.name!r} spells its {column.kind}s in another way "
+                f"after {self._grid.unit} {self.lines[0]} than was assumed before; add --assume"
+            )
 
 
 def read_table(
