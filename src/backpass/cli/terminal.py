@@ -54,7 +54,7 @@ def announcing_compilation() -> AbstractContextManager[None]:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], object]]:
-    """Gives a function to call with the share done. A bar shows if the work lasts, on a terminal."""
+    """Gives a function to call with the share done. A terminal shows a bar if work lasts."""
     from tqdm import tqdm
 
     look = {"bar_format": "{l_bar}{bar}| {elapsed}, {remaining} left", "ncols": 60}

@@ -1,0 +1,46 @@
+"""`backpass evaluate`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from backpass.cli.reading import Assume, Sheet, TableFile
+
+EXAMPLES = """\b
+Examples:
+  backpass evaluate houses-price.model.json last-month.csv
+  backpass evaluate model.json test.xlsx --target outcome --json
+"""
+
+
+def evaluate(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file.")],
+    table: TableFile,
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COLUMN", help="The answers.  [default: as in training]"),
+    ] = None,
+    sheet: Sheet = "",
+    assume: Assume = None,
+    json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False,
+) -> None:
+    """Score a saved model on a table that holds the right answers."""
+    from backpass.cli import terminal
+    from backpass.model import file
+    from backpass.tables.reading import read_table
+
+    saved = file.load(model)
+    target = target or saved.target.name
+    names = [target, *(code.name for code in saved.encoding.codes)]
+    rows = read_table(table, expected=names, sheet=sheet, assume=assume or ())
+
+    from backpass.study import evaluation  # scikit-learn is slow to load; mistakes go first
+
+    with terminal.announcing_compilation():
+        result = evaluation.evaluate(saved, rows, target)
+    if json:
+        terminal.show_json(dataclasses.asdict(result))
+    else:
+        terminal.show(result.blocks())
