@@ -11,6 +11,7 @@ SUITES = [
     "commands",
     "solvers",
     "predict",
+    "playground",
     "scaling",
     "estimators",
     "accuracy",

@@ -6,6 +6,7 @@ from backpass.figures.curves import histogram, learning_curves, member_curves
 from backpass.figures.diagram import network_diagram
 from backpass.figures.inputs import bars, responses
 from backpass.figures.judging import confusion, predicted_against_actual, residuals, roc
+from backpass.figures.paintings import painted_plane, unit_pictures
 from backpass.figures.spaces import decision_regions, hidden_space
 from backpass.figures.style import HALF, render, render_for_browser, shortened
 
@@ -20,6 +21,7 @@ __all__ = [
     "learning_curves",
     "member_curves",
     "network_diagram",
+    "painted_plane",
     "predicted_against_actual",
     "render",
     "render_for_browser",
@@ -27,4 +29,5 @@ __all__ = [
     "responses",
     "roc",
     "shortened",
+    "unit_pictures",
 ]

@@ -1,0 +1,49 @@
+"""`backpass play`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+EXAMPLES = """\b
+Examples:
+  backpass play
+  backpass play penguins.csv
+  backpass play --port 8000 --no-browser
+"""
+
+
+def play(
+    table: Annotated[
+        Path | None, Argument(metavar="[TABLE]", help="A table to open.  [default: the lab's XOR]")
+    ] = None,
+    port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65535, help="[default: 5006, or a free one]")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Watch a network learn, on a live page that is served to this computer only."""
+    if not find_spec("bokeh"):
+        raise ValueError(
+            'the playground needs the extra [play]. In backpass\'s folder: pip install ".[play]"'
+        )
+    import asyncio
+    import contextlib
+    import threading
+    import webbrowser
+
+    from backpass.cli import terminal
+    from backpass.playground import server
+
+    def ready(url: str) -> None:
+        print(f"The playground is at {url} (Ctrl-C stops it)", flush=True)
+        if browser:  # some browsers do not return until they are closed
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    sheet = server.read(table, table.name)[0] if table else None
+    sockets = server.listen(port)
+    with terminal.announcing_compilation():
+        server.warm_up()
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(server.serve(sockets, sheet, ready))

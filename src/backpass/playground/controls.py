@@ -1,0 +1,160 @@
+"""The widgets for the data and for the settings."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from bokeh.layouts import column, row
+from bokeh.models import CategoricalSlider, Checkbox, Select, Spinner
+
+from backpass.playground.datasets import Dataset, Sheet
+from backpass.playground.settings import (
+    MOST_LAYERS,
+    MOST_UNITS,
+    SOLVER_SETTINGS,
+    SOLVERS,
+    Settings,
+)
+
+NO_INPUT = "(none)"
+_FULL: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": (3, 4), "min_width": 0}
+COMPACT = """
+.bk-input { font: inherit; min-height: 0; height: 2rem; padding-left: 0.5em }
+.bk-spin-wrapper input.bk-input { padding-right: 1.2em }
+.bk-input-group > label { white-space: nowrap }
+"""
+_LADDER = [float(f"{digit}e{power}") for power in range(-3, 1) for digit in (1, 2, 5)]
+
+#: The settings that are one of a list: the widget, its title, and each value by its label.
+_CHOICES: dict[str, tuple[Any, str, dict[str, Any]]] = {
+    "activation": (Select, "Activation", {name: name for name in ("tanh", "logistic", "relu")}),
+    "solver": (Select, "Solver", {name: name for name in SOLVERS}),
+    "rate": (CategoricalSlider, "Learning rate η", {f"{x:g}": x for x in _LADDER}),
+    "momentum": (
+        CategoricalSlider,
+        "Momentum",
+        {f"{x:g}": x for x in (*(n / 10 for n in range(10)), 0.95, 0.99)},
+    ),
+    "batch_size": (
+        Select,
+        "Batch size",
+        {"all rows": None} | {str(2**n): 2**n for n in range(9)},
+    ),
+    "theta": (
+        CategoricalSlider,
+        "Stop at ‖∇J‖ < θ",
+        {"0": 0.0} | {f"{10**-n:.{n}f}": 1 / 10**n for n in range(6, 0, -1)},
+    ),
+    "epochs": (
+        Select,
+        "Epoch limit",
+        {f"{n:,}": n for n in (100, 500, 2000, 10**4, 10**5, 10**6)},
+    ),
+    "average": (Select, "J over rows", {"summed": False, "averaged": True}),
+    "held_out": (Select, "Held out", {f"{n}0%".removeprefix("0"): n / 10 for n in range(6)}),
+}
+
+
+class Controls:
+    """Calls back on the user's changes, but not on those made by `show_...`."""
+
+    def __init__(
+        self,
+        on_settings: Callable[[], None],
+        on_data: Callable[[], None],
+        on_columns: Callable[[], None],
+    ) -> None:
+        self._quiet = False
+        self.data = Select(title="Data", name="data", **_FULL)
+        self.target = Select(title="Target", name="target", **_FULL)
+        self.inputs = [Select(title=f"Input {n}", name=f"input{n}", **_FULL) for n in (1, 2)]
+        self._columns = column(self.target, _pair(*self.inputs), sizing_mode="stretch_width")
+        self._layers = Select(title="Hidden layers", name="layers", **_FULL)
+        self._layers.options = [str(n) for n in range(MOST_LAYERS + 1)]
+        self._units = [
+            Spinner(title=f"Units {n}", name=f"units{n}", value=2, low=1, high=MOST_UNITS, **_FULL)
+            for n in range(1, MOST_LAYERS + 1)
+        ]
+        self._seed = Spinner(title="Seed", name="seed", low=0, high=2**32, **_FULL)
+        self._standardise = Checkbox(label="Standardise", name="standardise", margin=(6, 4))
+        self._choices = chosen = {
+            name: kind(title=title, name=name, value=next(iter(values)), **_FULL)
+            for name, (kind, title, values) in _CHOICES.items()
+        }
+        for name, widget in chosen.items():
+            setattr(
+                widget, "options" if type(widget) is Select else "categories", [*_CHOICES[name][2]]
+            )
+
+        self._listen(on_data, "value", self.data)
+        self._listen(on_columns, "value", self.target, *self.inputs)
+        self._listen(on_settings, "value", self._layers, *self._units, self._seed, *chosen.values())
+        self._listen(on_settings, "active", self._standardise)
+        groups = {
+            "data_controls": [self.data],
+            "row_controls": [self._columns, _pair(chosen["held_out"], self._standardise)],
+            "network_controls": [_pair(self._layers, chosen["activation"]), _pair(*self._units)],
+            "training_controls": [
+                chosen["solver"],
+                chosen["rate"],
+                chosen["momentum"],
+                chosen["theta"],
+                _pair(chosen["average"], chosen["batch_size"]),
+                _pair(chosen["epochs"], self._seed),
+            ],
+        }
+        self._standardise.update(align="end", sizing_mode="stretch_width")
+        self.roots = [column(*g, name=n, sizing_mode="stretch_width") for n, g in groups.items()]
+
+    def settings(self) -> Settings:
+        """A box that is empty, or holds a fraction, counts as the nearest whole number allowed."""
+        chosen = {name: _CHOICES[name][2][widget.value] for name, widget in self._choices.items()}
+        units = self._units[: int(self._layers.value)]
+        return Settings(
+            hidden=tuple(min(max(round(box.value or 1), 1), MOST_UNITS) for box in units),
+            seed=max(round(self._seed.value or 0), 0),
+            standardise=self._standardise.active,
+            **chosen,
+        )
+
+    def show_settings(self, settings: Settings) -> None:
+        with self._quietly():
+            for name, widget in self._choices.items():
+                labels = {value: label for label, value in _CHOICES[name][2].items()}
+                widget.value = labels[getattr(settings, name)]
+            for name in SOLVER_SETTINGS:
+                self._choices[name].visible = name in settings.solver_arguments
+            for box, units in zip(self._units, settings.hidden, strict=False):
+                box.value = units
+            for n, box in enumerate(self._units):
+                box.visible = n < len(settings.hidden)
+            self._layers.value, self._seed.value = str(len(settings.hidden)), settings.seed
+            self._standardise.active = settings.standardise
+
+    def show_data(self, names: list[str], name: str, dataset: Dataset, sheet: Sheet | None) -> None:
+        with self._quietly():
+            self.data.update(options=names, value=name)
+            self._columns.visible = sheet is not None
+            if sheet:
+                first, second, *_ = [*(column.name for column in dataset.inputs), ""]
+                numeric = [(name, name) for name in sheet.numeric]
+                self.target.update(options=sheet.targets, value=dataset.target)
+                self.inputs[0].update(options=numeric, value=first)
+                self.inputs[1].update(options=[("", NO_INPUT), *numeric], value=second)
+
+    def _listen(self, callback: Callable[[], None], attribute: str, *widgets: Any) -> None:
+        for widget in widgets:
+            widget.update(stylesheets=[COMPACT], css_classes=[widget.name])
+            widget.on_change(attribute, lambda attr, old, new: None if self._quiet else callback())
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        self._quiet = True
+        try:
+            yield
+        finally:
+            self._quiet = False
+
+
+def _pair(*widgets: Any) -> Any:
+    return row(*widgets, sizing_mode="stretch_width")

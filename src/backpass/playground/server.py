@@ -1,0 +1,173 @@
+"""The web server, on loopback only: Bokeh's routes, an upload and the downloads."""
+
+import asyncio
+import errno
+import secrets
+import socket
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bokeh.document import Document
+from bokeh.server.server import BaseServer
+from bokeh.server.tornado import BokehTornado
+from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPServerRequest
+from tornado.ioloop import IOLoop
+from tornado.netutil import bind_sockets
+from tornado.web import ErrorHandler, HTTPError, RequestHandler
+
+from backpass.playground import datasets, takeaways
+from backpass.playground.datasets import Dataset, Sheet
+from backpass.playground.experiment import Experiment, Result
+from backpass.playground.page import Page
+from backpass.playground.settings import SOLVERS, Settings
+from backpass.tables.reading import read_table
+
+ADDRESS, USUAL_PORT = "127.0.0.1", 5006
+MOST_BYTES = 100_000_000  # of an upload
+ASSETS = Path(__file__).parent / "assets"
+_TYPES = {
+    "model.json": "application/json",
+    "figures.zip": "application/zip",
+    "run.py": "text/plain; charset=utf-8",
+}
+
+
+def read(source: Path | bytes, name: str) -> tuple[Sheet, Dataset]:
+    sheet = Sheet.of(name, read_table(source, name=name).columns)
+    return sheet, sheet.first_choice()
+
+
+def listen(port: int | None) -> list[socket.socket]:
+    """With no port named: the usual one or, if that is taken, any free one."""
+    try:
+        return bind_sockets(USUAL_PORT if port is None else port, ADDRESS)
+    except OSError as error:
+        if port is None:
+            return bind_sockets(0, ADDRESS)
+        why = "is in use" if error.errno == errno.EADDRINUSE else f"is closed ({error.strerror})"
+        raise OSError(f"port {port} {why}; name another, or leave --port out") from None
+
+
+def warm_up() -> None:
+    """Load or compile every solver, so that no change of a control has to wait for that."""
+    xor = datasets.built_in()["XOR"]
+    for solver in SOLVERS:
+        experiment = Experiment(xor, Settings(solver=solver, epochs=2))
+        experiment.answers(Result.of(experiment).run.network, experiment.X)
+
+
+async def serve(
+    sockets: list[socket.socket], sheet: Sheet | None, ready: Callable[[str], None]
+) -> None:
+    """Serve until cancelled. `ready` is told the page's address."""
+    port = sockets[0].getsockname()[1]
+    playground = _Playground(port, sheet)
+    http = HTTPServer(playground, max_buffer_size=MOST_BYTES + 2**20)
+    http.add_sockets(sockets)
+    server = BaseServer(IOLoop.current(), playground, http)
+    server.start()
+    try:
+        ready(f"http://{ADDRESS}:{port}/")
+        await asyncio.Event().wait()
+    finally:
+        for page in playground.pages.values():
+            page.close()
+        server.stop()
+
+
+class _Playground(BokehTornado):
+    def __init__(self, port: int, sheet: Sheet | None) -> None:
+        self.pages: dict[str, Page] = {}  # by the session's id, which only its own tab knows
+        self._sheet = sheet
+        self._hosts = [f"{host}:{port}" for host in (ADDRESS, "localhost")]
+        self._hosts += [ADDRESS, "localhost"] * (port == 80)
+        super().__init__(
+            self._open,
+            extra_websocket_origins=self._hosts,
+            extra_patterns=[("/table", _Upload), (f"/({'|'.join(_TYPES)})", _Download)],
+            secret_key=secrets.token_bytes(32),
+            sign_sessions=True,
+            include_headers=[],
+            include_cookies=[],
+            ico_path="none",
+        )
+
+    def find_handler(self, request: HTTPServerRequest, **options: Any) -> Any:
+        """Every request comes by here, and so does the websocket's."""
+        host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
+        if host not in self._hosts or origin not in (None, f"http://{host}"):
+            return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
+        return super().find_handler(request, **options)
+
+    def log_request(self, handler: RequestHandler) -> None:
+        pass
+
+    def new_connection(self, protocol: Any, socket: Any, *context: Any) -> Any:  # type: ignore[override]
+        socket.set_nodelay(True)  # or the last of a picture's messages would wait 40 ms
+        return super().new_connection(protocol, socket, *context)
+
+    def _open(self, document: Document) -> None:
+        context: Any = document.session_context
+        tab, seen = context.id, False
+
+        def left() -> bool:
+            nonlocal seen
+            watched = bool(context.session and context.session.connection_count)
+            seen = seen or watched
+            return seen and not watched
+
+        document.title = "backpass playground"
+        document.template = (ASSETS / "page.html").read_text("utf-8")
+        document.template_variables.update(
+            tab=tab,
+            most_bytes=MOST_BYTES,
+            css=(ASSETS / "page.css").read_text("utf-8"),
+            js=(ASSETS / "page.js").read_text("utf-8"),
+        )
+        self.pages[tab] = Page(document, self._sheet, left)
+        document.on_session_destroyed(lambda context: self.pages.pop(tab).close())
+
+
+class _TabRequest(RequestHandler):
+    application: _Playground
+
+    def prepare(self) -> None:
+        if not (page := self.application.pages.get(self.get_query_argument("tab", ""))):
+            raise HTTPError(404, reason="This page has expired; reload it")
+        self.page = page
+
+
+class _Upload(_TabRequest):
+    async def post(self) -> None:
+        """The name is only a label, and a hint at the format. No file is opened by it."""
+        name, content = self.get_query_argument("name", "the table"), self.request.body
+        try:
+            if len(content) > MOST_BYTES:
+                raise ValueError(
+                    f"{name} is over the limit of {MOST_BYTES / 1e6:g} MB for an upload; "
+                    "give it on the command line, as backpass play TABLE"
+                )
+            self.page.soon(self.page.open, *await asyncio.to_thread(read, content, name))
+        except ValueError as error:
+            self.page.soon(self.page.complain, f"{str(error).removesuffix('.')}.")
+
+
+class _Download(_TabRequest):
+    async def get(self, name: str) -> None:
+        page = self.page
+        while page.busy:
+            await asyncio.sleep(0.02)
+        if not page.result or name not in _TYPES:
+            raise HTTPError(404)
+        make: Callable[[Result, int], bytes] = {
+            "model.json": takeaways.model,
+            "figures.zip": partial(takeaways.pictures, pinned=page.pinned),
+            "run.py": takeaways.script,
+        }[name]
+        self.set_header("Content-Type", _TYPES[name])
+        self.set_header("X-Content-Type-Options", "nosniff")
+        self.set_header("Cache-Control", "no-store")
+        self.write(await asyncio.to_thread(make, page.result, page.epoch))
