@@ -12,8 +12,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from backpass import __version__
 from backpass.export.parts import Export, Names, pruned, spellings
-from backpass.model.encoding import CLIP, FARTHEST, CategoryCode, Code, Encoding, NumberCode
+from backpass.model.encoding import CategoryCode, Code, Encoding, NumberCode
 from backpass.model.ensemble import Model
+from backpass.model.features import CLIP, FARTHEST
 from backpass.model.targets import Task
 from backpass.network import Network
 from backpass.tables.columns import Kind

@@ -15,8 +15,9 @@ import numpy as np
 from backpass import __version__
 from backpass.export.parts import Export, Names, pruned, spellings
 from backpass.export.precision import float_is_enough, standard_layers
-from backpass.model.encoding import CLIP, FARTHEST, CategoryCode, Code, NumberCode
+from backpass.model.encoding import CategoryCode, Code, NumberCode
 from backpass.model.ensemble import Model
+from backpass.model.features import CLIP, FARTHEST
 from backpass.model.targets import Task
 
 LONGEST_TEXT = 4095  # bytes in a string literal, in C99

@@ -5,8 +5,8 @@ takes either the plain ones or all.
 """
 
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -15,15 +15,15 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from backpass.checks import Floats
+from backpass.engine.workspace import CORES
+from backpass.model.features import FARTHEST, CategoryFeatures, NumberFeatures
 from backpass.tables.columns import MOST_COLUMNS, Column, Kind
 from backpass.tables.labels import Matcher
 
-CLIP = 3.0
-FARTHEST = 1e6  # in units of the scale; soft clipping has long been flat by then
 SAMPLE = 100_000  # rows that quantiles are taken from
 CELLS = 60_000_000  # optional features are given up to keep rows × features near this
 MOST_LEVELS, MOST_RAMPS = 256, 1_000
-CHUNK_CELLS = 2**20
+CHUNK_CELLS = 2**18  # so that features are still in the cache when a network takes them
 UNSEEN = "a category that was unseen or rare in training, and count as an average one"
 UNFORESEEN_GAP = "no value, and count as a typical one"
 
@@ -74,22 +74,6 @@ class NumberCode:
     def ramps(self) -> int:
         return max(len(self.knots) - 1, 0)
 
-    def write(self, column: Column, plain: Floats, ramps: Floats) -> None:
-        """Fill in this column's features, each of which is a row."""
-        missing, values = column.missing, column.values.astype(float)
-        with np.errstate(over="ignore"):
-            z = ((values - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
-        z[missing] = 0
-        plain[0] = z / np.sqrt(1 + (z / CLIP) ** 2) if self.clipped else z
-        if self.flagged:
-            plain[1] = missing
-        waves = itertools.product(self.periods, (np.sin, np.cos))
-        for row, (period, wave) in enumerate(waves, start=1 + self.flagged):
-            plain[row] = np.where(missing, 0, wave(2 * math.pi / period * values))
-        if len(ramps):
-            knots = np.array(self.knots)[:, None]
-            np.clip((z - knots[:-1]) / np.diff(knots, axis=0), 0, 1, out=ramps)
-
 
 @dataclass(frozen=True)
 class CategoryCode:
@@ -133,10 +117,6 @@ class CategoryCode:
         """Each row's place in `levels`, or −1. Letter case counts only where it did in training."""
         found = [self._find(text) for text in (*column.levels, "")]
         return np.array(found, np.int32).take(column.values)
-
-    def write(self, column: Column, plain: Floats, ramps: Floats) -> None:
-        plain[:] = column.values == np.arange(self.width)[:, None]
-        plain[:, column.values < 0] = np.array(self.shares)[:, None]
 
 
 Code = NumberCode | CategoryCode
@@ -186,26 +166,51 @@ class Encoding:
             counts[code.name, UNFORESEEN_GAP] = np.count_nonzero(missing)
         return {what: int(count) for what, count in counts.items() if count}
 
-    def chunks(self, columns: Sequence[Column]) -> Iterator[tuple[slice, Floats]]:
-        """Rows × features, a few thousand rows at a time."""
-        placed = [
-            Column(code.name, code.kind, code.positions(column))
-            if isinstance(code, CategoryCode)
-            else column
+    def encode(self, columns: Sequence[Column], dtype: DTypeLike = "float64") -> Floats:
+        return self.apply(lambda features: features, columns, self.width, dtype)
+
+    def apply(
+        self,
+        work: Callable[[Floats], Floats],
+        columns: Sequence[Column],
+        width: int,
+        dtype: DTypeLike = "float64",
+    ) -> Floats:
+        """What `work` makes of the rows × features. It gets them in chunks, on every core."""
+        values = [
+            code.positions(column) if isinstance(code, CategoryCode) else column.values
             for code, column in zip(self.codes, columns, strict=True)
         ]
-        step = min(max(CHUNK_CELLS // self.width, 1000), 16_000)
-        for start in range(0, len(columns[0]), step):
-            rows = slice(start, start + step)
-            features = np.zeros((self.width, len(columns[0][rows])))
-            plain, ramps = features, features[self.plain_width :]
-            for code, column in zip(self.codes, placed, strict=True):
-                code.write(column[rows], plain[: code.width], ramps[: code.ramps])
-                plain, ramps = plain[code.width :], ramps[code.ramps :]
-            yield rows, features.T
+        results = np.empty((len(columns[0]), width), dtype)
+        step = min(max(CHUNK_CELLS // self.width // 128, 4), 64) * 128
 
-    def encode(self, columns: Sequence[Column], dtype: DTypeLike = "float64") -> Floats:
-        features = np.empty((len(columns[0]), self.width), dtype)
-        for rows, chunk in self.chunks(columns):
-            features[rows] = chunk
-        return features
+        def do(start: int) -> None:
+            chunk = results[start : start + step]
+            features = np.empty((self.width, len(chunk)))
+            features[0] = 0  # a table with nothing to go on has only this one
+            for writer, places, kind in self._writers:
+                writer.write(
+                    np.array([values[n][start : start + step] for n in places], kind), features
+                )
+            chunk[:] = work(features.T)
+
+        starts = range(0, len(results), step)
+        for start in starts[:3]:  # anything that has to be compiled is, here, within Ctrl-C's reach
+            do(start)
+        if starts[3:]:
+            with ThreadPoolExecutor(CORES) as pool:
+                list(pool.map(do, starts[3:]))
+        return results
+
+    @cached_property
+    def _writers(self) -> list[tuple[NumberFeatures | CategoryFeatures, list[int], type]]:
+        starts = [0, *itertools.accumulate(code.width for code in self.codes)]
+        writers: list[Any] = []
+        for code_type, writer, kind in (
+            (NumberCode, NumberFeatures, float),
+            (CategoryCode, CategoryFeatures, np.int32),
+        ):
+            if places := [n for n, code in enumerate(self.codes) if isinstance(code, code_type)]:
+                codes: list[Any] = [self.codes[n] for n in places]
+                writers.append((writer(codes, [starts[n] for n in places]), places, kind))
+        return writers

@@ -1,6 +1,6 @@
 """A finished model: an encoding, and networks whose outputs are averaged."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,24 +28,28 @@ class Model:
 
     def outputs(self, columns: Sequence[Column]) -> Floats:
         """Rows × outputs: probabilities, or values."""
-        mean = np.empty((len(columns[0]), self.members[0].sizes[-1]))
-        for rows, each in self._opinions(columns):
-            mean[rows] = np.einsum("m,mpk->pk", self.shares, each)
-        return mean
+        return self.encoding.apply(self._mean, columns, self.members[0].sizes[-1])
 
     def predict(self, columns: Sequence[Column]) -> NDArray[Any]:
         return self.target.decode(self.outputs(columns))
 
     def spread(self, columns: Sequence[Column]) -> Floats:
         """The weighted standard deviation of the members' outputs."""
-        spread = np.empty((len(columns[0]), self.members[0].sizes[-1]))
-        for rows, each in self._opinions(columns):
-            offsets = (each - np.einsum("m,mpk->pk", self.shares, each)) / self.target.scale
-            spread[rows] = (
-                self.target.scale * np.einsum("m,mpk->pk", self.shares, offsets**2) ** 0.5
-            )
-        return spread
+        return self.encoding.apply(self._deviation, columns, self.members[0].sizes[-1])
 
-    def _opinions(self, columns: Sequence[Column]) -> Iterator[tuple[slice, Floats]]:
-        for rows, features in self.encoding.chunks(columns):
-            yield rows, np.array([net.predict(features[:, : net.sizes[0]]) for net in self.members])
+    def _mean(self, features: Floats) -> Floats:
+        return np.asarray(sum(share * each for share, each in self._opinions(features)))
+
+    def _deviation(self, features: Floats) -> Floats:
+        opinions, scale = self._opinions(features), self.target.scale
+        mean = sum(share * each for share, each in opinions)
+        return np.asarray(
+            scale * sum(s * ((each - mean) / scale) ** 2 for s, each in opinions) ** 0.5
+        )
+
+    def _opinions(self, features: Floats) -> list[tuple[float, Floats]]:
+        return [
+            (share, member.predict(features[:, : member.sizes[0]], threads=1))
+            for share, member in zip(self.shares, self.members, strict=True)
+            if share
+        ]

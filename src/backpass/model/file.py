@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from backpass import checks
 from backpass.engine.workspace import Architecture
 from backpass.files import write_atomically
-from backpass.model.encoding import FARTHEST, CategoryCode, Code, Encoding, NumberCode
+from backpass.model.encoding import CategoryCode, Code, Encoding, NumberCode
 from backpass.model.ensemble import Model
+from backpass.model.features import FARTHEST
 from backpass.model.targets import MOST_CLASSES, Target, Task
 from backpass.network import MOST_WEIGHTS, Network
 from backpass.tables.columns import MOST_COLUMNS, Kind
