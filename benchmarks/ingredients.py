@@ -7,7 +7,7 @@ import statistics
 from dataclasses import replace
 from unittest.mock import patch
 
-from backpass.model import blending, encoding, fitting, members, recipe
+from backpass.model import blending, encoding, members, recipe, relevance
 from benchmarks.accuracy import TABLES, load, ours, score
 from benchmarks.timing import heading, row
 
@@ -16,7 +16,8 @@ WITHOUT = {
     "averaging (two members)": patch.object(recipe.Recipe, "member_count", lambda *_: 2),
     "whitening": patch.object(members, "WIDEST_TO_WHITEN", 0),
     "ramps": patch.object(recipe, "BINS", 0),
-    "pilots": patch.object(fitting, "_focused", lambda views, *_: views),
+    "pilots": patch.object(relevance, "focused", lambda views, *_: views),
+    "smooth members": patch.object(recipe.Recipe, "tries_smooth", lambda *_: False),
     "held-out rows": patch.object(recipe.Recipe, "holds_out", lambda *_: False),
     "weighing the kinds": patch.object(blending, "trust", lambda *_: 0.5),
     "soft clipping": patch.object(

@@ -160,6 +160,13 @@ def test_a_scikit_learn_script_runs():
     assert model.n_iter_ <= 1000  # max_iter is a limit, not a budget to spend
 
 
+def test_a_smooth_curve_is_fitted_closely_and_can_go_on_in_batches():
+    x = np.random.default_rng(0).uniform(-3, 3, (400, 1))
+    model = regressor().fit(x[:200], np.exp(x[:200, 0]))
+    assert np.median(np.abs(model.predict(x[200:]) - np.exp(x[200:, 0]))) < 1e-4
+    assert model.partial_fit(x[:5], np.exp(x[:5, 0])).score(x, np.exp(x[:, 0])) > 0.99
+
+
 def test_columns_of_noise_do_little_harm():
     X, y = make_friedman1(1500, n_features=40, noise=0.5, random_state=0)
     assert regressor().fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.92

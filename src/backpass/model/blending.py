@@ -1,13 +1,16 @@
-"""Which rows each member is judged on, and how much each kind of member is then trusted."""
+"""Which rows each member is judged on, and how much each style of member is then trusted."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from backpass.checks import Floats
+from backpass.model.members import Encoded, View
 from backpass.model.targets import Task
+from backpass.runs import Run
 
 MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
 
@@ -21,14 +24,42 @@ def held_out_rows(
         classes = T.argmax(1)
         order = order[np.bincount(classes)[classes[order]] > 1]
         order = order[np.argsort(classes[order], kind="stable")]
+    if not len(order):
+        return []
     share = fraction or min(1 / folds if folds >= 4 else 1 / 8, MOST_HELD_OUT / len(T))
     places = np.arange(0, len(order), 1 / share)
     offsets = [fold / share / folds for fold in range(folds)]
     return [np.unique(order[(places + at + 1e-9).astype(int) % len(order)]) for at in offsets]
 
 
+def shares(
+    runs: Sequence[Run], views: Sequence[View], checks: Sequence[Encoded], task: Task
+) -> tuple[float, ...]:
+    """Members of a style count the same; the styles are weighed on rows that none trained on."""
+    styles = [runs[style :: len(views)] for style in range(len(views))]
+    checks = checks[: len(styles[-1])]
+    blend, *others = (
+        np.concatenate(
+            [
+                run.network.predict(view(check.X, run.network.dtype.name))
+                for run, check in zip(members, checks, strict=False)
+            ]
+        )
+        for members, view in zip(styles, views, strict=True)
+    )
+    T = np.concatenate([check.T for check in checks])
+    given = [check.weights for check in checks if check.weights is not None]
+    found = [1.0]
+    for outputs in others:
+        kept = trust(blend, outputs, T, task, np.concatenate(given) if given else None)
+        blend = kept * blend + (1 - kept) * outputs
+        found = [kept * share for share in found] + [1 - kept]
+    each = [share / len(members) for share, members in zip(found, styles, strict=True)]
+    return tuple(each[m % len(views)] for m in range(len(runs)))
+
+
 def trust(first: Floats, second: Floats, T: Floats, task: Task, importance: Floats | None) -> float:
-    """The share of the first kind's outputs in the blend with the lowest held-out loss."""
+    """The share of the first outputs in the blend with the lowest held-out loss."""
 
     def loss(share: float) -> float:
         z = share * first + (1 - share) * second

@@ -1,18 +1,32 @@
-"""One network of an ensemble, with the coordinates that it trains in."""
+"""One network of an ensemble: the coordinates that it trains in, and its training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backpass.checks import Floats
 from backpass.model.recipe import Plan
 from backpass.model.targets import Target, Task
 from backpass.network import Network
+from backpass.runs import Progress, Reason, Run
+from backpass.training import train
 
 RIDGE = 0.01  # of the mean variance; directions weaker than this are not fully amplified
 WIDEST_TO_WHITEN = 1_000
 SAMPLE = 50_000
+
+
+class Encoded(NamedTuple):
+    X: Floats
+    T: Floats
+    weights: Floats | None
+
+    def rows(self, chosen: NDArray[Any]) -> "Encoded":
+        weights = None if self.weights is None else self.weights[chosen]
+        return Encoded(self.X[chosen], self.T[chosen], weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,3 +90,49 @@ class View:
         W, b = layers[-1]
         layers[-1] = target.scale[:, None] * W, target.scale * b + target.centre
         return Network(layers, network.hidden, network.output)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A member to be trained. Its rows are copied only once it runs, to keep memory down."""
+
+    start: Network | Run
+    plan: Plan
+    view: View
+    data: Encoded
+    loss: str
+    seed: int
+    rows_out: NDArray[Any] | None = None  # of `data`, to validate on
+    validation: Encoded | None = None
+    report: Callable[[float], object] | None = None  # is told the share that is done
+
+    def __call__(self, threads: int, callback: Callable[[Progress], object] | None) -> Run:
+        plan, view, validation = self.plan, self.view, self.validation
+
+        def watch(progress: Progress) -> object:
+            if self.report:
+                self.report(progress.epoch / plan.stop.epochs)
+            return callback and callback(progress)
+
+        data = self.data._replace(X=self.data.X[:, : len(view.mean)])
+        if self.rows_out is not None:
+            rows_in = np.delete(np.arange(len(data.T)), self.rows_out)
+            validation, data = data.rows(self.rows_out), data.rows(rows_in)
+        run = train(
+            self.start,
+            view(data.X, plan.dtype),
+            data.T,
+            plan.solver,
+            plan.stop,
+            loss=self.loss,
+            average=True,
+            validation=validation and (view(validation.X, plan.dtype), *validation[1:]),  # type: ignore[arg-type]
+            sample_weight=data.weights,
+            weight_decay=plan.weight_decay,
+            seed=self.seed,
+            threads=threads,
+            callback=watch,
+        )
+        if self.report and run.reason != Reason.INTERRUPTED:
+            self.report(1.0)
+        return run

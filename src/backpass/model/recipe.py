@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 from backpass import activations, checks
 from backpass.runs import Stop
@@ -15,7 +16,14 @@ from backpass.solvers.search import Solver
 SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16
 FEWEST_ROWS_TO_HOLD_OUT = 40
-PILOT_ROWS = 20_000
+
+
+class Style(IntEnum):
+    """The kinds of member. They err differently, which is what makes their average good."""
+
+    PLAIN = 0  # sees the plain features, whitened
+    RAMPS = 1  # sees the ramps too, so it can bend sharply
+    SMOOTH = 2  # a small tanh network, fitted closely by Bayesian Levenberg–Marquardt
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,10 @@ class Recipe:
         """Averaging helps most where rows are few, which is also where it is cheap."""
         return self.members or (8 if rows <= 30_000 else 4 if rows <= 200_000 else 2)
 
+    def tries_smooth(self, targets: int, features: int) -> bool:
+        """Whether to add `SMOOTH` members to a regression: where that is cheap, and left to us."""
+        return self == Recipe() and targets <= 2_000 and features <= 12
+
     def bins(self, rows: int) -> int:
         """Ramps multiply the weights, which only the mini-batch solvers can afford."""
         return BINS if self.uses_batches and self.member_count(rows) > 1 else 0
@@ -93,11 +105,13 @@ class Recipe:
             return rows >= FEWEST_ROWS_TO_HOLD_OUT and self.solver != "bayesian"
         return bool(self.early_stopping) and rows >= 10
 
-    def plan(self, rows: int, ramps: bool, validated: bool) -> Plan:
-        """For a member with so many training rows, which does or does not see the ramps."""
+    def plan(self, rows: int, style: Style, validated: bool) -> Plan:
+        """For a member with so many training rows."""
+        if style == Style.SMOOTH:
+            return Recipe(solver="bayesian", max_iter=100)._full_batch_plan(rows, validated=False)
         if not self.uses_batches:
             return self._full_batch_plan(rows, validated)
-        growth = max(rows / 4_000, 1)
+        ramps, growth = style == Style.RAMPS, max(rows / 4_000, 1)
         batch = min(
             self.batch_size or (64 if rows < 2_000 else 128 if rows < 50_000 else 256), rows
         )
@@ -127,6 +141,15 @@ class Recipe:
             dtype="float32",
         )
 
+    def single_pass(self, rows: int, style: Style) -> Plan:
+        """One epoch at a steady rate, which is lower because no schedule will bring it down."""
+        plan = replace(self, learning_rate="constant").plan(rows, style, validated=False)
+        solver, decay = plan.solver, plan.weight_decay
+        if isinstance(solver, Adam | GradientDescent) and not self.learning_rate_init:
+            solver = replace(solver, rate=solver.rate / 3)
+        decay = decay / 10 if self.alpha is None else decay
+        return replace(plan, solver=solver, stop=Stop(epochs=1), weight_decay=decay)
+
     def _full_batch_plan(self, rows: int, validated: bool) -> Plan:
         solver, width, epochs, alpha = {
             "rprop": (Rprop(self.learning_rate_init or 0.01), 32, 1_000, 0.01),
@@ -150,7 +173,7 @@ class Recipe:
         return Stop(gradient=tolerance, epochs=epochs, patience=waits)
 
 
-def pilot_plan(rows: int, ramps: bool) -> Plan:
+def pilot_plan(rows: int, style: Style) -> Plan:
     """A tenth of a default member's work, with enough decay to forget the columns it can spare."""
-    plan = Recipe().plan(rows, ramps, validated=False)
+    plan = Recipe().plan(rows, style, validated=False)
     return replace(plan, stop=Stop(epochs=min(plan.stop.epochs // 10 + 1, 25)), weight_decay=2.0)

@@ -4,30 +4,64 @@ A network starts out listening to every column alike, and fits noise through tho
 nothing. Scaling each by how much it moves the pilots' outputs gives the members a better start.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from backpass.checks import Floats
+from backpass.many import side_by_side
 from backpass.model.encoding import Encoding
+from backpass.model.members import Encoded, Job, View
+from backpass.model.recipe import Style, pilot_plan
+from backpass.model.targets import Target
 from backpass.network import Network
 
-SAMPLE = 500
+PILOT_ROWS, PROBE_ROWS = 20_000, 500
 POWER, MOST_GAIN = 0.4, 3.0
 
 
-def owners(encoding: Encoding) -> NDArray[np.intp]:
+def focused(
+    views: Sequence[View],
+    encoding: Encoding,
+    data: Encoded,
+    target: Target,
+    loss: str,
+    seed: int,
+    threads: int | None,
+) -> list[View]:
+    """The views, with each column scaled by how much it matters to a pilot in each."""
+    columns, random = sum(code.width > 0 for code in encoding.codes), np.random.default_rng(seed)
+    if not 2 <= columns <= len(data.T):
+        return list(views)
+    sample, pilots = data.rows(random.permutation(len(data.T))[:PILOT_ROWS]), []
+    for style, view in zip(Style, views, strict=False):
+        plan, view = pilot_plan(len(sample.T), style), replace(view, rotation=None)
+        pilots.append(
+            Job(view.start(plan, target, sample.T, random), plan, view, sample, loss, seed)
+        )
+    found = [
+        _sensitivities(run.network, pilot.view(sample.X, pilot.plan.dtype), encoding)
+        for pilot, run in zip(pilots, side_by_side(pilots, threads), strict=True)
+    ]
+    gains = _gains(np.mean(found, 0), encoding, len(sample.T))
+    return [replace(view, gains=gains[: len(view.mean)]) for view in views]
+
+
+def _owners(encoding: Encoding) -> NDArray[np.intp]:
     """The column that each feature comes from."""
     columns = np.arange(len(encoding.codes))
     plain = np.repeat(columns, [code.width for code in encoding.codes])
     return np.append(plain, np.repeat(columns, [code.ramps for code in encoding.codes]))
 
 
-def sensitivities(pilot: Network, X: Floats, encoding: Encoding) -> Floats:
+def _sensitivities(pilot: Network, X: Floats, encoding: Encoding) -> Floats:
     """The mean squared change of the outputs when a column is held at its mean; they average 1.
 
     X is centred, so holding a column takes just its terms out of the first layer's net.
     """
-    X, owner = X[:: 1 + len(X) // SAMPLE], owners(encoding)[: X.shape[1]]
+    X, owner = X[:: 1 + len(X) // PROBE_ROWS], _owners(encoding)[: X.shape[1]]
     (W, b), *later = pilot.layers
     rest = Network([(np.eye(len(b), dtype=b.dtype), b), *later], pilot.hidden, pilot.output)
     net = np.einsum("pi,ji->pj", X, W)
@@ -38,9 +72,9 @@ def sensitivities(pilot: Network, X: Floats, encoding: Encoding) -> Floats:
     return np.asarray((changes + 1e-30) / (changes.mean() + 1e-30))
 
 
-def gains(sensitivity: Floats, encoding: Encoding, rows: int) -> Floats:
+def _gains(sensitivity: Floats, encoding: Encoding, rows: int) -> Floats:
     """A factor for each feature. With few rows to a column the pilots say little, so it nears 1."""
     gain = (sensitivity + 1e-6) ** (POWER * rows / (rows + len(sensitivity)))
     gain = np.minimum(gain / np.sqrt(np.mean(gain**2)), MOST_GAIN)
     # Rounded, so that the last bits, which vary with BLAS's threads, do not steer training.
-    return np.asarray(gain.round(3)[owners(encoding)])
+    return np.asarray(gain.round(3)[_owners(encoding)])
