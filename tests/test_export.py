@@ -255,6 +255,13 @@ def test_weights_that_cancel_are_kept_in_double(tmp_path):
     )
 
 
+def test_a_sharp_boundary_is_kept_in_double(tmp_path):
+    model = by_hand([NumberCode("plain", Kind.NUMBER, 0.0, 1.0)])
+    network = bp.Network([([[1e5], [0.0]], [-7e4, 0.0])], output="softmax")
+    X = pd.DataFrame({"plain": 0.7 + np.linspace(-2e-5, 2e-5, 20)})
+    assert_agrees(run_c, dataclasses.replace(model, members=(network,)), X, tmp_path)
+
+
 @both
 def test_members_without_a_share_are_left_out(run, tmp_path):
     model = dataclasses.replace(fitted("value").model_, shares=(0.25, 0.0, 0.75))

@@ -23,14 +23,27 @@ def float_is_enough(model: Model) -> bool:
     weights = sum(len(member.weights) for member in model.members)
     rows, random = min(max(MOST_PRODUCTS // weights, 20), ROWS), np.random.default_rng(0)
     features = model.encoding.encode([_made_up(c, rows, random) for c in model.encoding.codes])
-    errors = []
     with np.errstate(all="ignore"):
-        for member, share in zip(model.members, model.shares, strict=True):
-            exact, rounded = (_nets(member, model.target, features.astype(t)) for t in "df")
-            errors.append(share * (rounded - exact))
-        # A probability moves most at a boundary, so every row is taken to be on one.
-        slope = {Task.REGRESSION: 1, Task.CLASSIFICATION: 1 / 2, Task.MULTILABEL: 1 / 4}
-        return bool(slope[model.target.task] * np.abs(np.sum(errors, 0)).max() < TOLERANCE)
+        exact, rounded = (
+            np.array([_nets(member, model.target, features.astype(t)) for member in model.members])
+            for t in "df"
+        )
+        errors = np.abs(np.einsum("m,mpk->pk", model.shares, rounded - exact)).max(1)
+        if model.target.task == Task.REGRESSION:
+            return bool(errors.max() < TOLERANCE)
+        # Rounding moves a probability only near a boundary, by up to half of the error in a net.
+        # Few rows fall there, so those that do count double, and all but the wildest are put there.
+        moved = _probabilities(rounded, model) - _probabilities(exact, model)
+        return bool(np.max([2 * np.abs(moved).max(), np.quantile(errors, 0.9) / 2]) < TOLERANCE)
+
+
+def _probabilities(nets: Floats, model: Model) -> Floats:
+    if model.target.task == Task.MULTILABEL:
+        each = 1 / (1 + np.exp(-nets))
+    else:
+        each = np.exp(nets - nets.max(2, keepdims=True))
+        each /= each.sum(2, keepdims=True)
+    return np.asarray(np.einsum("m,mpk->pk", model.shares, each))
 
 
 def _made_up(code: Code, rows: int, random: np.random.Generator) -> Column:
