@@ -37,7 +37,10 @@ STOPWATCH = """() => {
     for (const kind of ["keydown", "change", "input"])
         addEventListener(kind, () => began ??= performance.now(), {capture: true, once: true});
     window.took = (async () => {
-        while (verdict.text == before || verdict.text.includes("Training…")) await frame();
+        for (let n = 0; verdict.text == before || verdict.text.includes("Training…"); n++) {
+            if (n > 2000) throw Error("no new result came");
+            await frame();
+        }
         await Promise.all(Bokeh.index.roots.map((view) => view.ready));
         await frame();
         return performance.now() - began;
@@ -77,7 +80,9 @@ def measure(page, url, wanted):
         if data != "XOR":
             milliseconds(page, "data", data)
         for name, there, back in CHANGES:
-            if name == "average" and data == "XOR":
+            if data == "XOR" and name == "standardise":
+                continue  # its inputs are standard already
+            if data == "XOR" and name == "average":
                 there, back = back, there
             if wanted(f"{data} {name}"):
                 times = [milliseconds(page, name, value) for value in (there, back) * REPEATS][::2]

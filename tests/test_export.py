@@ -141,7 +141,7 @@ def run_c(model, X, folder, compiler=C):
 
 
 def columns(model, X):
-    return columns_of(X, [code.kind for code in model.encoding.codes])
+    return columns_of(X, model.encoding.codes)
 
 
 def assert_agrees(run, model, X, folder):
@@ -321,5 +321,5 @@ def test_without_onnx_it_says_how_to_install_it(command, monkeypatch):
     monkeypatch.delitem(sys.modules, "backpass.export.graph", raising=False)
     result = command("model.json --out m.onnx")
     assert result.exit_code == 2
-    assert 'pip install "backpass[onnx]"' in result.stderr
+    assert 'pip install ".[onnx]"' in result.stderr
     assert command("model.json --out m.h").exit_code == 0

@@ -177,7 +177,7 @@ def test_the_report_stands_alone_keeps_names_as_text_and_reproduces_the_model(ma
     table = make(labels=("$\\a$", "<i>")) if make is signs else make()
     table[name] = table.pop("a")
     table |= {"day": pd.date_range("2020-01-01", periods=120), "kind": ["$p$", "q", None] * 40}
-    told = train(table, f"{QUICK} --report 'my page.html' --drop b --solver adam")
+    told = train(table, "--members 1 --hidden 3 --solver lm --report 'my page.html' --drop b")
     page = Path("my page.html").read_text("utf-8")
     assert not re.search("<[bi]>|http", page)
     pictures = [

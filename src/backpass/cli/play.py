@@ -26,7 +26,7 @@ def play(
     """Watch a network learn, on a live page that is served to this computer only."""
     if not find_spec("bokeh"):
         raise ValueError(
-            'the playground needs the extra [play]. In backpass\'s folder: pip install ".[play]"'
+            'the playground needs the extra [play]. In a clone of backpass: pip install ".[play]"'
         )
     import asyncio
     import contextlib

@@ -13,6 +13,7 @@ from backpass.cli.reading import Assume, Sheet, TableFile
 if TYPE_CHECKING:
     from backpass.checks import Floats
     from backpass.model.targets import Target
+    from backpass.tables.columns import Column
     from backpass.tables.reading import Table
 
 EXAMPLES = """\b
@@ -40,6 +41,8 @@ def predict(
 
     Columns are matched by name, in any order. Those that the model does not use are ignored.
     """
+    from concurrent.futures import ThreadPoolExecutor
+
     from backpass import files
     from backpass.cli import terminal
     from backpass.model import file
@@ -57,18 +60,31 @@ def predict(
     expected = [code.name for code in codes]
     parts = read_parts(table, expected=expected, sheet=sheet, assume=assume or ())
     rows, unfamiliar = 0, Counter[tuple[str, str]]()
+
+    def answer(part: "Table", columns: list["Column"], first: bool) -> None:
+        kept = part.names if keep_all else _kept(part, keep or [])
+        answers = _answers(saved.target, saved.outputs(columns))
+        header = [*unique_names([*answers, *kept])[len(answers) :], *answers]
+        write_rows(output, [*map(part.text, kept), *answers.values()], header if first else ())
+
     with (
         terminal.announcing_compilation(),
         files.replacing(out) if out else nullcontext(sys.stdout.buffer) as output,
+        ThreadPoolExecutor(1) as meanwhile,  # answers one part while the next is read
     ):
+        pending = None
         for part in parts:
             columns = part.inputs(codes, saved.named)
-            kept = part.names if keep_all else _kept(part, keep or [])
-            answers = _answers(saved.target, saved.outputs(columns))
-            header = [*unique_names([*answers, *kept])[len(answers) :], *answers]
-            write_rows(output, [*map(part.text, kept), *answers.values()], () if rows else header)
-            rows += len(part)
             unfamiliar.update(saved.encoding.unfamiliar(columns))
+            if pending:
+                pending.result()
+            if rows:
+                pending = meanwhile.submit(answer, part, columns, False)
+            else:
+                answer(part, columns, True)
+            rows += len(part)
+        if pending:
+            pending.result()
     for note in part.notes:
         terminal.tell(note)
     for (name, what), count in unfamiliar.items():

@@ -34,6 +34,7 @@ def exported(model: Model, format: str, file_name: str, prefix: str | None = Non
         from backpass.export.graph import graph
     except ModuleNotFoundError:
         raise ModuleNotFoundError(
-            'ONNX export needs the onnx package: pip install "backpass[onnx]"', name="onnx"
+            'ONNX export needs the extra [onnx]. In a clone of backpass: pip install ".[onnx]"',
+            name="onnx",
         ) from None
     return graph(model, file_name)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike, NDArray
 
+from backpass.checks import Floats
 from backpass.figures import style
 from backpass.runs import Run
 
@@ -100,7 +101,7 @@ def histogram(groups: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Fi
     return figure
 
 
-def outline(values: NDArray[np.float64], spans: int = 500) -> NDArray[np.intp]:
+def outline(values: Floats, spans: int = 500) -> NDArray[np.intp]:
     """The points that give a long curve its look on a log axis: each span's lowest and highest."""
     drawable = np.flatnonzero(np.abs(values) < 1e100)
     if len(drawable) <= 2 * spans:

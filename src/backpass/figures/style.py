@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import matplotlib
 from matplotlib.artist import Artist
@@ -41,7 +41,9 @@ def label_axes(axes: Axes, x: str, y: str) -> None:
 
 
 def name_ticks(axis: Axis, names: Sequence[str], slanted: bool = False) -> None:
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    )
     axis.set_ticks(range(len(names)), names, parse_math=False, **slant)
 
 
@@ -83,7 +85,9 @@ def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
 
 def render_for_browser(figure: Figure) -> bytes:
     """An SVG whose text is left for the browser to draw, which has fonts for every script."""
-    settings = {"svg.fonttype": "none", "savefig.dpi": 180}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none", "savefig.dpi": 180}),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         return render(figure, "svg")

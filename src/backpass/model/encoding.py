@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from backpass.checks import Floats
-from backpass.engine.workspace import CORES
+from backpass.engine.machine.jit import CORES
 from backpass.model.features import FARTHEST, CategoryFeatures, NumberFeatures
 from backpass.tables.columns import MOST_COLUMNS, Column, Kind
 from backpass.tables.labels import Matcher
@@ -24,8 +24,8 @@ SAMPLE = 100_000  # rows that quantiles are taken from
 CELLS = 60_000_000  # optional features are given up to keep rows × features near this
 MOST_LEVELS, MOST_RAMPS = 256, 1_000
 CHUNK_CELLS = 2**18  # so that features are still in the cache when a network takes them
-UNSEEN = "a category that was unseen or rare in training, and count as an average one"
-UNFORESEEN_GAP = "no value, and count as a typical one"
+UNSEEN = "a category that was unseen or rare in training; the average one stood in"
+UNFORESEEN_GAP = "no value; a typical one stood in"
 
 
 @dataclass(frozen=True)

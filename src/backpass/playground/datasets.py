@@ -12,6 +12,7 @@ from backpass.lab import wine_data, xor
 from backpass.model.targets import Task
 from backpass.study.guessing import counts_rows, task_of, why_useless
 from backpass.tables.columns import Column, Kind
+from backpass.tables.reading import Table
 
 MOST_CLASSES = 10
 MOST_ROWS = 20_000  # of a larger table, a random sample is used
@@ -94,11 +95,22 @@ class Sheet:
 
     name: str
     columns: dict[str, Column]
+    notes: str = ""
 
     @classmethod
-    def of(cls, name: str, columns: Sequence[Column]) -> Self:
-        """Keeps the columns that vary."""
-        return cls(name, {c.name: c for c in columns if _varies(c.values[~c.missing])})
+    def of(cls, table: Table) -> Self:
+        """Keeps the columns that can be read, and that vary."""
+        columns, problems = {}, []
+        for name in table.names:
+            try:
+                column = table.find(name)
+            except ValueError as error:
+                problems.append(f"A column is left out: {error}")
+                continue
+            if _varies(column.values[~column.missing]):
+                columns[name] = column
+        notes = [*problems[:3], *table.notes[:3]]
+        return cls(table.source, columns, "".join(f" {n.removesuffix('.')}." for n in notes))
 
     @property
     def numeric(self) -> list[str]:
@@ -124,7 +136,7 @@ class Sheet:
         if not self.numeric or not self.targets or len(self.columns) < 2:
             raise ValueError(
                 f"{self.name} needs a column of numbers to use as an input, and another column "
-                "to predict, each with at least two different values"
+                f"to predict, each with at least two different values.{self.notes}"
             )
         target = max(reversed(self.targets), key=promise)
         return self.choose(target, self.inputs_for(target, []))
@@ -144,6 +156,7 @@ class Sheet:
             about = f"A random {MOST_ROWS:,} of {about}"
         if gaps := len(columns[0]) - len(rows):
             about += f" {gaps:,} with a missing value left out."
+        about += self.notes
         if len(rows) > MOST_ROWS:
             rows = np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
         *chosen, goal = (column[rows] for column in columns)
@@ -172,7 +185,7 @@ def _varies(values: NDArray[Any]) -> bool:
 
 
 def _names_rows(column: Column) -> bool:
-    return bool(why_useless(column, named=True)) or counts_rows(column, named=True)
+    return bool(why_useless(column)) or counts_rows(column)
 
 
 def _has_classes(column: Column) -> bool:

@@ -4,7 +4,7 @@ import bisect
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -148,14 +148,17 @@ class Page:
                 self.soon(if_current, draw, [*reports, progress], False)
             return job.is_set() or self._left()
 
-        def run() -> None:
+        def conclude(outcome: Future[Any]) -> None:
             try:
-                if self._job is job:
-                    self.soon(if_current, finish, work(watch), True)
+                finish(outcome.result())
             except ValueError as error:
-                self.soon(if_current, self.complain, f"{error}.", True)
+                self.complain(f"{error}.")
 
-        self._worker.submit(run)
+        def ended(outcome: Future[Any]) -> None:
+            if self._job is job:
+                self.soon(if_current, conclude, outcome, True)
+
+        self._worker.submit(lambda: self._job is job and work(watch)).add_done_callback(ended)
 
     def _cancel(self) -> None:
         job, self._job = self._job, None
@@ -211,7 +214,7 @@ class Page:
             self._display.say(words.ending(self.result), *words.findings(self.result))
             self._go(self.epoch)
 
-    def _slid(self, attr: str, old: int, new: int) -> None:
+    def _slid(self, attr: str, old: float, new: float) -> None:
         if new != self._position():  # or else it only followed the epoch
             self._pause()
             self._go(self._marks[min(round(new), len(self._marks) - 1)])
@@ -222,11 +225,11 @@ class Page:
         self._go(0 if self.epoch + epochs > end else max(self.epoch + epochs, 0))
 
     def _play_or_stop(self) -> None:
-        if self._job and not self.result:
+        if self._job and self._display.play.label == "Stop":
             self._job.set()
         elif self._playing:
             self._pause()
-        else:
+        elif self.result:
             self._playing = self._document.add_periodic_callback(self._advance, PLAY_MILLISECONDS)
             self._display.play.label = "Pause"
             if self.epoch == self._marks[-1]:

@@ -60,12 +60,11 @@ class RegionsPlot:
         if self._names != scene.dataset.axes:
             self._names = scene.dataset.axes
             for axis, name in zip(self.plot.axis, self._names, strict=True):
-                axis.axis_label = PlainText(
-                    style.shortened(name, 50)
-                )  # a bare string could be taken for TeX
+                # A bare string could be taken for TeX.
+                axis.axis_label = PlainText(style.shortened(name, 50))
         count, colours = len(scene.y), scene.point_colours
         rim = "white" if scene.dataset.classes or scene.flat else style.GREY
-        self._points.data = {
+        points = {
             "x": scene.points[:, 0].tolist(),
             "y": scene.points[:, 1].tolist(),
             "marker": scene.point_shapes,
@@ -74,6 +73,8 @@ class RegionsPlot:
             "width": np.where(scene.held, 2, 0.8).tolist(),
             "size": [float(np.interp(count, (8, 40, 1000), (20, 11, 6)))] * count,
         }
+        if points != self._points.data:
+            self._points.data = points
 
     def show(self, scene: Scene, network: Network) -> None:
         pixels, line = scene.regions(network)
@@ -97,7 +98,8 @@ class NetworkPlot:
         look = {"text_font_size": "0.95rem", "text_color": style.INK, "padding": 1}
         plot.text(source=self._names, anchor="top_center", background_fill_color="white", **look)
         plot.x_range, plot.y_range = Range1d(0, 1), Range1d(0, 1)
-        self._size, self._shown = [600, 400], None
+        self._size = [600, 400]
+        self._shown: tuple[Scene, Network] | None = None
         for n, name in enumerate(("inner_width", "inner_height")):
             plot.on_change(name, lambda attr, old, new, n=n: self._resize(n, new))
 
@@ -173,19 +175,26 @@ class CurvePlot:
             kept = outline(y, spans=150)
             x, y = x[kept], y[kept].clip(1e-30)
             if len(x) or len(source.data["x"]):
-                source.data = {"x": x, "y": y}
+                source.data = {"x": x.tolist(), "y": y.tolist()}
             heights.append(y)
             last = max(last, x.max(initial=0))
         known = np.concatenate(heights)
         low, high = (known.min(), known.max()) if len(known) else (0.1, 1)
-        self.plot.x_range.end = 1.3 * last
-        self.plot.y_range.update(start=low / 1.5, end=high * 1.5)
-        _tick(self.plot.xaxis[0], 1, 1.3 * last, steps=(1,))
-        _tick(self.plot.yaxis[0], low / 1.5, high * 1.5, (1,) if high > 20 * low else (1, 2, 5))
+        # Round limits seldom change, which is calmer and spares the browser a new layout.
+        low, high, last = _rounded(low / 1.2, -1), _rounded(high * 1.2, 1), _rounded(last * 1.1, 1)
+        self.plot.x_range.end = last
+        self.plot.y_range.update(start=low, end=high)
+        _tick(self.plot.xaxis[0], 1, last, steps=(1,))
+        _tick(self.plot.yaxis[0], low, high, (1,) if high > 50 * low else (1, 2, 5))
         self._limit.location = limit or None
 
     def mark(self, epoch: int) -> None:
         self._mark.location = max(epoch, 1)
+
+
+def _rounded(value: float, direction: int) -> float:
+    """To half a decade: up for 1, and down for −1."""
+    return float(10 ** (direction * math.ceil(direction * 2 * math.log10(value)) / 2))
 
 
 def _tick(axis: Any, low: float, high: float, steps: tuple[int, ...]) -> None:

@@ -35,8 +35,8 @@ _TYPES = {
 }
 
 
-def read(source: Path | bytes, name: str) -> tuple[Sheet, Dataset]:
-    sheet = Sheet.of(name, read_table(source, name=name).columns)
+def read(source: Path | bytes, name: str, **hints: Any) -> tuple[Sheet, Dataset]:
+    sheet = Sheet.of(read_table(source, name=name, **hints))
     return sheet, sheet.first_choice()
 
 
@@ -78,7 +78,7 @@ async def serve(
         server.stop()
 
 
-class _Playground(BokehTornado):
+class _Playground(BokehTornado):  # type: ignore[misc]
     def __init__(self, port: int, sheet: Sheet | None) -> None:
         self.pages: dict[str, Page] = {}  # by the session's id, which only its own tab knows
         self._sheet = sheet
@@ -98,14 +98,17 @@ class _Playground(BokehTornado):
     def find_handler(self, request: HTTPServerRequest, **options: Any) -> Any:
         """Every request comes by here, and so does the websocket's."""
         host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
-        if host not in self._hosts or origin not in (None, f"http://{host}"):
+        # A browser sends no Origin for another site's frame, image or script, but says so here.
+        site, use = (request.headers.get(f"Sec-Fetch-{name}") for name in ("Site", "Dest"))
+        embedded = site in ("cross-site", "same-site") and use != "document"
+        if host not in self._hosts or origin not in (None, f"http://{host}") or embedded:
             return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
         return super().find_handler(request, **options)
 
     def log_request(self, handler: RequestHandler) -> None:
         pass
 
-    def new_connection(self, protocol: Any, socket: Any, *context: Any) -> Any:  # type: ignore[override]
+    def new_connection(self, protocol: Any, socket: Any, *context: Any) -> Any:
         socket.set_nodelay(True)  # or the last of a picture's messages would wait 40 ms
         return super().new_connection(protocol, socket, *context)
 
@@ -162,12 +165,12 @@ class _Download(_TabRequest):
             await asyncio.sleep(0.02)
         if not page.result or name not in _TYPES:
             raise HTTPError(404)
-        make: Callable[[Result, int], bytes] = {
+        makers: dict[str, Callable[[Result, int], bytes]] = {
             "model.json": takeaways.model,
             "figures.zip": partial(takeaways.pictures, pinned=page.pinned),
             "run.py": takeaways.script,
-        }[name]
+        }
         self.set_header("Content-Type", _TYPES[name])
         self.set_header("X-Content-Type-Options", "nosniff")
         self.set_header("Cache-Control", "no-store")
-        self.write(await asyncio.to_thread(make, page.result, page.epoch))
+        self.write(await asyncio.to_thread(makers[name], page.result, page.epoch))

@@ -59,8 +59,13 @@ def _digits(value: float) -> int:
 def contrast(pinned: Result, current: Experiment) -> str:
     """The pinned run, named by what sets it apart from the current one."""
     theirs, ours = (
-        [e.dataset.name, *e.dataset.axes, e.dataset.target, f"{len(e.y):,} rows"]
-        + e.settings.phrases()
+        [
+            e.dataset.name,
+            *e.dataset.axes,
+            e.dataset.target,
+            f"{len(e.y):,} rows",
+            *e.settings.phrases(),
+        ]
         for e in (pinned.experiment, current)
     )
     apart = [phrase for phrase in theirs if phrase not in ours]

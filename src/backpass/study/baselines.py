@@ -23,16 +23,17 @@ def trivial(y: NDArray[Any], task: Task, shape: tuple[int, ...]) -> Floats:
     """The mean, or the classes' shares, for every row. Classes are given by their positions."""
     if task == Task.REGRESSION:
         return np.full(shape, Target.numbers(y).centre)
-    return np.full(shape, np.bincount(y, minlength=shape[1]) / len(y))
+    counts = np.bincount(y, minlength=shape[1]).clip(0.5)  # an absent class is not impossible
+    return np.full(shape, counts / counts.sum())
 
 
 def linear(known: Examples, target: Target, unseen: Sequence[Column]) -> Floats:
     """Ridge or logistic regression on the networks' plain features, left unclipped."""
     chosen = np.random.default_rng(0).permutation(len(known.y))[:MOST_ROWS]
     columns, y = [column[chosen] for column in known.columns], known.y[chosen]
-    shape = len(unseen[0]), len(target.classes) or 1
+    outputs = trivial(y, target.task, (len(unseen[0]), len(target.classes) or 1))
     if y.min() == y.max():
-        return trivial(y, target.task, shape)
+        return outputs
     codes = Encoding.learn(columns, bins=0).codes
     encoding = Encoding(
         tuple(replace(c, clipped=False) if isinstance(c, NumberCode) else c for c in codes)
@@ -47,6 +48,5 @@ def linear(known: Examples, target: Target, unseen: Sequence[Column]) -> Floats:
             ridge = RidgeCV(np.logspace(-4, 5, 10)).fit(X, target.encode(y, "float64")[:, 0])
             return np.asarray(target.centre + target.scale * ridge.predict(new)[:, None])
         logistic = LogisticRegression(max_iter=300).fit(X, y)
-    chances = np.zeros(shape)
-    chances[:, logistic.classes_] = logistic.predict_proba(new)
-    return chances
+    outputs[:, logistic.classes_] = logistic.predict_proba(new)
+    return np.asarray(outputs / outputs.sum(1, keepdims=True))

@@ -75,7 +75,8 @@ def response(trial: Trial, n: int) -> tuple[Column, Floats]:
     elif len(grid := np.unique(known)) > POINTS:
         points = 3 * POINTS if column.kind == Kind.DATE else POINTS  # for the seasons
         low, high = np.quantile(known, [0.02, 0.98])
-        grid = np.linspace(*((low, high) if low < high else grid[[0, -1]]), points)
+        low, high = (low, high) if low < high else (grid[0], grid[-1])
+        grid = np.linspace(low, high, points)
     grid = grid if len(grid) else np.array([np.nan])
     sample = np.random.default_rng(trial.seed).permutation(len(column))[:BACKGROUND_ROWS]
     rows = np.tile(sample, len(grid))

@@ -60,7 +60,7 @@ def score(name: str, value: float | None) -> str:
         return f"{value:,}"
     if name.endswith(("accuracy", "precision", "recall")):  # one mistake is never rounded away
         return f"{value:.1%}" if value == 1 or value < 0.9995 else ">99.9%"
-    if name == "r2" and 0.999 < value < 1:
+    if name == "r2" and 0.999 < value < 1:  # calibrations differ only here
         return f"{value:.6f}"
     return number(value) if name in ("rmse", "mae") or abs(value) > 99 else f"{value:z.3f}"
 

@@ -1,5 +1,6 @@
 """A Polars series becomes a typed column. Plain numbers, the usual case, never meet Python."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -30,6 +31,8 @@ def typed(
         if values is not None and (kind or not _may_be_codes(cells, values)):
             spelling = numerals.spelling(mark, False) if mark else ""
             return texts.finite(Column(name, Kind.NUMBER, values.to_numpy(), spelling=spelling))
+    if kind in (None, Kind.DATE) and (moments := _plain_moments(cells)) is not None:
+        return frames.typed(name, moments, Kind.DATE, trained)
     cells = cells.fill_null("")
     distinct = cells.unique(maintain_order=True)
     codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
@@ -42,9 +45,10 @@ def _plain_numbers(cells: pl.Series, mark: str) -> pl.Series | None:
         if cells.str.contains(".", literal=True).any():
             return None
         cells = cells.str.replace(",", ".", literal=True)
-    if cells[0] and cells[0] != cells[0].strip():
-        cells = cells.str.strip_chars()
-    values = cells.cast(pl.Float64 if mark else pl.Int64, strict=False)
+    dtype = pl.Float64 if mark else pl.Int64
+    values = cells.cast(dtype, strict=False)
+    if values.null_count() > cells.null_count():
+        values = cells.str.strip_chars().cast(dtype, strict=False)
     if values.null_count() > cells.null_count():
         others = cells.filter(values.is_null()).drop_nulls().unique()
         if len(others) > 50 or not all(labels.is_no_value(text.strip()) for text in others):
@@ -53,6 +57,17 @@ def _plain_numbers(cells: pl.Series, mark: str) -> pl.Series | None:
 
 
 def _may_be_codes(cells: pl.Series, values: pl.Series) -> bool:
-    if (np.asarray(values[:100]) % 1 > 0).any() or not cells.str.contains(r"^\s*0\d").any():
+    if np.nansum(np.modf(values.to_numpy()[:100])[0]) or not cells.str.contains(r"^\s*0\d").any():
         return False
     return texts.are_codes(Counter(cells.filter(values.is_not_null()).str.strip_chars()))
+
+
+def _plain_moments(cells: pl.Series) -> pl.Series | None:
+    """The values, if every cell is empty or like 2024-02-01 12:30:00."""
+    first = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:[\d.]+(Z?)", cells[0] or "")
+    if not first:
+        return None
+    form = f"%Y-%m-%d{first[1]}%H:%M:%S%.f{first[2]}"
+    values = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    whole = values.null_count() == cells.null_count() and cells.str.contains(r"^\d{4}").all()
+    return values if whole else None

@@ -31,6 +31,7 @@ _FORMS = [
         r"(?P<month>[a-z]+)\.?,?[-/ ](?P<year>\d{4})",
     )
 ]
+_ORDERED = re.compile(r"([A-Za-z]+\W+)?\d\d?([-/.]) ?\d\d?\2 ?\d\d")
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _ONE_DAY = datetime.timedelta(days=1)
 
@@ -45,15 +46,13 @@ def read(text: str, order: str) -> float | None:
 
 
 def has_order(text: str) -> bool:
-    return "first" in _parts(text.lower())
-
-
-def _parts(text: str) -> dict[str, str]:
-    return next((found.groupdict("") for form in _FORMS if (found := form.fullmatch(text))), {})
+    """Whether this starts with a day and a month, both as numbers."""
+    return bool(_ORDERED.match(text))
 
 
 def _spelt_out(text: str, order: str) -> float | None:
-    if not (parts := _parts(text)):
+    parts = next((found.groupdict("") for form in _FORMS if (found := form.fullmatch(text))), {})
+    if not parts:
         return None
     day, month, year = parts.get("day", "1"), parts.get("month", ""), int(parts["year"])
     if "first" in parts:

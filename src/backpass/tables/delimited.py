@@ -12,7 +12,7 @@ from typing import IO
 import chardet
 import polars as pl
 
-from backpass.tables import layout, numerals, texts
+from backpass.tables import layout, texts
 from backpass.tables.grid import HEAD, Grid, Row, batch_of, numbered, reach
 
 BLOCK = 2**23
@@ -34,7 +34,7 @@ def read_delimited(file: IO[bytes], expected: Sequence[str]) -> Grid:
     found = layout.find_layout(head, expected, "line")
     rest = first.split(b"\n", found.start - 1)[found.start - 1 :]
     batches = _batches(itertools.chain(rest, blocks), separator, len(found.names), found.start)
-    likely = [] if separator == ";" else [numerals.spelling(numerals.POINT, False)]
+    likely = [] if separator == ";" else found.fallback
     rows = layout.data_rows(batches, found.notes, "line")
     return Grid(found.names, found.has_header, rows, found.habits, likely, found.notes)
 
@@ -56,7 +56,7 @@ def _as_utf8(file: IO[bytes]) -> Iterator[bytes]:
             except UnicodeError:
                 raise ValueError("its text has no known encoding; save it as UTF-8") from None
         if b"\0" in block:
-            raise ValueError("it is not text, Excel or Parquet")
+            raise ValueError("it is not text, Excel or Parquet: it has NUL characters")
         yield block
 
 
@@ -76,6 +76,8 @@ def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _line_feeds(block: bytes) -> bytes:
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n")
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
@@ -109,7 +111,7 @@ def _is_one_value(cells: list[str], separator: str) -> bool:
 
 
 def _rows(lines: list[str], separator: str, first_line: int, strict: bool = True) -> Iterator[Row]:
-    """Python's reader is slow, but it knows each row's line and forgives stray spaces and quotes."""
+    """Python's reader is slow, but knows each row's line and forgives stray spaces and quotes."""
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     else:
@@ -145,7 +147,7 @@ def _batches(
             yield numbered(frame, line)
             line += len(frame)
             continue
-        lines, rows = io.StringIO(block.decode()).readlines(), []
+        lines, rows = io.StringIO(block.decode()).readlines(), list[Row]()
         done = len(lines)
         try:
             rows.extend(_rows(lines, separator, line))

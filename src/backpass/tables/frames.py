@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from backpass.tables import numerals
 from backpass.tables.columns import Column, Expected, Kind
+from backpass.tables.numerals import PLAIN
 from backpass.tables.texts import CellError, Texts, finite
-
-_PYTHONS = numerals.spelling(numerals.POINT, False)
 
 
 def is_frame(table: Any) -> bool:
     return hasattr(table, "columns") and hasattr(table, "dtypes")
 
 
-def columns_of(table: Any, like: Sequence[Expected | Kind] | None = None) -> list[Column]:
+def columns_of(table: Any, like: Sequence[Expected] | None = None) -> list[Column]:
     """A frame's or a 2-D array's columns, read `like` a model's or else as whatever they hold."""
     if not is_frame(table):
         named = [(f"x{n}", values) for n, values in enumerate(table.T)]
@@ -27,10 +25,10 @@ def columns_of(table: Any, like: Sequence[Expected | Kind] | None = None) -> lis
     else:
         named = [(name, table[name]) for name in table.columns]
     columns = []
-    for (name, series), told in zip(named, like or [None] * len(named), strict=True):
-        kind, trained = getattr(told, "kind", told), getattr(told, "spelling", told and "")
+    for n, (name, series) in enumerate(named):
+        kind, trained = (like[n].kind, like[n].spelling) if like else (None, None)
         try:
-            columns.append(typed(str(name), series, kind, trained))  # type: ignore[arg-type]
+            columns.append(typed(str(name), series, kind, trained))
         except CellError as error:
             raise ValueError(
                 f"column {str(name)!r}, row {error.row} has {error.text!r}, but {error}; "
@@ -62,7 +60,7 @@ def typed(name: str, series: Any, kind: Kind | None, trained: str | None) -> Col
             f"column {name!r}: each argument must be a string, a number or a date ({error})"
         ) from None
     written = any(isinstance(value, str) for value in places)
-    habits = [trained or "", _PYTHONS] if written else [_PYTHONS]
+    habits = [trained or "", PLAIN] if written else [PLAIN]
     texts = [_text(value, kind) for value in places]
     return Texts(name, texts, codes, habits).column(kind, trained)
 

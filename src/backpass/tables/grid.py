@@ -29,7 +29,7 @@ def batch_of(rows: Sequence[Row], width: int) -> pl.DataFrame:
     """Blank cells past the last column do not count as fields."""
     padded = [cells if len(cells) >= width else cells + [""] * width for _, cells in rows]
     columns = zip(range(width), zip(*padded, strict=False) if rows else [()] * width, strict=False)
-    fields = [len(c) if len(c) <= width else max(width, reach(c)) for _, c in rows]
+    fields = [max(len(c), 1) if len(c) <= width else max(width, reach(c)) for _, c in rows]
     return pl.DataFrame(
         [
             *(pl.Series(str(n), cells, pl.String) for n, cells in columns),

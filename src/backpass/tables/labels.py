@@ -1,7 +1,7 @@
 """Which texts mean "missing", and which are the same label."""
 
 import re
-from collections import defaultdict
+import unicodedata
 from collections.abc import Sequence
 
 _ERRORS = "#div/0! #n/a #name? #null! #num! #ref! #value! #spill! #calc! #nv #wert! #zahl!"
@@ -27,7 +27,8 @@ _MIDNIGHT = re.compile(r"[t ]00:00:00(\.0+)?$")
 
 
 def trimmed(text: str) -> str:
-    text = text.strip()
+    """Without spaces or a spreadsheet's quoting around it, and with accents in their usual form."""
+    text = unicodedata.normalize("NFC", text.strip())
     wrapped = text[:1] in "='" and _WRAPPED.fullmatch(text)
     return (wrapped[1] or wrapped[2] or "") if wrapped else text
 
@@ -43,13 +44,12 @@ def is_no_label(text: str) -> bool:
 
 def unified(texts: Sequence[str], counts: Sequence[int]) -> list[str]:
     """Each text's label: its commonest letter case, or "" if it is missing."""
-    cases: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-    for text, count in zip(texts, counts, strict=True):
-        if count and not is_no_label(text):
-            cases[text.casefold()][text] += count
-    usual = {key: max(sorted(seen), key=seen.__getitem__) for key, seen in cases.items()}
-    strays = sum(sum(seen.values()) - seen[usual[key]] for key, seen in cases.items())
-    if all(len(key) <= 2 and key != "no" for key in cases) and 5 * strays > sum(counts):
+    usual: dict[str, str] = {}
+    strays = 0
+    for count, text in sorted(zip((-n for n in counts), texts, strict=True)):
+        if not is_no_label(text) and usual.setdefault(text.casefold(), text) != text:
+            strays -= count
+    if all(len(key) <= 2 and key != "no" for key in usual) and 5 * strays > sum(counts):
         labels = ["" if is_no_label(text) else text for text in texts]  # such as AA, Aa and aa
     else:
         labels = [usual.get(text.casefold(), "") for text in texts]

@@ -14,6 +14,7 @@ from backpass.tables.grid import FIELDS, HEAD, LINE, Row, marking_last, reach, r
 
 _TOTAL = re.compile(r"((grand|sub) ?-?)?(totals?|sum|summe|gesamt|totale?|totaal|somme|suma):?")
 _AVERAGE = re.compile(r"(average|avg|mean|median):?")
+_GROUPED_BY_POINTS = re.compile(r"^\W*\d{1,3}(\.\d{3})+,\d")
 _JUDGED_COLUMNS, _JUDGED_ROWS, _EVIDENCE = 300, 20, 2_000
 
 
@@ -23,12 +24,13 @@ class Layout:
     has_header: bool
     start: int  # the line on which the data starts
     habits: list[str]
+    fallback: list[str]
     notes: list[str]
 
 
 def key(name: str) -> str:
     """What stays of a name whatever its case and spacing."""
-    return " ".join(name.split()).casefold()
+    return " ".join(labels.trimmed(name).split()).casefold()
 
 
 def find_layout(head: Sequence[Row], expected: Sequence[str], unit: str) -> Layout:
@@ -54,15 +56,14 @@ def find_layout(head: Sequence[Row], expected: Sequence[str], unit: str) -> Layo
         notes.append(f"Passed over the units in {unit} {rows[top + 1][0]}.")
         top, body = top + 1, body[1:]
     if has_header:
-        start = rows[top + 1][0] if top + 1 < len(rows) else head[-1][0] + 1
+        start = next((line for line, _ in head if line > rows[top][0]), head[-1][0] + 1)
         names = _names(first, body)
     else:
         names = [str(n + 1) for n in range(min(len(first), max(map(reach, body))))]
         notes.append("There is no header, so the columns are numbered from 1.")
-    cells = (cell for row in body for cell in row if not cell.isdigit())
-    return Layout(
-        names, has_header, start, texts.habits_of(itertools.islice(cells, _EVIDENCE)), notes
-    )
+    cells = list(itertools.islice((c for row in body for c in row if not c.isdigit()), _EVIDENCE))
+    fallback = [] if any(map(_GROUPED_BY_POINTS.search, cells)) else [numerals.PLAIN]
+    return Layout(names, has_header, start, texts.habits_of(cells), fallback, notes)
 
 
 def _numeric_columns(rows: list[list[str]]) -> set[int]:
@@ -114,8 +115,9 @@ def _is_commented_header(cells: list[str], below: list[str], numeric: set[int]) 
 
 
 def _is_header(first: list[str], body: list[list[str]], numeric: set[int]) -> bool:
-    if _words(first, numeric):
-        return True
+    if words := _words(first, numeric):  # but one word among jumbled numbers is a dirty cell
+        numbers = _numbers(first)
+        return len(numbers) <= 2 * words or sorted(set(numbers)) in (numbers, numbers[::-1])
     if any(map(texts.is_value, first[:_JUDGED_COLUMNS])) and (numeric or not body):
         return _is_scale(first) and not any(map(_is_scale, body[:5]))
     recurring = sum(
@@ -124,10 +126,14 @@ def _is_header(first: list[str], body: list[list[str]], numeric: set[int]) -> bo
     return 2 * recurring <= len(list(filter(None, first)))
 
 
+def _numbers(cells: list[str]) -> list[float]:
+    read = (numerals.read(cell.replace(",", "."), ".") for cell in cells)
+    return [value for value in read if value is not None]
+
+
 def _is_scale(cells: list[str]) -> bool:
     """Whether these are names that are numbers: years, wavelengths, or 0, 1, 2 from pandas."""
-    read = (numerals.read(cell.replace(",", "."), ".") for cell in cells)
-    values = [value for value in read if value is not None]
+    values = _numbers(cells)
     steps = [b - a for a, b in itertools.pairwise(values)]
     if not steps or not all(0.5 < step / (steps[0] or float("nan")) < 2 for step in steps):
         return False
@@ -177,7 +183,10 @@ def data_rows(
     batches: Iterable[pl.DataFrame], notes: list[str], unit: str
 ) -> Iterator[pl.DataFrame]:
     """The batches without blank rows, comments, totals and footnotes. Ragged rows are refused."""
-    for batch, last in marking_last(filter(len, map(_without_blanks, batches))):
+    blanks = 0
+    for batch, last in marking_last(filter(len, batches)):
+        if (unwanted := _blank_or_comment(batch)).any():
+            batch, blanks = batch.filter(~unwanted), blanks + int(unwanted.sum())
         width = batch.width - 2
         if last:
             batch = _without_footer(batch, notes, unit)
@@ -189,18 +198,19 @@ def data_rows(
                 + f" (it starts with {(first or '')[:40]!r})"
             )
         yield batch
+    if blanks:
+        notes.append(f"Passed over {_count(blanks, f'empty or comment {unit}')}.")
 
 
-def _without_blanks(batch: pl.DataFrame) -> pl.DataFrame:
-    first = batch["0"].fill_null("").str.strip_chars()
-    blank = first == ""
-    for n in range(1, batch.width - 2):
-        if not blank.any():
-            break
-        blank &= batch.to_series(n).fill_null("").str.strip_chars() == ""
-    blank &= batch[FIELDS] <= batch.width - 2
-    unwanted = blank | (first.str.starts_with("#") & (batch[FIELDS] != batch.width - 2))
-    return batch.filter(~unwanted) if unwanted.any() else batch
+def _blank_or_comment(batch: pl.DataFrame) -> pl.Series:
+    """In a table of one column, a blank line is a row whose value is missing."""
+    width, first = batch.width - 2, batch["0"].fill_null("").str.strip_chars()
+    blank = (first == "") & (batch[FIELDS] <= width) & (width > 1)
+    if blank.any():
+        cells = pl.exclude(LINE, FIELDS).fill_null("").str.strip_chars()
+        lines = batch.filter(blank).filter(pl.all_horizontal(cells == ""))[LINE]
+        blank = batch[LINE].is_in(lines.implode())
+    return blank | (first.str.starts_with("#") & (batch[FIELDS] != width))
 
 
 def _without_footer(batch: pl.DataFrame, notes: list[str], unit: str) -> pl.DataFrame:
@@ -218,7 +228,7 @@ def _without_footer(batch: pl.DataFrame, notes: list[str], unit: str) -> pl.Data
         summary = _TOTAL.fullmatch(label.lower()) or (
             _AVERAGE.fullmatch(label.lower()) and len(batch) > 20
         )
-        sentence = len(filled) == 1 and not column and re.search(r"\w[ :]|^#", label)
+        sentence = len(filled) == 1 and not column and re.search(r"\w[ :]|^#|^```", label)
         if not summary and not (sentence and len(cells) > 2 and not texts.is_value(label)):
             break
         found.append(f"Passed over {label[:40]!r} in {unit} {line}, which is not a row of data.")

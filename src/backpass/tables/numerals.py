@@ -3,6 +3,7 @@
 import re
 
 POINT, COMMA = ".", ","
+PLAIN = "1234.5"  # the spelling that programs write
 CURRENCIES = "$€£¥₹₩₽₺₪"
 
 _CURRENCY = rf"[A-Z]{{0,2}}\$|[{CURRENCIES}]|(?:USD|EUR|GBP|CHF|JPY)"

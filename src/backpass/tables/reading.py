@@ -1,6 +1,7 @@
 """A file becomes a table. docs/tables.md gives the rules."""
 
 import difflib
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -215,8 +216,10 @@ def read_table(
     `expected` column names help to find the header and the sheet. `assume` settles what is
     ambiguous: decimal-point or decimal-comma, and day-first or month-first.
     """
-    parts = list(read_parts(source, name=name, expected=expected, sheet=sheet, assume=assume))
-    return replace(parts[0], _cells=pl.concat([part._cells for part in parts], rechunk=False))
+    (table,) = read_parts(
+        source, name=name, expected=expected, sheet=sheet, assume=assume, fewest_rows=sys.maxsize
+    )
+    return table
 
 
 def read_parts(
@@ -226,6 +229,7 @@ def read_parts(
     expected: Sequence[str] = (),
     sheet: str = "",
     assume: Sequence[str] = (),
+    fewest_rows: int = 500,
 ) -> Iterator[Table]:
     """The same table, a few megabytes at a time."""
     if unknown := set(assume) - set(_ASSUMPTIONS):
@@ -234,12 +238,17 @@ def read_parts(
     name = "standard input" if name == "-" else name
     with _naming(name), sources.opened(source, expected, sheet) as grid:
         grid.habits = [*(_ASSUMPTIONS[choice] for choice in assume), *grid.habits]
-        empty = True
+        held, rows = [], 0
         for batch in filter(len, grid.batches):
-            empty = False
-            yield Table(name, grid, batch, range(len(grid.names)))
-        if empty:
+            held.append(batch)
+            rows += len(batch)
+            if sum(map(len, held)) >= fewest_rows:
+                yield Table(name, grid, pl.concat(held), range(len(grid.names)))
+                held.clear()
+        if not rows:
             raise ValueError("it has no rows of data")
+        if held:
+            yield Table(name, grid, pl.concat(held), range(len(grid.names)))
 
 
 @contextmanager

@@ -15,8 +15,7 @@ from backpass.tables import layout, numerals
 from backpass.tables.delimited import read_delimited
 from backpass.tables.grid import HEAD, LINE, Grid, numbered, rows_of
 
-BATCH_CELLS = 2**21
-_PLAIN = [numerals.spelling(numerals.POINT, False)]
+BATCH_CELLS = 2**23
 
 
 @contextmanager
@@ -56,9 +55,9 @@ def opened(source: Path | bytes, expected: Sequence[str], sheet: str) -> Iterato
 def _parquet(source: Path | bytes) -> Grid:
     scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
     names, rows = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
-    step = 1 + 4 * BATCH_CELLS // max(len(names), 1)
+    step = 1 + BATCH_CELLS // max(len(names), 1)
     batches = (numbered(scan.slice(n, step).collect(), n + 1) for n in range(0, rows, step))
-    return Grid(layout.unique_names(names), True, batches, [], _PLAIN, unit="row")
+    return Grid(layout.unique_names(names), True, batches, [], [numerals.PLAIN], unit="row")
 
 
 def _workbook(content: bytes, expected: Sequence[str], wanted: str) -> Grid:
@@ -88,19 +87,23 @@ def _workbook(content: bytes, expected: Sequence[str], wanted: str) -> Grid:
     width = len(found.names)
     body = numbered(cells.filter(pl.col(LINE) >= found.start)[:, :width], found.start)
     rows = layout.data_rows([body], found.notes, "row")
-    return Grid(found.names, found.has_header, rows, _PLAIN, [], found.notes, "row")
+    return Grid(
+        found.names, found.has_header, rows, found.habits, found.fallback, found.notes, "row"
+    )
 
 
 def _cells(book: Any, name: str) -> pl.DataFrame:
     """As text, since a title and a header share their columns with the numbers below."""
-    text, numbers = (
+    text, numbers, truths = (
         pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
-        for dtype in ("string", "float")
+        for dtype in ("string", "float", "boolean")  # only a real number has a truth value
     )
     exact = []
-    for cells, values in zip(text, numbers, strict=True):  # the text keeps only nine decimals
-        rounded = (cells.cast(pl.Float64, strict=False) != values).fill_null(False)
-        exact.append(values.cast(pl.String).zip_with(rounded, cells))
+    for cells, values, truth in zip(text, numbers, truths, strict=True):
+        real = truth.is_not_null() & cells.cast(pl.Float64, strict=False).is_not_null()
+        digits = values.cast(pl.String).str.strip_suffix(".0")  # the text has nine decimals
+        unmistakable = digits.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
+        exact.append(unmistakable.zip_with(real, cells))
     return numbered(pl.DataFrame(exact), 1)
 
 

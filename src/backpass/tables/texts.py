@@ -107,6 +107,7 @@ class Texts:
         seen = {mark for mark in (POINT, COMMA) if mark in joined}
         known = [numerals.habit(spelt)[0] for spelt in self.habits]
         usual = next((marks[-1] for marks in known if marks and seen <= set(marks)), None)
+        usual = usual if seen else POINT
         ways = {"decimal-point": POINT, "decimal-comma": COMMA}
         mark, values = self._read(
             Kind.NUMBER, present, lambda text, way: numerals.read(text, way, unit), ways, usual
@@ -118,9 +119,9 @@ class Texts:
 
     def _dates(self, present: list[int]) -> Column:
         ways = {DAY_FIRST: DAY_FIRST, MONTH_FIRST: MONTH_FIRST}
-        ordered = next(filter(dates.has_order, (self.distinct[n] for n in present[:SAMPLE])), "")
+        ordered = next(filter(dates.has_order, (self.distinct[n] for n in present)), "")
         usual = next((spelt for spelt in self.habits if spelt in ways), None)
-        if "." in ordered[:3]:
+        if not ordered or "." in ordered[:3]:
             usual = DAY_FIRST  # nobody puts the month first with dots
         order, values = self._read(Kind.DATE, present, dates.read, ways, usual)
         return Column(self.name, Kind.DATE, values, spelling=order if ordered else "")
