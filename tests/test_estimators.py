@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine, make_friedman1, make_multilabel_classification
 from sklearn.exceptions import ConvergenceWarning
@@ -170,6 +171,45 @@ def test_a_smooth_curve_is_fitted_closely_and_can_go_on_in_batches():
 def test_columns_of_noise_do_little_harm():
     X, y = make_friedman1(1500, n_features=40, noise=0.5, random_state=0)
     assert regressor().fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.92
+
+
+def test_a_long_tail_is_kept_if_the_target_follows_it_and_clipped_if_not():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.lognormal(0, 2, 2000), random.normal(size=2000)])
+    y = X[:, 0] + 10 * X[:, 1]
+    X[:1000:200, 1] = 99_999
+    assert regressor().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.98
+
+
+@pytest.mark.parametrize("size", [1e300, 1e-300])
+@pytest.mark.parametrize("solver", ["adam", "sgd", "rprop", "lbfgs", "lm", "bayesian"])
+def test_extreme_sizes_are_scaled_away(solver, size):
+    X, y = FRIEDMAN
+    model = regressor(solver=solver, members=1, max_iter=40).fit(X * size, y * size)
+    assert r2_score(y, model.predict(X * size) / size) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("X", "cause"),
+    [
+        (np.array([[-1.7e308], [1.7e308]]), "'x0' has values beyond"),
+        (np.array([[1, 2], [3, np.inf]]), "'x1', row 1 has 'inf'"),
+        (np.zeros((2, 20_001)), "20,001 columns are over the limit"),
+        (scipy.sparse.eye(2, 10**9), "a sparse matrix is made dense"),
+    ],
+)
+def test_what_is_past_a_limit_is_refused(X, cause):
+    with pytest.raises(ValueError, match=cause):
+        regressor().fit(X, [0, 1])
+
+
+def test_partial_fit_learns_from_one_row_at_a_time():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    X[0] = 1e-4  # all that the scaling has to go by
+    model = regressor(members=1, learning_rate_init=0.003)
+    for row in X:
+        model.partial_fit([row], [row.sum()])
+    assert model.score(X, X.sum(1)) > 0.95
 
 
 def test_threads_do_not_change_the_model():

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
 import dataclasses
+import math
 import os
 import warnings
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ from backpass.tables.frames import columns_of, is_frame
 
 if TYPE_CHECKING:
     from backpass.figures import Figure
+
+MOST_SPARSE_CELLS = 250_000_000
 
 
 @dataclasses.dataclass(repr=False, eq=False)
@@ -135,13 +138,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def _columns(self, X: Any, like: Sequence[Expected] | None) -> list[Column]:
         if not is_frame(X):
-            X = (
-                np.array(X, object)
-                if isinstance(X, list) and np.asarray(X).dtype.kind == "U"
-                else X
-            )
-            X = check_array(X, "csr", dtype=None, ensure_all_finite=False, estimator=self)
-            X = X.toarray() if hasattr(X, "toarray") else X
+            if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
+                X = np.array(X, object)  # or its numbers and its None would turn into text
+            X = _dense(check_array(X, "csr", dtype=None, ensure_all_finite=False, estimator=self))
         elif 0 in X.shape:
             raise ValueError(f"X is empty: its shape is {X.shape}")
         validate_data(self, X, reset=like is None, skip_check_array=True)
@@ -153,9 +152,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         values = check_array(y, "csr", dtype=None, ensure_2d=False, ensure_all_finite=False)
-        values = values.toarray() if hasattr(values, "toarray") else values
         check_consistent_length(values, columns[0].values)
-        return np.asarray(values)
+        return _dense(values)
 
     def _target(self, y: NDArray[Any], classes: ArrayLike | None, name: str) -> Target:
         return Target.numbers(y, name)
@@ -226,6 +224,17 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
 def learns_in_batches(estimator: BaseMLP) -> bool:
     return estimator.solver in ("adam", "sgd")
+
+
+def _dense(matrix: Any) -> NDArray[Any]:
+    if not hasattr(matrix, "toarray"):
+        return np.asarray(matrix)
+    if math.prod(matrix.shape) > MOST_SPARSE_CELLS:
+        raise ValueError(
+            f"a sparse matrix is made dense, and one of shape {matrix.shape} is over the limit of "
+            f"{MOST_SPARSE_CELLS:,} cells; pass the raw columns, or reduce it with TruncatedSVD"
+        )
+    return np.asarray(matrix.toarray())
 
 
 def _name(y: Any) -> str:

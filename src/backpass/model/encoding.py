@@ -16,11 +16,18 @@ from numpy.typing import DTypeLike, NDArray
 
 from backpass.checks import Floats
 from backpass.engine.machine.jit import CORES
-from backpass.model.features import FARTHEST, CategoryFeatures, NumberFeatures
+from backpass.model.features import (
+    CLIP,
+    CategoryFeatures,
+    NumberFeatures,
+    softly_clipped,
+    standardised,
+)
 from backpass.tables.columns import MOST_COLUMNS, Column, Kind
 from backpass.tables.labels import Matcher
 
 SAMPLE = 100_000  # rows that quantiles are taken from
+LARGEST = 1e307  # so that differences do not overflow
 CELLS = 60_000_000  # optional features are given up to keep rows × features near this
 MOST_LEVELS, MOST_RAMPS = 256, 1_000
 CHUNK_CELLS = 2**18  # so that features are still in the cache when a network takes them
@@ -48,22 +55,36 @@ class NumberCode:
     spelling: str = ""
 
     @classmethod
-    def learn(cls, column: Column, bins: int) -> Self:
+    def learn(cls, column: Column, bins: int, quantities: Floats | None = None) -> Self:
         missing = column.missing
-        known = column.values[~missing] if missing.any() else column.values
-        known = known[:: 1 + len(known) // SAMPLE].astype(float) if len(known) else np.zeros(1)
-        low, lower, centre, upper, high = map(float, np.quantile(known, [0, 0.25, 0.5, 0.75, 1]))
-        scale = (upper - lower) or (high / 2 - low / 2) or abs(centre) or 1.0
+        rows = np.flatnonzero(~missing)
+        rows = rows[:: 1 + len(rows) // SAMPLE]
+        known = column.values[rows].astype(float) if len(rows) else np.zeros(1)
+        if np.abs(known).max() > LARGEST:
+            raise ValueError(f"column {column.name!r} has values beyond {LARGEST:g}; scale it")
+        shares = np.r_[0.25, 0.5, 0.75, np.linspace(0, 1, max(bins, 1) + 1)]
+        ordered = np.sort(known)
+        lower, centre, upper, *edges = ordered[(shares * (len(known) - 1)).round().astype(int)]
+        low, high = edges[0], edges[-1]
+        scale = (upper - lower) or (high - low) / 2 or max(abs(centre), 1.0)
+        z, clipped = standardised(known, centre, scale), True
+        if quantities is not None and low < high and _follow_the_tails(z, quantities[rows]):
+            scale, clipped = scale * max(z.std(), 1), False
         periods: tuple[float, ...] = ()
         if column.kind == Kind.DATE:  # the time of day, the weekday and the season
             cycles = [1.0, 0.5] * bool((known % 1).any()) + [7, 7 / 2, 7 / 3, 365.25, 365.25 / 2]
             periods = tuple(float(days) for days in cycles if high - low > days)
-        knots = np.quantile(known, np.linspace(0, 1, bins + 1), method="nearest")
-        knots = np.unique(((knots - centre) / scale).clip(-FARTHEST, FARTHEST).round(4))
-        kept = tuple(knots.tolist()) if len(knots) > 2 else ()
-        flagged = bool(missing.any())
+        knots = np.unique(standardised(np.array(edges), centre, scale).round(4))
         return cls(
-            column.name, column.kind, centre, scale, True, flagged, periods, kept, column.spelling
+            column.name,
+            column.kind,
+            float(centre),
+            float(scale),
+            clipped,
+            bool(missing.any()),
+            periods,
+            tuple(knots.tolist()) if len(knots) > 2 else (),
+            column.spelling,
         )
 
     @property
@@ -73,6 +94,18 @@ class NumberCode:
     @property
     def ramps(self) -> int:
         return max(len(self.knots) - 1, 0)
+
+
+def _follow_the_tails(z: Floats, quantities: Floats) -> bool:
+    """Whether clipping would hide part of a target, as with sales against the size of firms."""
+    if np.abs(z).max() < CLIP:
+        return False
+    T = quantities - quantities.mean(0)
+    raw, clipped = (
+        np.einsum("p,pk->k", x, T) ** 2 / (x.var() * T.var(0) * len(x) ** 2 + 1e-30)  # R²
+        for x in (z, softly_clipped(z, 1 / CLIP**2))
+    )
+    return bool((raw - clipped).max() > 0.02 + 2 / len(z))
 
 
 @dataclass(frozen=True)
@@ -127,7 +160,8 @@ class Encoding:
     codes: tuple[Code, ...]
 
     @classmethod
-    def learn(cls, columns: Sequence[Column], bins: int) -> Self:
+    def learn(cls, columns: Sequence[Column], bins: int, quantities: Floats | None = None) -> Self:
+        """`quantities` are a regression's standardised targets, as rows × outputs."""
         if len(columns) > MOST_COLUMNS:
             raise ValueError(f"{len(columns):,} columns are over the limit of {MOST_COLUMNS:,}")
         categories = sum(column.kind == Kind.CATEGORY for column in columns)
@@ -138,7 +172,7 @@ class Encoding:
             tuple(
                 CategoryCode.learn(column, levels)
                 if column.kind == Kind.CATEGORY
-                else NumberCode.learn(column, bins if bins >= 4 else 0)
+                else NumberCode.learn(column, bins if bins >= 4 else 0, quantities)
                 for column in columns
             )
         )

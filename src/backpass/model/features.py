@@ -16,6 +16,15 @@ CLIP = 3.0
 FARTHEST = 1e6  # in units of the scale; soft clipping has long been flat by then
 
 
+def standardised(values: Floats, centre: Floats | float, scale: Floats | float) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.asarray((values - centre) / scale).clip(-FARTHEST, FARTHEST)
+
+
+def softly_clipped(z: Floats, softness: Floats | float) -> Floats:
+    return np.asarray(z / np.sqrt(1 + z * z * softness))
+
+
 class NumberFeatures:
     """`starts` are the codes' first places among the features."""
 
@@ -42,10 +51,9 @@ class NumberFeatures:
     def write(self, values: Floats, features: Floats) -> None:
         """From columns × rows, to features × rows."""
         missing = np.isnan(values)
-        with np.errstate(over="ignore"):
-            z = ((values - self._centres) / self._scales).clip(-FARTHEST, FARTHEST)
+        z = standardised(values, self._centres, self._scales)
         z[missing] = 0
-        features[self._places] = z / np.sqrt(1 + z * z * self._softness)
+        features[self._places] = softly_clipped(z, self._softness)
         if len(self._flagged):
             features[self._places[self._flagged] + 1] = missing[self._flagged]
         if len(self._dated):

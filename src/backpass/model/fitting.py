@@ -19,6 +19,8 @@ from backpass.model.targets import Target, Task
 from backpass.runs import Run
 from backpass.tables.columns import Column
 
+BRIEF_CELLS = 100_000  # one pass over fewer is done before threads would have started
+
 #: Is told the share of the work that is done, from several threads.
 Report = Callable[[float], object]
 
@@ -72,9 +74,11 @@ def fit(
         columns = [column[kept] for column in examples.columns]
         examples = Examples(columns, examples.y[kept], examples.weights[kept])
     rows, loss = len(examples.y), recipe.loss if target.task == Task.REGRESSION else "cross_entropy"
-    encoding = (
-        earlier.model.encoding if earlier else Encoding.learn(examples.columns, recipe.bins(rows))
-    )
+    if earlier:
+        encoding = earlier.model.encoding
+    else:
+        quantities = target.encode(examples.y, "float64") if loss != "cross_entropy" else None
+        encoding = Encoding.learn(examples.columns, recipe.bins(rows), quantities)
 
     def encoded(part: Examples) -> Encoded:
         dtype = recipe.plan(rows, Style.PLAIN, validated=False).dtype
@@ -107,12 +111,16 @@ def fit(
     for m in range(count):
         fold, style = m // len(views), Style(m % len(views))
         view, out = views[style], held[fold] if held else None
-        plan = recipe.plan(rows - (0 if out is None else len(out)), style, stops_early)
-        plan = recipe.single_pass(rows, style) if one_pass else plan
+        if one_pass:
+            plan = recipe.single_pass(rows, style)
+        else:
+            rows_in = rows - (0 if out is None else len(out))
+            plan = recipe.plan(rows_in, style, stops_early, encoding.plain_width)
         start = earlier.runs[m] if earlier else view.start(plan, target, data.T, random)
         order, tell = int(random.integers(2**63)), report and partial(_tell, report, done, m)
         jobs.append(Job(start, plan, view, data, loss, order, out, given, tell))
-    runs = tuple(side_by_side(jobs, threads))
+    brief = one_pass and data.X.size < BRIEF_CELLS
+    runs = tuple(side_by_side(jobs, 1 if brief else threads))
 
     shares = earlier.model.shares if earlier else (1 / count,) * count
     if count > 1 and stops_early:

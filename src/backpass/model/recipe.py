@@ -16,6 +16,7 @@ from backpass.solvers.search import Solver
 SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16
 FEWEST_ROWS_TO_HOLD_OUT = 40
+WIDE = 1_000  # with more features an epoch costs more, and the rows are fitted in fewer
 
 
 class Style(IntEnum):
@@ -105,8 +106,8 @@ class Recipe:
             return rows >= FEWEST_ROWS_TO_HOLD_OUT and self.solver != "bayesian"
         return bool(self.early_stopping) and rows >= 10
 
-    def plan(self, rows: int, style: Style, validated: bool) -> Plan:
-        """For a member with so many training rows."""
+    def plan(self, rows: int, style: Style, validated: bool, features: int = 1) -> Plan:
+        """For a member with so many training rows and plain features."""
         if style == Style.SMOOTH:
             return Recipe(solver="bayesian", max_iter=100)._full_batch_plan(rows, validated=False)
         if not self.uses_batches:
@@ -117,6 +118,7 @@ class Recipe:
         )
         patterns = 170_000 * growth**0.65
         epochs = math.ceil(min(patterns / rows, max(400, 600 * batch / rows)))
+        epochs = min(epochs, max(epochs * WIDE // features, 30))
         if self.max_iter:  # scripts set it high just to be safe, but a schedule would spend it all
             epochs = min(self.max_iter, max(2 * epochs, 50)) if validated else self.max_iter
         steps = epochs * math.ceil(rows / batch)

@@ -37,7 +37,7 @@ class Target:
         size = np.abs(values).max(0) + np.finfo(float).tiny  # squares of 1e200 would overflow
         centre, scale = size * (values / size).mean(0), size * (values / size).std(0)
         constant = values.min(0) == values.max(0)
-        scale[constant] = np.where(centre == 0, 1.0, np.abs(centre))[constant]
+        scale[constant] = np.abs(centre[constant]).clip(1)
         return cls(Task.REGRESSION, name, y.ndim == 1, centre=centre, scale=scale)
 
     @classmethod

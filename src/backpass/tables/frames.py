@@ -2,10 +2,12 @@
 
 import datetime
 import decimal
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backpass.tables.columns import Column, Expected, Kind
 from backpass.tables.numerals import PLAIN
@@ -18,20 +20,27 @@ def is_frame(table: Any) -> bool:
 
 def columns_of(table: Any, like: Sequence[Expected] | None = None) -> list[Column]:
     """A frame's or a 2-D array's columns, read `like` a model's or else as whatever they hold."""
-    if not is_frame(table):
-        named = [(f"x{n}", values) for n, values in enumerate(table.T)]
-    elif hasattr(table, "items"):
-        named = list(table.items())
+    framed = is_frame(table)
+    names = [*map(str, table.columns)] if framed else [f"x{n}" for n in range(table.shape[1])]
+    types = set(table.dtypes) if framed else {table.dtype}
+    numeric = all(isinstance(each, np.dtype) and each.kind in "iuf" for each in types)
+    if numeric and all(column.kind is Kind.NUMBER for column in like or ()):
+        matrix = _floating(np.asarray(table))
+        if not np.isinf(matrix).any():  # the usual case, without a check for each column
+            return list(map(Column, names, itertools.repeat(Kind.NUMBER), matrix.T))
+
+    if hasattr(table, "items"):  # pandas, whose names may repeat
+        each_series = [series for _, series in table.items()]
     else:
-        named = [(name, table[name]) for name in table.columns]
+        each_series = [table[name] for name in names] if framed else table.T
     columns = []
-    for n, (name, series) in enumerate(named):
+    for n, (name, series) in enumerate(zip(names, each_series, strict=True)):
         kind, trained = (like[n].kind, like[n].spelling) if like else (None, None)
         try:
-            columns.append(typed(str(name), series, kind, trained))
+            columns.append(typed(name, series, kind, trained))
         except CellError as error:
             raise ValueError(
-                f"column {str(name)!r}, row {error.row} has {error.text!r}, but {error}; "
+                f"column {name!r}, row {error.row} has {error.text!r}, but {error}; "
                 "correct it (NaN is a missing value), or convert the column before fitting"
             ) from None
     return columns
@@ -44,8 +53,7 @@ def typed(name: str, series: Any, kind: Kind | None, trained: str | None) -> Col
     if values.dtype.kind == "m":
         values = values / np.timedelta64(1, "s")
     if values.dtype.kind in "iuf" and kind in (None, Kind.NUMBER):
-        values = values if values.dtype.char in "fd" else values * 1.0
-        return finite(Column(name, Kind.NUMBER, values))
+        return finite(Column(name, Kind.NUMBER, _floating(values)))
     if values.dtype.kind == "M":
         if kind in (None, Kind.DATE):
             days = (values - np.datetime64(0, "D")) / np.timedelta64(1, "D")
@@ -63,6 +71,10 @@ def typed(name: str, series: Any, kind: Kind | None, trained: str | None) -> Col
     habits = [trained or "", PLAIN] if written else [PLAIN]
     texts = [_text(value, kind) for value in places]
     return Texts(name, texts, codes, habits).column(kind, trained)
+
+
+def _floating(values: NDArray[Any]) -> NDArray[Any]:
+    return values if values.dtype.char in "fd" else values.astype(float)
 
 
 def _text(value: Any, kind: Kind | None) -> str:
