@@ -33,6 +33,8 @@ CHANGES = [
 STOPWATCH = """() => {
     const verdict = Bokeh.documents[0].get_model_by_name("verdict"), before = verdict.text;
     const frame = () => new Promise(requestAnimationFrame);
+    // Bokeh's own promise, `ready`, is now and then never settled.
+    const unpainted = (view) => view._invalidate_all || view._invalidated_painters?.size;
     let began;
     for (const kind of ["keydown", "change", "input"])
         addEventListener(kind, () => began ??= performance.now(), {capture: true, once: true});
@@ -41,7 +43,7 @@ STOPWATCH = """() => {
             if (n > 2000) throw Error("no new result came");
             await frame();
         }
-        await Promise.all(Bokeh.index.roots.map((view) => view.ready));
+        while (Bokeh.index.roots.some(unpainted)) await frame();
         await frame();
         return performance.now() - began;
     })();

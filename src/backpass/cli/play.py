@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from backpass.cli.reading import Assume, Sheet
+
 EXAMPLES = """\b
 Examples:
   backpass play
@@ -22,6 +24,8 @@ def play(
         int | None, Option(metavar="N", min=0, max=65535, help="[default: 5006, or a free one]")
     ] = None,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+    sheet: Sheet = "",
+    assume: Assume = None,
 ) -> None:
     """Watch a network learn, on a live page that is served to this computer only."""
     if not find_spec("bokeh"):
@@ -41,9 +45,9 @@ def play(
         if browser:  # some browsers do not return until they are closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    sheet = server.read(table, table.name)[0] if table else None
+    given = server.read(table, table.name, sheet=sheet, assume=assume or ())[0] if table else None
     sockets = server.listen(port)
     with terminal.announcing_compilation():
         server.warm_up()
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(server.serve(sockets, sheet, ready))
+        asyncio.run(server.serve(sockets, given, ready))

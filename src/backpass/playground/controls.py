@@ -19,8 +19,10 @@ from backpass.playground.settings import (
 NO_INPUT = "(none)"
 _FULL: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": (3, 4), "min_width": 0}
 COMPACT = """
-.bk-input { font: inherit; min-height: 0; height: 2rem; padding-left: 0.5em }
+.bk-input { font: inherit; min-height: 1.8rem; padding-left: 0.5em }
 .bk-spin-wrapper input.bk-input { padding-right: 1.2em }
+.bk-spin-wrapper > .bk-spin-btn { width: 1.5em }
+input[type="checkbox"] { width: 1em; height: 1em; font: inherit }
 .bk-input-group > label { white-space: nowrap }
 """
 _LADDER = [float(f"{digit}e{power}") for power in range(-3, 1) for digit in (1, 2, 5)]
@@ -68,7 +70,7 @@ class Controls:
         self.data = Select(title="Data", name="data", **_FULL)
         self.target = Select(title="Target", name="target", **_FULL)
         self.inputs = [Select(title=f"Input {n}", name=f"input{n}", **_FULL) for n in (1, 2)]
-        self._columns = column(self.target, _pair(*self.inputs), sizing_mode="stretch_width")
+        self._columns = column(self.target, *self.inputs, sizing_mode="stretch_width")
         self._layers = Select(title="Hidden layers", name="layers", **_FULL)
         self._layers.options = [str(n) for n in range(MOST_LAYERS + 1)]
         self._units = [
@@ -76,7 +78,7 @@ class Controls:
             for n in range(1, MOST_LAYERS + 1)
         ]
         self._seed = Spinner(title="Seed", name="seed", low=0, high=2**32, **_FULL)
-        self._standardise = Checkbox(label="Standardise", name="standardise", margin=(6, 4))
+        self._standardise = Checkbox(label="Standardise", name="standardise", margin=(4, 4))
         self._choices = chosen = {
             name: kind(title=title, name=name, value=next(iter(values)), **_FULL)
             for name, (kind, title, values) in _CHOICES.items()

@@ -139,7 +139,9 @@ class Sheet:
                 f"to predict, each with at least two different values.{self.notes}"
             )
         target = max(reversed(self.targets), key=promise)
-        return self.choose(target, self.inputs_for(target, []))
+        inputs = self.inputs_for(target, [])
+        telling = [name for name in inputs if not _names_rows(self.columns[name])]
+        return self.choose(target, telling or inputs)
 
     def inputs_for(self, target: str, preferred: Sequence[str], count: int = 2) -> list[str]:
         """The preferred inputs, filled up with others. Row numbers come last."""

@@ -43,7 +43,8 @@ class Display:
         self.slider = Slider(start=0, end=1, value=0, show_value=False, tooltips=False)
         self.slider.update(name="slider", sizing_mode="stretch_width", align="center")
         self.slider.update(margin=(0, 14), bar_color=style.BLUE)
-        self.brush = Select(name="brush", margin=(0, 3), max_width=170, stylesheets=[COMPACT])
+        self.brush = Select(name="brush", align="center", margin=(0, 3), max_width=170)
+        self.brush.update(stylesheets=[COMPACT], css_classes=["brush"])
         self.undo = Button(label="Undo", name="Undo", align="center", margin=(0, 3))
         transport = self.play, self.back, self.forward, self.slider
         self.roots: list[Any] = [
@@ -55,7 +56,8 @@ class Display:
         ]
 
     def notice(self, problem: str) -> None:
-        self._texts["notice"].text = problem and _tag("p", problem, 'class="problem" role="alert"')
+        text = problem and _tag("p", problem, 'class="problem" role="alert"')
+        self._texts["notice"].update(text=text, visible=bool(problem))
 
     def show_data(self, experiment: Experiment) -> None:
         self.scene, dataset = Scene(experiment), experiment.dataset

@@ -182,12 +182,12 @@ class Page:
         display.say(words.ending(result), *words.findings(result))
 
     def _pin(self) -> None:
-        self.pinned = None if self.pinned is self.result else self.result or self.pinned
+        self.pinned = None if self.pinned else self.result
+        self._display.pin.label = "Unpin" if self.pinned else "Pin run"
         self._show_curves()
 
     def _show_curves(self) -> None:
         if self.result:
-            self._display.pin.label = "Unpin" if self.pinned is self.result else "Pin run"
             self._display.show_curves(self.result.curves, self.pinned)
 
     # The epoch shown

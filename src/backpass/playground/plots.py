@@ -23,9 +23,8 @@ def _plot(name: str, **options: Any) -> Any:
     ranges = {"x_range": Range1d(1, 10), "y_range": Range1d(1, 10)}
     plot: Any = figure(name=name, tools="", toolbar_location=None, **ranges, **options)
     plot.update(sizing_mode="stretch_both", outline_line_color=None, min_border_right=14)
-    for axis in plot.axis:
-        axis.update(axis_label_text_font_style="normal", axis_label_text_font_size="1rem")
-        axis.update(major_label_text_font_size="0.85rem", minor_tick_line_color=None)
+    for axis in plot.axis:  # page.css sizes the texts
+        axis.update(axis_label_text_font_style="normal", minor_tick_line_color=None)
         axis.update(axis_line_color=style.GREY, major_tick_line_color=style.GREY, major_tick_in=0)
         axis.update(axis_label_text_color=style.INK, axis_label_standoff=2)
     return plot
@@ -57,6 +56,7 @@ class RegionsPlot:
         (left, bottom), (right, top) = scene.low, scene.high
         self.plot.x_range.update(start=left, end=right)
         self.plot.y_range.update(start=bottom, end=top)
+        self.plot.yaxis.visible = not (scene.flat and scene.dataset.classes)  # the key names them
         if self._names != scene.dataset.axes:
             self._names = scene.dataset.axes
             for axis, name in zip(self.plot.axis, self._names, strict=True):
@@ -112,7 +112,7 @@ class NetworkPlot:
         self._shown, sizes, (width, height) = (scene, network), network.sizes, self._size
         sides = np.minimum(0.84 * height / np.array(sizes), min(width / 2 / len(sizes), height / 4))
         sides[-1] = min(sides[-1], 0.95 * height / sizes[-1] - 20)  # room for the names
-        edge = max(sides.max() / 2 + 4, 0.09 * width) / width
+        edge = max(sides.max() / 2 + 4, 0.11 * width) / width
         across = np.linspace(edge, 1 - edge, len(sizes))
         ups = [1 - (np.arange(size) + 0.5) / size for size in sizes]
         ups[-1] += 9 / height * (sizes[-1] > 2)
@@ -212,7 +212,7 @@ def _tick(axis: Any, low: float, high: float, steps: tuple[int, ...]) -> None:
 
 class CurvePlots:
     def __init__(self) -> None:
-        self.both = CurvePlot("losses", "criterion J"), CurvePlot("norms", "gradient norm ‖∇J‖")
+        self.both = CurvePlot("losses", "criterion J"), CurvePlot("norms", "gradient ‖∇J‖")
 
     def show(self, experiment: Experiment, own: Curves, pinned: Curves | None) -> None:
         held_out = own.held_out

@@ -71,4 +71,6 @@ PRESETS = {
     "Two spirals": replace(_SCALED, hidden=(10, 8), solver="Adam", rate=0.01, epochs=10_000),
     "Noisy curve": replace(_SCALED, hidden=(5,), rate=0.05, momentum=0.9),
 }
-FOR_TABLES = replace(_SCALED, hidden=(6,), solver="Adam", rate=0.02, epochs=2000, held_out=0.2)
+FOR_TABLES = replace(  # with the lab's θ, a small table would open overfitted
+    _SCALED, hidden=(6,), solver="Adam", rate=0.02, theta=0.01, epochs=2000, held_out=0.2
+)

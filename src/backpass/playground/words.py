@@ -18,7 +18,8 @@ def ending(result: Result) -> str:
         return f"You stopped it after {epochs}."
     if run.reason == Reason.GRADIENT:
         verb = "Converged" if run.converged else "Stopped"
-        return f"{verb} after {epochs}: the gradient's norm fell below θ = {settings.theta:g}."
+        limit = f"θ\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{settings.theta:g}"
+        return f"{verb} after {epochs}: the gradient's norm fell below {limit}."
     return f"Stopped after {epochs}: {run.reason.explanation}."
 
 

@@ -18,6 +18,8 @@ addEventListener("drop", (event) => {
 });
 
 document.querySelector("#show-python").addEventListener("click", async () => {
-  document.querySelector("dialog pre").textContent = await (await fetch(`run.py${query}`)).text();
+  const code = document.querySelector("dialog pre");
+  code.textContent = "Waiting for the run to end…";
   document.querySelector("dialog").showModal();
+  code.textContent = await (await fetch(`run.py${query}`)).text();
 });
