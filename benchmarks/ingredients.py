@@ -20,6 +20,7 @@ WITHOUT = {
     "smooth members": patch.object(recipe.Recipe, "tries_smooth", lambda *_: False),
     "held-out rows": patch.object(recipe.Recipe, "holds_out", lambda *_: False),
     "weighing the kinds": patch.object(blending, "trust", lambda *_: 0.5),
+    "label smoothing": patch.object(recipe.Recipe, "doubt", lambda *_: 0.0),
     "soft clipping": patch.object(
         encoding.NumberCode, "learn", lambda *given: replace(LEARN(*given), clipped=False)
     ),

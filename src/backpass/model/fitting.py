@@ -83,6 +83,8 @@ def fit(
     def encoded(part: Examples) -> Encoded:
         dtype = recipe.plan(rows, Style.PLAIN, validated=False).dtype
         X, T = encoding.encode(part.columns, dtype), target.encode(part.y, dtype)
+        if target.task == Task.CLASSIFICATION and not one_pass:
+            T += recipe.doubt(rows) * (1 / T.shape[1] - T)
         return Encoded(X, T, part.weights)
 
     data, given = encoded(examples), encoded(validation) if validation else None

@@ -101,6 +101,10 @@ class Recipe:
         """Ramps multiply the weights, which only the mini-batch solvers can afford."""
         return BINS if self.uses_batches and self.member_count(rows) > 1 else 0
 
+    def doubt(self, rows: int) -> float:
+        """Label smoothing, worth two rows: so few rows cannot prove a class certain."""
+        return min(2 / rows, 0.02) if self.member_count(rows) > 1 else 0.0
+
     def holds_out(self, rows: int) -> bool:
         if self.early_stopping is None:
             return rows >= FEWEST_ROWS_TO_HOLD_OUT and self.solver != "bayesian"
