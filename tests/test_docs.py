@@ -19,6 +19,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for example in EXAMPLE.findall(page.read_text("utf-8")):
+        if "import onnxruntime" in example:
+            pytest.importorskip("onnxruntime")
         exec(compile(example, page.name, "exec"), names)
 
 

@@ -10,7 +10,6 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -89,7 +88,7 @@ def raw(model, X):
 def run_onnx(model, X, folder):
     export.write(model, folder / "m.onnx")
     onnx.checker.check_model(folder / "m.onnx", full_check=True)
-    session = onnxruntime.InferenceSession(str(folder / "m.onnx"))
+    session = pytest.importorskip("onnxruntime").InferenceSession(str(folder / "m.onnx"))
     names, values = [each.name for each in session.get_inputs()], list(raw(model, X))
     feed = {"X": np.column_stack(values)} if names == ["X"] else zip(names, values, strict=True)
     results = session.run(None, dict(feed))
@@ -273,7 +272,7 @@ def test_members_without_a_share_are_left_out(run, tmp_path):
 def test_onnx_describes_itself_and_keeps_the_labels_type(tmp_path):
     for target, kind in [("class", "O"), ("whole", "i"), ("truth", "b")]:
         assert run_onnx(fitted(target).model_, NEW, tmp_path)[1].dtype.kind == kind
-    session = onnxruntime.InferenceSession(str(tmp_path / "m.onnx"))
+    session = pytest.importorskip("onnxruntime").InferenceSession(str(tmp_path / "m.onnx"))
     facts = session.get_modelmeta().custom_metadata_map
     assert [each.name for each in session.get_inputs()] == json.loads(facts["columns"]) == list(NEW)
     assert [each.name for each in session.get_outputs()] == ["label", "probabilities"]
@@ -290,7 +289,7 @@ def command(tmp_path, monkeypatch):
 def test_the_printed_call_works(command):
     result = command("model.json --out model.ONNX")
     assert (result.exit_code, result.stdout) == (0, "")
-    scope = {"onnxruntime": onnxruntime, "X": NEW[NUMBERS].to_numpy()}
+    scope = {"onnxruntime": pytest.importorskip("onnxruntime"), "X": NEW[NUMBERS].to_numpy()}
     exec("\n".join(re.findall("(?m)^    (.*session.*)", result.stderr)), scope)
     assert_allclose(scope["prediction"], bp.load("model.json").predict(NEW[NUMBERS]), atol=1e-9)
     assert "model_2nd_try_predict(" in command("model.json --format C --out 2nd-try.txt").stderr
