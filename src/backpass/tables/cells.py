@@ -20,8 +20,8 @@ def typed(
     notes: list[str],
 ) -> Column:
     if cells.dtype != pl.String:
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-            raise ValueError(f"column {name!r} holds {cells.dtype}, not single values; drop it")
+        if cells.dtype in (pl.Decimal, pl.Int128):  # NumPy has neither
+            cells = cells.cast(pl.Float64)
         if cells.dtype not in (pl.Categorical, pl.Enum):
             return frames.typed(name, cells, kind, trained)
         cells, kind = cells.cast(pl.String), kind or Kind.CATEGORY

@@ -23,6 +23,7 @@ _FORMS = [
     for form in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?|[a-z]+)\2(?P<day>\d\d?)",
         r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+        r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
         rf"(?P<first>\d\d?)([-/])(?P<second>\d\d?)\2{_YEAR}",
         r"(?P<first>\d\d?)\. ?(?P<second>\d\d?)\. ?(?P<year>\d{4})",
         r"(?P<first>\d\d)\.(?P<second>\d\d)\.(?P<year>\d\d)",
@@ -58,7 +59,7 @@ def _spelt_out(text: str, order: str) -> float | None:
     if "first" in parts:
         day, month = (parts["first"], parts["second"])[:: 1 if order == DAY_FIRST else -1]
     if len(parts["year"]) == 2:
-        year += 2000 if year < 69 else 1900
+        year += 2000 if year < 50 else 1900
     if (seconds := numerals.seconds(parts["time"] or "0:00")) is None:
         return None
     if zone := parts["zone"]:

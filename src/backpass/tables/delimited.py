@@ -83,10 +83,10 @@ def _line_feeds(block: bytes) -> bytes:
 
 def _separator(lines: list[str]) -> str:
     """The one that cuts the most lines into the same number of cells."""
-    lines = [line for line in lines if not line.startswith("#")] or lines
 
     def fit(separator: str) -> float:
         rows = [cells for _, cells in _rows(lines, separator, 1, strict=False) if reach(cells)]
+        rows = [cells for cells in rows if not cells[0].startswith("#")] or rows
         (width, count), *_ = Counter(map(len, rows[::-1])).most_common(1) or [(0, 0)]
         if width < 2:
             return 0
@@ -99,7 +99,7 @@ def _separator(lines: list[str]) -> str:
             and all(_is_one_value(c, separator) for c in full)
         ):
             return 0
-        return count / len(rows) * {" ": 0.6, ",": 0.9}.get(separator, 1)
+        return count / len(rows) * (0.6 if separator == " " else 1)
 
     fits = {separator: fit(separator) for separator in SEPARATORS}
     best = max(fits, key=fits.__getitem__)
@@ -115,8 +115,9 @@ def _rows(lines: list[str], separator: str, first_line: int, strict: bool = True
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     else:
-        spaced = re.compile(rf'" +(?={re.escape(separator)}|$)')
-        lines = [spaced.sub('"', line) if '" ' in line else line for line in lines]
+        mark = re.escape(separator)
+        spaced = re.compile(rf'((?:^|{mark}) *"(?:[^"]|"")*+") +(?={mark}|$)')
+        lines = [spaced.sub(r"\1", line) if '" ' in line else line for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = first_line
     try:

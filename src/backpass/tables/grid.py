@@ -22,7 +22,7 @@ class Grid:
     fallback: list[str]  # how it is likely to, where it does not and training does not either
     notes: list[str] = field(default_factory=list)
     unit: str = "line"
-    ways: dict[tuple[int, str], str] = field(default_factory=dict)  # how columns were read so far
+    spellings: dict[tuple[int, str | None], str] = field(default_factory=dict)  # of earlier parts
 
 
 def batch_of(rows: Sequence[Row], width: int) -> pl.DataFrame:

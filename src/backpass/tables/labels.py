@@ -33,6 +33,12 @@ def trimmed(text: str) -> str:
     return (wrapped[1] or wrapped[2] or "") if wrapped else text
 
 
+def folded(text: str) -> str:
+    """The same whatever the letter case, spacing or characters' width, and with a full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    return text[:-1] if text.endswith(".") and text[-4:-1].isalpha() and len(text) > 3 else text
+
+
 def is_no_value(text: str) -> bool:
     """Whether this stands for a missing number or date."""
     return text.lower() in _NO_VALUE
@@ -43,16 +49,16 @@ def is_no_label(text: str) -> bool:
 
 
 def unified(texts: Sequence[str], counts: Sequence[int]) -> list[str]:
-    """Each text's label: its commonest letter case, or "" if it is missing."""
+    """Each text's label: its commonest spelling, or "" if it is missing."""
     usual: dict[str, str] = {}
     strays = 0
     for count, text in sorted(zip((-n for n in counts), texts, strict=True)):
-        if not is_no_label(text) and usual.setdefault(text.casefold(), text) != text:
+        if not is_no_label(text) and usual.setdefault(folded(text), text) != text:
             strays -= count
     if all(len(key) <= 2 and key != "no" for key in usual) and 5 * strays > sum(counts):
         labels = ["" if is_no_label(text) else text for text in texts]  # such as AA, Aa and aa
     else:
-        labels = [usual.get(text.casefold(), "") for text in texts]
+        labels = [usual.get(folded(text), "") for text in texts]
     initials = sum(len(text) == 2 and text.isupper() and text != "NO" for text in usual.values())
     if 2 * initials >= max(len(usual), 1):  # NA beside EU and AS is a place
         return [text if text == "NA" else label for text, label in zip(texts, labels, strict=True)]
@@ -83,7 +89,7 @@ class Matcher:
 
 
 def _essence(text: str) -> str:
-    text = _MIDNIGHT.sub("", text.casefold())
+    text = _MIDNIGHT.sub("", folded(text))
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     if re.fullmatch(r"-?\d*[.,]\d+", text):

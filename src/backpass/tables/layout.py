@@ -30,7 +30,7 @@ class Layout:
 
 def key(name: str) -> str:
     """What stays of a name whatever its case and spacing."""
-    return " ".join(labels.trimmed(name).split()).casefold()
+    return labels.folded(labels.trimmed(name))
 
 
 def find_layout(head: Sequence[Row], expected: Sequence[str], unit: str) -> Layout:
@@ -163,7 +163,8 @@ def _names(header: list[str], body: list[list[str]]) -> list[str]:
 
 def _are_row_names(cells: list[str]) -> bool:
     """Not the whole part of a number that a decimal comma has cut in two."""
-    return not any(map(texts.is_value, cells)) or (cells[0] == "1" and len(cells) > 1)
+    counted = [str(n + 1) for n in range(len(cells))]
+    return not any(map(texts.is_value, cells)) or (cells == counted and len(cells) > 1)
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

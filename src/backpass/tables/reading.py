@@ -81,7 +81,7 @@ class Table:
     def text(self, name: str) -> pl.Series:
         """A column's cells, as the file has them."""
         n = self.position(name)
-        return self._cells.to_series(n).alias(self._grid.names[n])
+        return self._series(n).alias(self._grid.names[n])
 
     def listed(self, names: str) -> list[str]:
         """The names in a list with commas, unless the whole of it is one name."""
@@ -170,33 +170,47 @@ class Table:
             return f"{lack}; did you mean {known[self._by_key[close[0]][0]]!r}?"
         return f"{lack}; it has {_listed(known)}"
 
+    def _series(self, n: int) -> pl.Series:
+        series = self._cells.to_series(n)
+        if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
+            raise ValueError(
+                f"{self.source}, column {self._grid.names[n]!r} holds {series.dtype}, "
+                "not single values; leave it out"
+            )
+        return series
+
     def _column(self, n: int, kind: Kind | None = None, trained: str | None = None) -> Column:
         kind = kind or (Kind.CATEGORY if n in self._categorical else None)
         if (n, kind, trained) not in self._typed:
             grid, name = self._grid, self._grid.names[n]
-            habits = [*grid.habits, trained or "", *grid.fallback]
+            habits = [grid.spellings.get((n, kind), ""), *grid.habits, trained or ""]
+            habits += grid.fallback
             try:
-                column = cells.typed(
-                    name, self._cells.to_series(n), kind, trained, habits, grid.notes
-                )
+                column = cells.typed(name, self._series(n), kind, trained, habits, grid.notes)
             except CellError as error:
                 fix = "correct or empty the cell"
                 if error.choices:
                     fix = "add " + " or ".join(f"--assume {choice}" for choice in error.choices)
                 elif kind is None:
-                    fix += ", or drop the column, or make it categorical"
+                    fix += ", or name the column in --drop or --categorical"
                 raise ValueError(
                     f"{self.source}, {grid.unit} {self.lines[error.row]}, column {name!r} has "
                     f"{error.text[:60]!r}, but {error}; {fix}"
                 ) from None
+            if trained is None and _ends_in_its_sum(column):
+                raise ValueError(
+                    f"{self.source}, {grid.unit} {self.lines[-1]}, column {name!r} has the total "
+                    "of the rows above; delete that row, or move it up if it is data"
+                )
             self._hold_to_one_spelling(n, column)
             self._typed[n, kind, trained] = column
         return self._typed[n, kind, trained]
 
     def _hold_to_one_spelling(self, n: int, column: Column) -> None:
         """Parts that were read earlier, in another way, cannot be taken back."""
-        way = numerals.habit(column.spelling)[0][-1:] or column.spelling
-        if way and self._grid.ways.setdefault((n, column.kind), way) != way:
+        if not (way := _way(column.spelling)):
+            return
+        if _way(self._grid.spellings.setdefault((n, column.kind), column.spelling)) != way:
             raise ValueError(
                 f"{self.source}, column {column.name!r} spells its {column.kind}s in another way "
                 f"after {self._grid.unit} {self.lines[0]} than was assumed before; add --assume"
@@ -249,6 +263,20 @@ def read_parts(
             raise ValueError("it has no rows of data")
         if held:
             yield Table(name, grid, pl.concat(held), range(len(grid.names)))
+
+
+def _way(spelling: str) -> str:
+    """The decimal mark, or the order of day and month."""
+    return numerals.habit(spelling)[0][-1:] or spelling
+
+
+def _ends_in_its_sum(column: Column) -> bool:
+    """A total that has no telling label. Among a few small numbers it could be chance."""
+    above, last = column.values[:-1], column.values[-1]
+    if column.kind != Kind.NUMBER or not last / 2 > np.fmax.reduce(above, initial=0) > 0:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(abs(np.nansum(above) / last - 1) < 1e-6) and len(set(above[above > 0])) >= 5
 
 
 @contextmanager

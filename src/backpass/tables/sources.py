@@ -103,7 +103,8 @@ def _cells(book: Any, name: str) -> pl.DataFrame:
         real = truth.is_not_null() & cells.cast(pl.Float64, strict=False).is_not_null()
         digits = values.cast(pl.String).str.strip_suffix(".0")  # the text has nine decimals
         unmistakable = digits.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
-        exact.append(unmistakable.zip_with(real, cells))
+        timed = cells.str.strip_prefix("1899-12-31 ")  # a time of day comes with Excel's day 0
+        exact.append(unmistakable.zip_with(real, timed))
     return numbered(pl.DataFrame(exact), 1)
 
 

@@ -57,7 +57,7 @@ class Texts:
         if kind == Kind.CATEGORY:
             return self._categories(True)
         if kind == Kind.DATE:
-            return self._dates(present)
+            return self._dates(present, trained is None)
         if present and trained is not None:
             self._check_unit(unit, numerals.habit(trained)[1], present[0])
         return self._numbers(present, unit)
@@ -117,13 +117,16 @@ class Texts:
         spelling = numerals.spelling(mark, bool(seen - {mark}), unit) if seen or unit else ""
         return finite(Column(self.name, Kind.NUMBER, values, spelling=spelling))
 
-    def _dates(self, present: list[int]) -> Column:
+    def _dates(self, present: list[int], training: bool) -> Column:
         ways = {DAY_FIRST: DAY_FIRST, MONTH_FIRST: MONTH_FIRST}
         ordered = next(filter(dates.has_order, (self.distinct[n] for n in present)), "")
         usual = next((spelt for spelt in self.habits if spelt in ways), None)
         if not ordered or "." in ordered[:3]:
             usual = DAY_FIRST  # nobody puts the month first with dots
         order, values = self._read(Kind.DATE, present, dates.read, ways, usual)
+        if training and present and not re.search(r"\d{4}", text := self.distinct[present[0]]):
+            day = np.datetime64(math.floor(dates.read(text, order) or 0), "D")
+            self.notes.append(f"In {self.name!r}, {text!r} is read as {day}.")
         return Column(self.name, Kind.DATE, values, spelling=order if ordered else "")
 
     def _read(

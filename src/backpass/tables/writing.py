@@ -16,7 +16,8 @@ def write_rows(file: IO[bytes], columns: Sequence[Any], names: Sequence[str] = (
         write_rows(file, [[name] for name in names])
     series = [pl.Series(str(n), values) for n, values in enumerate(columns)]
     frame = pl.DataFrame(series).with_columns(
-        _as_text(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String), file.isatty())
+        pl.col(pl.Duration).dt.to_string("iso"),
+        _as_text(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String), file.isatty()),
     )
     file.write(frame.write_csv(include_header=False).encode())
 
