@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.timing import heading, row
 
 REPEATS = 5
+OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 # A control, and two values that give different runs. A slider moves by the arrow keys.
 CHANGES = [
@@ -68,14 +69,15 @@ def main(wanted):
         try:
             url = next(word for word in server.stdout.readline().split() if "://" in word)
             with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+                path = shutil.which("chromium")
+                browser = playwright.chromium.launch(executable_path=path, args=OFFLINE)
                 measure(browser.new_page(viewport={"width": 1366, "height": 768}), url, wanted)
         finally:
             server.terminate()
 
 
 def measure(page, url, wanted):
-    heading("Data", "Change", "Median, ms", "Slowest, ms")
+    heading("Data", "Change", "Epochs", "Median, ms", "Slowest, ms")
     for data in ("XOR", "Wine"):
         page.goto(url)
         page.get_by_text("Converged after").wait_for()
@@ -87,5 +89,9 @@ def measure(page, url, wanted):
             if data == "XOR" and name == "average":
                 there, back = back, there
             if wanted(f"{data} {name}"):
-                times = [milliseconds(page, name, value) for value in (there, back) * REPEATS][::2]
-                row(data, f"{name}: {there}", statistics.median(times), max(times))
+                times = []
+                for _ in range(REPEATS):
+                    times.append(milliseconds(page, name, there))
+                    epochs = page.locator("#epoch b").inner_text()
+                    milliseconds(page, name, back)
+                row(data, f"{name}: {there}", epochs, statistics.median(times), max(times))

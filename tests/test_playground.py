@@ -25,6 +25,7 @@ from backpass.lab.xor import XOR
 from backpass.playground import datasets, server, takeaways, words
 from backpass.playground.experiment import Experiment, Result
 from backpass.playground.page import Page
+from backpass.playground.scene import Scene
 from backpass.playground.settings import FOR_TABLES, PRESETS, SOLVERS, Settings
 
 ODD = '<b>$\\frac{$ \'"""\nraise SystemExit #'  # markup, TeX and Python
@@ -114,6 +115,13 @@ def test_gaps_are_left_out_and_a_long_table_is_sampled(monkeypatch):
     _, dataset = table(u=[None, *u[1:]], v=v, y=u + v)
     assert len(dataset.y) == 40
     assert dataset.about == "A random 40 of 59 rows. 1 with a missing value left out."
+
+
+def test_the_points_drawn_of_a_long_table_are_a_fair_sample():
+    x, y = np.random.default_rng(1).normal(size=(2, 10_000))
+    scene = Scene(Experiment(table(u=x, v=y)[1], FOR_TABLES))
+    assert len(scene.points) == 1500
+    assert scene.held.mean() == pytest.approx(FOR_TABLES.held_out, abs=0.05)
 
 
 def polls():

@@ -112,7 +112,7 @@ class Result:
         run, held_out = self.run, self.run.validation_losses
         held_out = np.full(len(run.losses), np.nan) if held_out is None else held_out
         whole = np.array([run.recorded_epochs, run.losses, run.gradient_norms, held_out])
-        return Curves(*whole[:, run.recorded_epochs <= self.last])
+        return Curves(*whole[:, : whole[0].searchsorted(self.last, "right")])
 
     def replay(self, epoch: int, watch: Watcher | None = None) -> dict[int, Network]:
         """The networks around an epoch that was not kept. Training again gives the same ones."""

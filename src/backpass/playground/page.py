@@ -21,7 +21,7 @@ from backpass.playground.experiment import Curves, Experiment, Result
 from backpass.playground.settings import FOR_TABLES, PRESETS, Settings
 from backpass.runs import Progress
 
-FIRST_FRAME, NEXT_FRAME = 0.25, 0.12  # seconds until a run in progress is drawn
+FRAME_SECONDS = 0.12  # between the pictures of a run in progress
 PLAY_MILLISECONDS = 60
 
 
@@ -132,7 +132,7 @@ class Page:
         self._cancel()
         self._job = job = threading.Event()
         reports: list[Progress] = []
-        due = time.monotonic() + FIRST_FRAME
+        due = time.monotonic() + FRAME_SECONDS
 
         def if_current(action: Callable[[Any], None], value: Any, last: bool) -> None:
             if self._job is job:
@@ -144,7 +144,7 @@ class Page:
             if not reports or progress.epoch > 1.002 * reports[-1].epoch:
                 reports.append(progress)
             if time.monotonic() > due:
-                due = time.monotonic() + NEXT_FRAME
+                due = time.monotonic() + FRAME_SECONDS
                 self.soon(if_current, draw, [*reports, progress], False)
             return job.is_set() or self._left()
 

@@ -95,8 +95,8 @@ class NetworkPlot:
             plot.segment(source=source, line_width="width", color=colour, line_dash=dash, alpha=0.8)
         plot.image_rgba(source=self._tiles, dw="w", dh="h", anchor="center")
         plot.rect(source=self._tiles, width="w", height="h", fill_color=None, line_color=style.INK)
-        look = {"text_font_size": "0.95rem", "text_color": style.INK, "padding": 1}
-        plot.text(source=self._names, anchor="top_center", background_fill_color="white", **look)
+        look = {"text_color": style.INK, "background_fill_color": "white", "padding": 1}
+        self._text = plot.text(source=self._names, anchor="top_center", **look).glyph
         plot.x_range, plot.y_range = Range1d(0, 1), Range1d(0, 1)
         self._size = [600, 400]
         self._shown: tuple[Scene, Network] | None = None
@@ -110,12 +110,14 @@ class NetworkPlot:
 
     def show(self, scene: Scene, network: Network) -> None:
         self._shown, sizes, (width, height) = (scene, network), network.sizes, self._size
+        font = round(np.clip(min(width / 36, height / 28), 11, 22))
+        self._text.text_font_size = f"{font}px"
         sides = np.minimum(0.84 * height / np.array(sizes), min(width / 2 / len(sizes), height / 4))
-        sides[-1] = min(sides[-1], 0.95 * height / sizes[-1] - 20)  # room for the names
+        sides[-1] = min(sides[-1], 0.95 * height / sizes[-1] - 1.5 * font)  # room for the names
         edge = max(sides.max() / 2 + 4, 0.11 * width) / width
         across = np.linspace(edge, 1 - edge, len(sizes))
         ups = [1 - (np.arange(size) + 0.5) / size for size in sizes]
-        ups[-1] += 9 / height * (sizes[-1] > 2)
+        ups[-1] += 0.7 * font / height * (sizes[-1] > 2)
         w, h = sides / width, sides / height
         self._tiles.data = {
             "image": [_packed(tile) for layer in scene.tiles(network) for tile in layer],

@@ -29,7 +29,8 @@ class Scene:
         self.flat = len(self.dataset.inputs) == 1
         self.quantities = float(self.dataset.y.min()), float(self.dataset.y.max())
 
-        sample = np.random.default_rng(0).permutation(given)[:MOST_POINTS]
+        # A stream of its own: a seed's would draw just the rows that this seed holds out.
+        sample = np.random.default_rng(0).spawn(1)[0].permutation(given)[:MOST_POINTS]
         shown = np.r_[sample, given : len(rows)]
         self.points, self.y, self.held = rows[shown, :2], rows[shown, -1], experiment.held[shown]
 

@@ -4,7 +4,7 @@ import asyncio
 import errno
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -110,7 +110,21 @@ class _Playground(BokehTornado):  # type: ignore[misc]
 
     def new_connection(self, protocol: Any, socket: Any, *context: Any) -> Any:
         socket.set_nodelay(True)  # or the last of a picture's messages would wait 40 ms
-        return super().new_connection(protocol, socket, *context)
+        connection, changes = super().new_connection(protocol, socket, *context), []
+
+        # Bokeh sends each change alone, and the browser would paint a half-made picture.
+        async def send_all() -> None:
+            if changes:
+                message = protocol.create("PATCH-DOC", changes[:])
+                changes.clear()
+                await socket.send_message(message)
+
+        def collect(change: Any) -> Awaitable[None]:
+            changes.append(change)
+            return send_all()  # which Bokeh awaits once the callback has made all its changes
+
+        connection.send_patch_document = collect
+        return connection
 
     def _open(self, document: Document) -> None:
         context: Any = document.session_context
