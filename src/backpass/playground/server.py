@@ -110,7 +110,8 @@ class _Playground(BokehTornado):  # type: ignore[misc]
 
     def new_connection(self, protocol: Any, socket: Any, *context: Any) -> Any:
         socket.set_nodelay(True)  # or the last of a picture's messages would wait 40 ms
-        connection, changes = super().new_connection(protocol, socket, *context), []
+        connection = super().new_connection(protocol, socket, *context)
+        changes: list[Any] = []
 
         # Bokeh sends each change alone, and the browser would paint a half-made picture.
         async def send_all() -> None:
