@@ -90,7 +90,7 @@ class NetworkPlot:
         self.plot = plot = _plot("network", x_axis_type=None, y_axis_type=None, min_border=0)
         self._tiles, self._names = _source("image", "x", "y", "w", "h"), _source("x", "y", "text")
         self._weights = [_source("x0", "y0", "x1", "y1", "width") for _ in range(2)]
-        looks = (style.BLUE, "solid"), (style.VERMILION, [9, 3])
+        looks = (style.BLUE, "solid"), (style.VERMILION, "9 3")
         for source, (colour, dash) in zip(self._weights, looks, strict=True):
             plot.segment(source=source, line_width="width", color=colour, line_dash=dash, alpha=0.8)
         plot.image_rgba(source=self._tiles, dw="w", dh="h", anchor="center")
@@ -162,7 +162,7 @@ class CurvePlot:
             axis.ticker = grid.ticker = FixedTicker()
         self._pinned, self._held_out, self._own = (_source("x", "y") for _ in range(3))
         plot.line(source=self._pinned, color=PINNED, line_width=4)
-        plot.line(source=self._held_out, color=HELD_OUT, line_width=2, line_dash=[6, 3])
+        plot.line(source=self._held_out, color=HELD_OUT, line_width=2, line_dash="6 3")
         plot.line(source=self._own, color=style.BLUE, line_width=2)
         self._limit = Span(dimension="width", line_color=style.INK, line_dash="dotted")
         self._mark = Span(dimension="height", line_color=style.INK, line_width=1.5)
