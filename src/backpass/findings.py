@@ -68,7 +68,10 @@ def unfinished(theta: float, norm: float) -> Finding:
 def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
     best = int(np.argmin(validation_losses))
     excess = validation_losses[-1] / max(validation_losses[best], 1e-300) - 1
-    if not (excess > 0.25 and losses[-1] < losses[best]):
+    slight = (
+        validation_losses[-1] < 0.05 * validation_losses[0]
+    )  # near 0, any rise is a large share
+    if slight or not (excess > 0.25 and losses[-1] < losses[best]):
         return []
     message = (
         f"The network overfits: J fell while the validation loss rose {excess:.0%} above its "

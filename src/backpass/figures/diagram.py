@@ -62,11 +62,21 @@ def _draw_weights(axes: Axes, W: Floats, sources: Floats, units: Floats, largest
     )
     axes.add_collection(lines, autolim=False)
     if W.size <= MOST_NUMBERED:
-        along = 0.68 if len(units) > len(sources) else 0.32  # where the lines are furthest apart
+        along = _furthest_apart(sources[:, 1], units[:, 1])
         box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none"}
         for source, unit, w in edges:
             x, y = source + along * (unit - source)
             axes.text(x, y, _short(w), ha="center", va="center", size=9, bbox=box)
+
+
+def _furthest_apart(starts: Floats, ends: Floats) -> float:
+    """How far along the lines between these heights their numbers have the most room."""
+
+    def least_gap(along: float) -> float:
+        heights = np.add.outer((1 - along) * starts, along * ends)
+        return float(np.diff(np.sort(heights, None)).min(initial=1).round(6))
+
+    return max((n / 50 for n in range(14, 42)), key=least_gap)
 
 
 def _short(value: SupportsFloat) -> str:

@@ -78,7 +78,7 @@ def evaluate(model: Model, table: Table, name: str) -> Evaluation:
 
 def _each_class(y: NDArray[Any], outputs: Floats, labels: list[str]) -> dict[str, Scores]:
     precision, recall, _, rows = metrics.precision_recall_fscore_support(
-        y, outputs.argmax(1), labels=range(len(labels)), zero_division=np.nan
+        y, outputs.argmax(1), labels=range(len(labels)), average=None, zero_division=np.nan
     )
     return {
         label: {"rows": int(rows[k])}
