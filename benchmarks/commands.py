@@ -81,9 +81,8 @@ def races(wanted):
         ours = run(BACKPASS, f"train {path} --target y --out big.json")
         our_job, their_job = "predict big.json {} --out {}", "predict big.pkl {} {}"
         our_error = error(BACKPASS, our_job, kind)
-        for stopping, peer in (("early", "MLP, early stopping"), ("default", "MLP, defaults")):
-            theirs = run(SCRIPTS, f"train {path} big.pkl {stopping}")
-            race(f"{name}: train", ours, peer, theirs, (our_error, error(SCRIPTS, their_job, kind)))
+        theirs = run(SCRIPTS, f"train {path} big.pkl")
+        race(f"{name}: train", ours, "MLP", theirs, (our_error, error(SCRIPTS, their_job, kind)))
         ours = best(BACKPASS, our_job.format(path, "out.csv"))
         race(f"{name}: predict", ours, "MLP", best(SCRIPTS, their_job.format(path, "out.csv")))
     if wanted(name := "10M predict"):

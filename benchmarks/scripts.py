@@ -24,7 +24,8 @@ def table(path, rows):
             frame.write_csv(file, include_header=start == 0)
 
 
-def train(path, model, stopping):
+def train(path, model):
+    """With early stopping, since scikit-learn's defaults take three times as long."""
     import joblib
     import pandas as pd
     from sklearn import model_selection, neural_network, pipeline, preprocessing
@@ -33,7 +34,7 @@ def train(path, model, stopping):
     y = X.pop("y")
     X, X_test, y, y_test = model_selection.train_test_split(X, y, test_size=0.05, random_state=0)
     kind = neural_network.MLPRegressor if y.dtype.kind == "f" else neural_network.MLPClassifier
-    network = kind(early_stopping=stopping == "early", random_state=0)
+    network = kind(early_stopping=True, random_state=0)
     fitted = pipeline.make_pipeline(preprocessing.StandardScaler(), network).fit(X, y)
     print(fitted.score(X_test, y_test))
     joblib.dump(fitted, model)

@@ -1,5 +1,7 @@
 """The `backpass` command. Each subcommand is a module, which imports its work only when it runs."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -41,4 +43,7 @@ def _options(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage; searching them costs a tenth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="backpass")

@@ -70,6 +70,14 @@ class Page:
         """From any thread: have the server call this when it may change the page."""
         self._document.add_next_tick_callback(partial(action, *arguments))
 
+    def settled(self) -> Future[tuple[Result | None, int, Result | None] | None]:
+        """From any thread: the result, the epoch shown and the pinned run; None while training."""
+        answer: Future[Any] = Future()
+        self.soon(
+            lambda: answer.set_result(None if self.busy else (self.result, self.epoch, self.pinned))
+        )
+        return answer
+
     def complain(self, problem: str) -> None:
         self._display.notice(problem)
 

@@ -175,17 +175,17 @@ class _Upload(_TabRequest):
 
 class _Download(_TabRequest):
     async def get(self, name: str) -> None:
-        page = self.page
-        while page.busy:
+        while not (shown := await asyncio.wrap_future(self.page.settled())):
             await asyncio.sleep(0.02)
-        if not page.result or name not in _TYPES:
+        result, epoch, pinned = shown
+        if not result or name not in _TYPES:
             raise HTTPError(404)
         makers: dict[str, Callable[[Result, int], bytes]] = {
             "model.json": takeaways.model,
-            "figures.zip": partial(takeaways.pictures, pinned=page.pinned),
+            "figures.zip": partial(takeaways.pictures, pinned=pinned),
             "run.py": takeaways.script,
         }
         self.set_header("Content-Type", _TYPES[name])
         self.set_header("X-Content-Type-Options", "nosniff")
         self.set_header("Cache-Control", "no-store")
-        self.write(await asyncio.to_thread(makers[name], page.result, page.epoch))
+        self.write(await asyncio.to_thread(makers[name], result, epoch))

@@ -64,9 +64,11 @@ def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Blocks that end with a line, and whose lines all end in a line feed."""
     rest = b""
     for block in blocks:
-        block = rest + block
-        end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1 if len(block) >= BLOCK else 0
-        block, rest = block[:end], block[end:]
+        end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+        if end and len(rest) + len(block) >= BLOCK:
+            block, rest = b"".join([rest, memoryview(block)[:end]]), block[end:]  # in one copy
+        else:
+            block, rest = b"", rest + block
         if len(rest) > LONGEST_LINE:
             raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")
         if block:

@@ -191,8 +191,8 @@ def data_rows(
         width = batch.width - 2
         if last:
             batch = _without_footer(batch, notes, unit)
-        ragged = batch.select("0", LINE, FIELDS).filter(pl.col(FIELDS) != width)
-        for first, line, fields in ragged.iter_rows():
+        if (ragged := batch[FIELDS].to_numpy() != width).any():
+            first, *_, line, fields = batch.row(int(ragged.argmax()))
             raise ValueError(
                 f"{unit} {line} has {_count(fields, 'cell')}, but the table has {width} columns; "
                 + ("add the empty ones" if fields < width else "quote cells that hold a separator")

@@ -4,13 +4,13 @@ import ctypes
 import hashlib
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, ccallback, event
 
 from backpass.engine.machine.memory import Pointer
 
@@ -69,11 +69,23 @@ class Entry(Generic[State]):
 
     def _compile(self, dtype: np.dtype[Any]) -> Any:
         state, _ = get_type_hints(self._function).values()
-        signature = numba.void(Pointer(state, numba.from_dtype(dtype)))
-        try:
-            return numba.cfunc(signature, cache=True, **_OPTIONS)(self._function)
-        except (RuntimeError, OSError):  # no cache folder can be written to, or the disk is full
-            return numba.cfunc(signature, **_OPTIONS)(self._function)
+        signature = (Pointer(state, numba.from_dtype(dtype)),), numba.void
+        native = ccallback.CFunc(self._function, signature, locals={}, options=_OPTIONS)
+        with suppress(RuntimeError):  # no cache folder can be written to
+            native._cache = _Cache(self._function)
+        native.compile()
+        return native
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that it can compile, which adds 0.4 s to every process."""
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):  # the disk is full
+            super().save_overload(signature, result)
 
 
 @contextmanager
