@@ -108,26 +108,26 @@ def test_extreme_settings_still_give_a_report(tmp_path, arguments):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "code", "cause"),
+    ("arguments", "cause"),
     [
-        ("--eta -1", 2, "--eta must be positive"),
-        ("--theta nan", 2, "--theta must be"),
-        ("--seed -1", 2, "--seed must be"),
-        ("--a 0.5", 2, "to reach the targets"),
-        ("--hidden 100000", 2, "at most 1,000"),
-        ("--classes 1,1", 2, "two different classes"),
-        ("--classes 0,2", 2, "Choose from 1, 2, 3"),
-        ("--features alchohol,hue", 2, "Did you mean alcohol?"),
-        ("--features hue", 2, "two or more"),
-        ("--weights start.txt --hidden 3", 2, "have 2 hidden units"),
-        ("wine --weights start.txt --features hue,ash,proline", 2, "for 2 input"),
-        ("--out start.txt", 2, "needs a folder"),
-        ("--data absent.data", 1, "absent.data: No such file"),
+        ("--eta -1", "--eta must be positive"),
+        ("--theta nan", "--theta must be"),
+        ("--seed -1", "--seed must be"),
+        ("--a 0.5", "to reach the targets"),
+        ("--hidden 100000", "at most 1,000"),
+        ("--classes 1,1", "two different classes"),
+        ("--classes 0,2", "Choose from 1, 2, 3"),
+        ("--features alchohol,hue", "Did you mean alcohol?"),
+        ("--features hue", "two or more"),
+        ("--weights start.txt --hidden 3", "have 2 hidden units"),
+        ("wine --weights start.txt --features hue,ash,proline", "for 2 input"),
+        ("--out start.txt", "needs a folder"),
+        ("--data absent.data", "absent.data cannot be read: there is no such file"),
     ],
 )
-def test_a_mistake_gets_its_cause_on_stderr(tmp_path, arguments, code, cause):
+def test_a_mistake_gets_its_cause_on_stderr(tmp_path, arguments, cause):
     (tmp_path / "start.txt").write_text(START)
-    result = lab(arguments, code)
+    result = lab(arguments, 2)
     assert cause in result.stderr
     assert result.stdout == ""
 

@@ -82,6 +82,23 @@ def test_written_weights_read_back_exactly(tmp_path_factory, inputs, hidden, exp
     assert (again.sizes, again.weights.tolist()) == (network.sizes, network.weights.tolist())
 
 
+@settings(max_examples=300)
+@given(
+    st.sampled_from([TYPED, json.dumps(START)]),
+    st.lists(
+        st.tuples(st.integers(0, 99), st.integers(0, 9), st.text("0.-e,;[]\n W1b#", max_size=4))
+    ),
+)
+def test_mangled_weights_make_a_network_or_are_refused(tmp_path_factory, content, edits):
+    for place, length, insert in edits[:4]:
+        content = content[:place] + insert + content[place + length :]
+    try:
+        layers = weights_file.read(saved(tmp_path_factory.getbasetemp(), content))
+    except ValueError as error:
+        layers, message = None, str(error)
+    assert bp.Network(layers).sizes[-1] == 1 if layers else "Write them like this" in message
+
+
 def test_the_packaged_wine_is_scikit_learns():
     theirs = load_wine()
     assert wine_data.read().tolist() == np.column_stack([theirs.target + 1, theirs.data]).tolist()
@@ -101,8 +118,9 @@ def test_the_packaged_wine_is_scikit_learns():
         UCI.replace(",", "  "),
         UCI.replace(",", ", ").replace("\n", ",\n\n"),
         "\n".join('"' + line.replace(",", '","') + '"' for line in UCI.split()),
+        UCI.replace(",", "\t").replace("1065", "1,065"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_wine_is_read_however_it_was_saved(tmp_path, content):
     assert wine_data.read(saved(tmp_path, content)).tolist() == wine_data.read().tolist()
@@ -111,12 +129,12 @@ def test_wine_is_read_however_it_was_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "no rows"),
-        (UCI.replace("14.23", "?", 1), r"line 1, column 2: '\?' is not a number"),
-        (UCI + "3,13.1\n", "line 179 has 2 values"),
+        ("", "is empty"),
+        (UCI.replace("14.23", "?", 1), "line 1, column 2: the value is missing"),
+        (UCI + "3,13.1\n", "line 179 has 2 cells"),
         ("0" + UCI[1:], "must start with the class"),
         (HEADER.replace("alcohol,malic acid", "malic acid,alcohol") + UCI, "Keep that order"),
-        (UCI.replace(",", "\t").replace("1065", "1,065"), "no thousands separator"),
+        (UCI.replace("14.23", "1A.23", 1), "line 1.*'1A.23'"),
         (UCI * 200, "larger than the limit"),
     ],
     ids=range(7),

@@ -30,7 +30,11 @@ def reported(command: Callable[Options, None]) -> Callable[Options, None]:
             _fail(f"Error: {error}", BAD_INPUT)
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            _fail(f"Error: {place}{error.strerror or error}", SYSTEM_FAILURE)
+            misnamed = isinstance(error, FileNotFoundError | IsADirectoryError)
+            _fail(
+                f"Error: {place}{error.strerror or error}",
+                BAD_INPUT if misnamed else SYSTEM_FAILURE,
+            )
         except MemoryError:
             _fail("Error: there is not enough memory for this.", SYSTEM_FAILURE)
         finally:

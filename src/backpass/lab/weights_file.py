@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from backpass.lab import typed
 from backpass.network import Network
 from backpass.tracing import Layers
 
+MOST_BYTES, LARGEST = 2_000_000, 1e30
 PARTS = {
     "hidden weights": r"hidden[ _-]*(?:layer[ _]*)?weights?|w_?1|w_?ji",
     "hidden biases": r"hidden[ _-]*(?:layer[ _]*)?bias(?:es)?|b_?1",
@@ -18,6 +18,7 @@ PARTS = {
 }
 _ANY_LABEL = rf"\b({'|'.join(PARTS.values())})\b"
 _VALUE = re.compile(r"\d|\b(nan|inf|infinity|null|none|n/a)\b|^\?$", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 EXAMPLE = """Write them like this, with a row for each hidden unit and points in decimals:
   hidden weights:  0.5  0.4
                   -0.3 -0.6
@@ -39,7 +40,7 @@ def text(network: Network, title: str) -> str:
 
 def read(path: Path) -> Layers:
     """Four labelled parts in any order, the same parts in order without labels, or JSON."""
-    content = typed.read_text(path)
+    content = _read_text(path)
     content = re.sub(rf"(?im)^[ \t]*[#%]+[ \t]*{_ANY_LABEL}[ :]*$", r"\1", content)
     content = re.sub(r"(#|%|//).*", "", content)
     try:
@@ -47,6 +48,17 @@ def read(path: Path) -> Layers:
         return _layers(*parts)
     except ValueError as error:
         raise ValueError(f"{path}: {error}.\n{EXAMPLE}") from None
+
+
+def _read_text(path: Path) -> str:
+    """The file's text, with plain line ends and minus signs."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MOST_BYTES + 1)
+    if len(text) > MOST_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {MOST_BYTES // 10**6} MB")
+    if "\0" in text:
+        raise ValueError(f"{path} is not plain UTF-8 text; save it again as text or CSV in UTF-8")
+    return re.sub("[−–—‐‑]", "-", text)
 
 
 def _from_json(content: str) -> list[Rows] | None:
@@ -91,8 +103,16 @@ def _rows(numbers: str, place: str) -> Rows:
     if re.search(r"[\])]\s*(\.T\b|'(?!\w))", numbers):
         raise ValueError(f"{place}: write the numbers out without transposing them")
     lines = (re.findall(r"""[^\s,:=\[(){}"]+""", line) for line in re.split(r"[\n;\]]", numbers))
-    rows = [[typed.number(w, place) for w in words if _VALUE.search(w)] for words in lines]
+    rows = [[_number(w, place) for w in words if _VALUE.search(w)] for words in lines]
     return [row for row in rows if row]
+
+
+def _number(word: str, place: str) -> float:
+    if not _NUMBER.fullmatch(word):
+        raise ValueError(f"{place}: {word[:40]!r} is not a number")
+    if abs(value := float(word)) > LARGEST:
+        raise ValueError(f"{place}: {word[:40]} is larger than the limit of {LARGEST:g}")
+    return value
 
 
 def _layers(*parts: Rows) -> Layers:

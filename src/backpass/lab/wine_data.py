@@ -1,6 +1,5 @@
 """The UCI Wine data: reading it, and choosing classes and features by name."""
 
-import csv
 import difflib
 import re
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from backpass.checks import Floats
-from backpass.lab import typed
+from backpass.tables.columns import Kind
 
 PACKAGED = Path(__file__).parent / "data" / "wine.csv"
 CREDIT = (
@@ -34,6 +33,7 @@ FEATURES = (
     "proline",
 )
 COLUMNS = 1 + len(FEATURES)
+MOST_ROWS, LARGEST = 30_000, 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,61 +87,32 @@ def _find(name: str, choices: Sequence[str], kind: str, also: str = "") -> int:
 
 
 def read(path: Path | None = None) -> Floats:
-    """A table laid out as UCI's wine.data. A title, a header and empty rows are passed over."""
-    path = path or PACKAGED
-    rows: list[tuple[str, list[str]]] = []
-    for n, line in enumerate(typed.read_text(path).split("\n"), start=1):
-        place = f"{path}, line {n}"
-        if line.lstrip().startswith(("#", "```")) or not (cells := _cells(line, place)):
-            continue
-        if rows or _is_data(cells):
-            rows.append((place, cells))
-        else:
-            _check_header(cells, place)
-    if not rows:
-        raise ValueError(f"{path} has no rows of a class and 13 features, as UCI's wine.data has")
-    point, comma = (next((c for _, row in rows for c in row if mark in c), "") for mark in ".,")
-    if point and comma:
-        raise ValueError(
-            f"{path} has numbers with points ({point[:20]}) and with commas ({comma[:20]}); "
-            "save it with one decimal mark and no thousands separator"
-        )
-    return np.array([_row([c.replace(",", ".") for c in cells], place) for place, cells in rows])
+    """A table laid out as UCI's wine.data: the class, and then the features."""
+    if path is None:
+        return np.loadtxt(PACKAGED, delimiter=",")
+    from backpass.tables.reading import read_table  # slow to load, and seldom needed
+
+    table = read_table(path)
+    if len(table.names) != COLUMNS:
+        raise ValueError(f"{path} has {len(table.names)} columns, not the class and 13 features")
+    if len(table) > MOST_ROWS:
+        raise ValueError(f"{path} is larger than the limit of {MOST_ROWS:,} rows")
+    _check_order(table.names, path)
+    values = np.column_stack([table.find(name, Kind.NUMBER).values for name in table.names])
+    for row, column in np.argwhere(~(np.abs(values) < LARGEST)):
+        place = f"{path}, line {table.lines[row]}, column {column + 1}"
+        raise ValueError(f"{place}: the value is missing, or beyond {LARGEST:g}")
+    for row in np.flatnonzero(~np.isin(values[:, 0], (1, 2, 3))):
+        place = f"{path}, line {table.lines[row]}"
+        raise ValueError(f"{place} must start with the class, 1, 2 or 3, not {values[row, 0]:g}")
+    return values
 
 
-def _cells(line: str, place: str) -> list[str]:
-    separator = next((mark for mark in ";\t|," if line.count(mark) >= COLUMNS / 2), None)
-    if separator is None:
-        return line.replace(",", " ").replace(";", " ").split()
-    try:
-        [cells] = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
-    except csv.Error as error:
-        raise ValueError(f"{place}: {error}") from None
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return [cell.strip() for cell in cells]
-
-
-def _is_data(cells: list[str]) -> bool:
-    numbered_header = cells == [str(n) for n in range(COLUMNS)]  # as pandas writes
-    numbers = sum(typed.is_number(cell.replace(",", ".")) for cell in cells)
-    return numbers > COLUMNS / 2 and not numbered_header
-
-
-def _check_header(cells: list[str], place: str) -> None:
+def _check_order(names: Sequence[str], path: Path) -> None:
     keys = [_key(name) for name in FEATURES]
-    for column, cell in enumerate(cells if len(cells) == COLUMNS else []):
-        if _key(cell) in keys and (expected := 1 + keys.index(_key(cell))) != column:
+    for column, name in enumerate(names):
+        if _key(name) in keys and (expected := 1 + keys.index(_key(name))) != column:
             raise ValueError(
-                f"{place}: {cell!r} is column {column + 1}, but in UCI's wine.data it is column "
+                f"{path}: {name!r} is column {column + 1}, but in UCI's wine.data it is column "
                 f"{expected + 1}. Keep that order, with the class first."
             )
-
-
-def _row(cells: list[str], place: str) -> list[float]:
-    if len(cells) != COLUMNS:
-        raise ValueError(f"{place} has {len(cells)} values, not the class and 13 features")
-    values = [typed.number(cell, f"{place}, column {n}") for n, cell in enumerate(cells, start=1)]
-    if values[0] not in (1, 2, 3):
-        raise ValueError(f"{place} must start with the class, 1, 2 or 3, not {values[0]:g}")
-    return values
