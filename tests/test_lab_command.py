@@ -108,6 +108,21 @@ def test_extreme_settings_still_give_a_report(tmp_path, arguments):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "diagnosis"),
+    [
+        ("xor --theta 0.5", "θ is so large"),
+        ("xor --hidden 1 --epochs 50", "no line separates XOR"),
+        ("xor --weights zeros.txt --epochs 50", "hidden units are all alike"),
+        ("wine --classes 1,2 --features flav,proline --epochs 500", r"d, J summed \d+ sat"),
+    ],
+)
+def test_a_failure_is_put_down_to_its_cause(tmp_path, monkeypatch, arguments, diagnosis):
+    monkeypatch.setattr("backpass.lab.report.write_report", lambda *_: "")
+    (tmp_path / "zeros.txt").write_text("0 0\n0 0\n0 0\n0 0\n0")
+    assert re.search(diagnosis, " ".join(lab(arguments).stdout.split()))
+
+
+@pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ("--eta -1", "--eta must be positive"),

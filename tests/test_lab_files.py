@@ -64,6 +64,8 @@ def test_weights_are_read_however_they_are_typed(tmp_path, content):
         (TYPED + TYPED, "twice"),
         ("W1 = [.5 .4; -.3 -.6]'\nb1 = .2 .1\nW2 = .7 .3\nb2 = 0", "transposing"),
         (TYPED.encode("utf-16"), "UTF-8"),
+        (TYPED.replace("0.2 0.1", "zeros(2,1);"), "write the numbers out"),
+        (TYPED.replace("0.2 0.1", "[0] * 2"), "write the numbers out"),
         ("[1, 2]", "JSON must be"),
     ],
 )

@@ -67,6 +67,22 @@ def test_fitnet_beats_the_linear_model_on_a_curve():
     assert told["scores"]["network"]["r2"] > 0.8 > 0.2 > told["scores"]["linear"]["r2"]
 
 
+def test_a_calibration_keeps_its_ends_and_knows_its_range():
+    adc = np.linspace(200, 3900, 40)
+    table = {"adc": adc, "y": 30 * np.log(4095 / adc - 1)}
+    for seed in range(3):
+        told = train(table, f"--hidden 10 --solver lm --members 1 --seed {seed} --out m.json")
+        assert any("at the ends" in note for note in told["notes"])
+        assert bp.load("m.json").predict(pd.DataFrame(table)) == pytest.approx(table["y"], abs=0.2)
+    result = backpass("predict m.json -", input="adc\n3950\n40950\n")
+    assert "1 of 2 cells held a value far outside" in result.stderr
+
+
+def test_a_misspelt_target_gets_a_suggestion():
+    pd.DataFrame(curve()).to_csv("t.csv", index=False)
+    assert "did you mean 'y'" in backpass("train t.csv --target yy", code=2).stderr
+
+
 def test_the_linear_model_is_exact_on_a_line_with_long_tails():
     a = np.random.default_rng(0).lognormal(size=100)
     assert train({"a": a, "y": 3 * a - 7})["scores"]["linear"]["r2"] > 0.99999
@@ -127,7 +143,8 @@ def test_a_large_table_carries_the_scored_fit_on(monkeypatch):
         ([1, 2, 3] + [None] * 117, "", "at least 4 rows"),
         (["u", "v"] * 60, "--task regression", "'u'"),
         (None, "--drop a,b", "no column to predict"),
-        (None, "--target yy", "did you mean 'y'"),
+        (None, "--drop aa", "did you mean 'a'"),
+        (None, "--target a", "takes one column"),
         (None, "--hidden 3.5", "--hidden"),
         (None, "--hidden 9000,9000", "limit"),
         (None, "--rate nan", "--rate"),

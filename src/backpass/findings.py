@@ -68,9 +68,8 @@ def unfinished(theta: float, norm: float) -> Finding:
 def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
     best = int(np.argmin(validation_losses))
     excess = validation_losses[-1] / max(validation_losses[best], 1e-300) - 1
-    slight = (
-        validation_losses[-1] < 0.05 * validation_losses[0]
-    )  # near 0, any rise is a large share
+    # Near 0, any rise is a large share.
+    slight = validation_losses[-1] < 0.05 * validation_losses[0]
     if slight or not (excess > 0.25 and losses[-1] < losses[best]):
         return []
     message = (
@@ -101,25 +100,32 @@ def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
 
     flat_outputs = 0.0 if problem.loss == "cross_entropy" else _flat(z, network.output)
     flat_hidden = max((_flat(y, network.hidden) for y in hidden), default=0.0)
-    if unexplained > 0.9 and max(flat_outputs, flat_hidden) > 0.9:
-        share, units = max((flat_outputs, "output"), (flat_hidden, "hidden"))
+    useless = unexplained > 0.9 and max(flat_outputs, flat_hidden) > 0.9
+    if useless or (at_rest and flat_outputs > 0.98):
+        share, units = (flat_outputs, "output") if flat_outputs > 0.9 else (flat_hidden, "hidden")
+        answers = (
+            "the answers are no better than a constant" if useless else "some answers are wrong"
+        )
+        remedy = "standardising the inputs, or " * bool(np.abs(X).mean() > 1)
         message = (
             f"The network is saturated: {share:.0%} of its {units} values lie where the activation "
-            "is flat, so the gradient vanishes while the answers are no better than a constant. "
-            "Try standardising the inputs, or a smaller learning rate."
+            f"is flat, so the gradient vanishes while {answers}. "
+            f"Try {remedy}a smaller learning rate."
         )
         return [Finding(Kind.SATURATED, message)]
     if not at_rest or problem.weight_decay:
         return []
-    if unexplained > 0.99:
+    if any(y.shape[1] > 1 and not np.ptp(y, axis=1).any() for y in hidden):
+        why = "its hidden units are all alike, as they stay if they start with equal weights"
+    elif unexplained > 0.99:
         why = "it does no better than a constant answer (or the inputs say nothing of the targets)"
     elif hidden and problem.rows <= SAMPLE and _could_fit_exactly(X, T, len(weights)):
-        why = f"{unexplained:.0%} of the error is left, though it has more weights than targets"
+        why = f"{unexplained:.0%} of the error is left, though there are so few patterns"
     else:
         return []
     message = (
         f"The network came to rest in a local minimum or on a plateau: {why}. "
-        "Try another start, or more hidden units."
+        "Try another start, more hidden units, or a smaller θ."
     )
     return [Finding(Kind.LOCAL_MINIMUM, message)]
 

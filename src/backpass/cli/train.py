@@ -29,7 +29,8 @@ def train(
     context: Context,
     table: TableFile,
     target: Annotated[
-        str, Option("--target", "-t", metavar="COLUMN", help="What to predict: a name or number.")
+        list[str],
+        Option("--target", "-t", metavar="COLUMN", help="What to predict: a name or number."),
     ],
     out: Annotated[
         Path | None,
@@ -61,6 +62,9 @@ def train(
     ] = None,
     epochs: Annotated[int | None, Option(metavar="N", min=1, help="The epoch limit.")] = None,
     rate: Annotated[float | None, Option(metavar="X", help="The learning rate.")] = None,
+    no_early_stopping: Annotated[
+        bool, Option("--no-early-stopping", help="Set no rows aside to choose an epoch by.")
+    ] = False,
     loss: Annotated[Loss, Option(case_sensitive=False, help="For regression.")] = Loss.squared,
     seed: Annotated[int, Option(metavar="N", min=0, help="Decides the split and weights.")] = 0,
     threads: Annotated[int | None, Option(metavar="N", min=1, help="[default: all cores]")] = None,
@@ -76,6 +80,9 @@ def train(
     from backpass.study.question import pose
     from backpass.tables.reading import read_table
 
+    name, *others = target
+    if others:
+        raise ValueError("--target takes one column; train a model for each, or use MLPRegressor")
     if rate is not None:
         checks.number("--rate", rate)
     recipe = Recipe(
@@ -85,19 +92,20 @@ def train(
         members,
         learning_rate_init=rate,
         max_iter=epochs,
+        early_stopping=False if no_early_stopping else None,
         loss=loss.value,
     )
-    out = out or _default_model(table, target)
+    out = out or _default_model(table, name)
     for path in filter(None, (out, report)):
         if str(path) == "-":
             raise ValueError("--out and --report take a file; standard output is for the results")
         files.check_output(path, [Path("/dev/stdin") if str(table) == "-" else table])
     if report and (report.resolve() == out.resolve() or files.is_among(report, [out])):
         raise ValueError(f"the model and the report cannot both be written to {report}")
-    rows = read_table(table, expected=[target], sheet=sheet, assume=assume or ())
+    rows = read_table(table, expected=[name], sheet=sheet, assume=assume or ())
     lists = columns or [], drop or [], categorical or []
-    rows = rows.select(*[[name for text in each for name in rows.listed(text)] for each in lists])
-    question = pose(rows, target, targets.Task(task) if task else None, screen=not columns)
+    rows = rows.select(*[[one for text in each for one in rows.listed(text)] for each in lists])
+    question = pose(rows, name, targets.Task(task) if task else None, screen=not columns)
     del rows  # the file's text is larger than its numbers
 
     from backpass.study import summary, trial  # scikit-learn is slow to load; mistakes go first
@@ -151,7 +159,9 @@ def _command(context: Context) -> str:
         value = context.params[str(option.name)]
         if option.name == "table":
             words.append(f"./{value}" if re.match("-.", str(value)) else str(value))
-        elif option.name == "seed" or (value and value != option.default and value is not True):
+        elif value is True:
+            words += option.opts[:1] * (option.name != "json")
+        elif option.name == "seed" or (value and value != option.default):
             for each in value if isinstance(value, list | tuple) else [value]:
                 words += [option.opts[0], str(each)]
     return shlex.join(words)

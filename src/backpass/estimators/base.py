@@ -166,6 +166,10 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def _table(self, X: Any) -> list[Column]:
         check_is_fitted(self, "model_")
+        if self.model_.named and is_frame(X) and not hasattr(self, "runs_"):
+            # A loaded model may come from `backpass train`, which leaves columns out by itself.
+            known = set(self.feature_names_in_)
+            X = X[[name for name in X.columns if name in known] or X.columns]
         return self._columns(X, self.model_.encoding.codes)
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -238,4 +242,4 @@ def _dense(matrix: Any) -> NDArray[Any]:
 
 
 def _name(y: Any) -> str:
-    return str(getattr(y, "name", None) or "y")
+    return ", ".join(map(str, y.columns)) if is_frame(y) else str(getattr(y, "name", None) or "y")

@@ -88,7 +88,7 @@ class Task:
 
     def right(self, network: Network) -> int:
         """How many patterns the network puts in the right class."""
-        return int(np.sum(classify(network, self.X) == self.T))
+        return int(np.sum(network.predict(self.X)[:, 0] * self.T > 0))
 
     def train(self, start: Network, solver: GradientDescent, stop: Stop) -> Run:
         run = train(start, self.X, self.T, solver, stop, average=self.average)

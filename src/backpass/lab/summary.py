@@ -9,7 +9,7 @@ from backpass.lab import tables
 from backpass.lab.experiment import Settings, Trial, has, outcome
 from backpass.lab.spread import Spread
 from backpass.lab.wine import FOLDS, Recipe, WineResult
-from backpass.lab.xor import INPUTS, XorResult, verdict
+from backpass.lab.xor import INPUTS, TOO_SOON, XorResult, verdict
 from backpass.reports.blocks import Block, Caution, Heading
 from backpass.runs import Reason, Run
 
@@ -51,7 +51,12 @@ def xor_answer(xor: XorResult) -> list[Block]:
         blocks += [Caution(stuck), tables.attempts(xor)]
     answer = "computes XOR" if xor.solved else f"does not compute XOR ({verdict(trial.run)})"
     blocks.append(f"The network {answer}: {trial.right} of 4 signs are right. {_stop(trial.run)}")
-    return [*blocks, *_cautions(trial.run), tables.truth(trial)]
+    cautions = _cautions(trial.run)
+    if trial.settings.hidden == 1:
+        cautions = [Caution("One hidden unit draws one line, and no line separates XOR.")]
+    elif verdict(trial.run) == TOO_SOON:
+        cautions = [Caution("θ is so large that it stopped a run still under way. Try 0.001.")]
+    return [*blocks, *cautions, tables.truth(trial)]
 
 
 def wine_answer(wine: WineResult) -> list[Block]:

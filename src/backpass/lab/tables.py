@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Mapping, Sequence
 
-from backpass.lab.experiment import Trial, classify, outcome
+from backpass.lab.experiment import Trial, outcome
 from backpass.lab.spread import Spread
 from backpass.lab.wine import WineResult
 from backpass.lab.xor import XorResult, verdict
@@ -32,10 +32,8 @@ def weights(caption: str, network: Network, inputs: Sequence[str]) -> Table:
 def truth(trial: Trial) -> Table:
     X, T, network = trial.task.X, trial.task.T, trial.run.network
     rows = [
-        [f"{x1:+g}, {x2:+g}", f"{t:+g}", f"{z:+.6f}", "right" if sign == t else "wrong"]
-        for (x1, x2), t, [z], sign in zip(
-            X, T, network.predict(X), classify(network, X), strict=True
-        )
+        [f"{x1:+g}, {x2:+g}", f"{t:+g}", f"{z:+.6f}", "right" if z * t > 0 else "wrong"]
+        for (x1, x2), t, [z] in zip(X, T, network.predict(X), strict=True)
     ]
     return Table("Truth table", ["x1, x2", "target t", "output z", "sign"], rows)
 

@@ -19,6 +19,7 @@ PARTS = {
 _ANY_LABEL = rf"\b({'|'.join(PARTS.values())})\b"
 _VALUE = re.compile(r"\d|\b(nan|inf|infinity|null|none|n/a)\b|^\?$", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_ARITHMETIC = re.compile(r"\b(?!(as)?array|tensor|matrix|c\()\w+\(.*\d.*|[\d\])] *[*/] *[\w.\[(].*")
 EXAMPLE = """Write them like this, with a row for each hidden unit and points in decimals:
   hidden weights:  0.5  0.4
                   -0.3 -0.6
@@ -102,6 +103,8 @@ def _rows(numbers: str, place: str) -> Rows:
     numbers = re.sub(r"(?<!\w)-[ \t]+(?=[\d.])", "-", numbers)
     if re.search(r"[\])]\s*(\.T\b|'(?!\w))", numbers):
         raise ValueError(f"{place}: write the numbers out without transposing them")
+    if sum_or_call := _ARITHMETIC.search(numbers):
+        raise ValueError(f"{place}: write the numbers out, in place of {sum_or_call[0]!r}")
     lines = (re.findall(r"""[^\s,:=\[(){}"]+""", line) for line in re.split(r"[\n;\]]", numbers))
     rows = [[_number(w, place) for w in words if _VALUE.search(w)] for words in lines]
     return [row for row in rows if row]

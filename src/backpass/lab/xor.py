@@ -11,8 +11,9 @@ from backpass.runs import Reason, Run
 
 XOR = Task(X=np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]]), T=np.array([-1.0, 1, 1, -1]))
 INPUTS = ("x1", "x2")
-SOLVED, LOCAL_MINIMUM = "solved", "local minimum"
+SOLVED, LOCAL_MINIMUM, TOO_SOON = "solved", "local minimum", "stopped too soon"
 MOST_ATTEMPTS = 10
+STILL_MOVING = 0.02  # with a larger ‖∇J‖, a run is in no minimum
 STARTS, WORK = 1000, 4 * 10**9
 
 
@@ -32,11 +33,14 @@ class XorResult:
 
 
 def verdict(run: Run) -> str:
+    margin = float(np.min(run.network.predict(XOR.X)[:, 0] * XOR.T))
+    moving = run.reason == Reason.GRADIENT and run.gradient_norms[-1] > STILL_MOVING
+    if moving and (margin < 0.1 or not run.converged):
+        return TOO_SOON
     if has(run, Kind.DIVERGED, Kind.SATURATED, Kind.LOCAL_MINIMUM):
         return outcome(run)
     # A run with θ = 0 never stops, but it can come to rest all the same.
     at_rest = run.reason == Reason.GRADIENT or run.gradient_norms[-1] < HANDOUT_THETA
-    margin = float(np.min(run.network.predict(XOR.X)[:, 0] * XOR.T))
     if at_rest and margin < 0.1:  # in a local minimum, outputs near 0 may be right by chance
         return LOCAL_MINIMUM
     return SOLVED if margin > 0 else outcome(run)

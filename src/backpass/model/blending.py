@@ -12,14 +12,21 @@ from backpass.model.members import Encoded, View
 from backpass.model.targets import Task
 from backpass.runs import Run
 
+FEW_AXES = 3
 MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
 
 
 def held_out_rows(
-    T: Floats, task: Task, folds: int, fraction: float | None, random: np.random.Generator
+    data: Encoded, task: Task, folds: int, fraction: float | None, random: np.random.Generator
 ) -> list[NDArray[Any]]:
-    """Rows for each fold, spread evenly over the classes, but never a class's only row."""
-    order = random.permutation(len(T))
+    """Rows for each fold, spread evenly over the classes.
+
+    A class's only row is never among them, nor the ends of a curve, which no other row implies.
+    """
+    T, order = data.T, random.permutation(len(data.T))
+    if task == Task.REGRESSION:
+        axes = [values for values in (T, data.X) if values.shape[1] <= FEW_AXES]
+        order = order[~np.isin(order, [n for a in axes for n in (*a.argmin(0), *a.argmax(0))])]
     if task == Task.CLASSIFICATION:
         classes = T.argmax(1)
         order = order[np.bincount(classes)[classes[order]] > 1]

@@ -32,6 +32,7 @@ CELLS = 60_000_000  # optional features are given up to keep rows × features ne
 MOST_LEVELS, MOST_RAMPS = 256, 1_000
 CHUNK_CELLS = 2**18  # so that features are still in the cache when a network takes them
 UNSEEN = "a category that was unseen or rare in training; the average one stood in"
+FAR_OUTSIDE = "a value far outside those in training, so the prediction is a guess"
 UNFORESEEN_GAP = "no value; a typical one stood in"
 
 
@@ -53,15 +54,17 @@ class NumberCode:
     periods: tuple[float, ...] = ()
     knots: tuple[float, ...] = ()
     spelling: str = ""
+    extent: tuple[float, ...] = ()  # the lowest and the highest value in training
 
     @classmethod
     def learn(cls, column: Column, bins: int, quantities: Floats | None = None) -> Self:
         missing = column.missing
         rows = np.flatnonzero(~missing)
+        extent = [float(end(column.values)) for end in (np.nanmin, np.nanmax) if len(rows)]
+        if any(abs(end) > LARGEST for end in extent):
+            raise ValueError(f"column {column.name!r} has values beyond {LARGEST:g}; scale it")
         rows = rows[:: 1 + len(rows) // SAMPLE]
         known = column.values[rows].astype(float) if len(rows) else np.zeros(1)
-        if np.abs(known).max() > LARGEST:
-            raise ValueError(f"column {column.name!r} has values beyond {LARGEST:g}; scale it")
         shares = np.r_[0.25, 0.5, 0.75, np.linspace(0, 1, max(bins, 1) + 1)]
         ordered = np.sort(known)
         lower, centre, upper, *edges = ordered[(shares * (len(known) - 1)).round().astype(int)]
@@ -85,6 +88,7 @@ class NumberCode:
             periods,
             tuple(knots.tolist()) if len(knots) > 2 else (),
             column.spelling,
+            tuple(extent),
         )
 
     @property
@@ -94,6 +98,12 @@ class NumberCode:
     @property
     def ramps(self) -> int:
         return max(len(self.knots) - 1, 0)
+
+    def is_far(self, values: Floats) -> NDArray[np.bool_]:
+        """Whether each lies outside the training range by over a quarter of that range."""
+        low, high = np.array(self.extent or (-np.inf, np.inf))
+        margin = (high - low) / 4
+        return np.asarray((values < low - margin) | (values > high + margin))
 
 
 def _follow_the_tails(z: Floats, quantities: Floats) -> bool:
@@ -195,8 +205,9 @@ class Encoding:
                 unknown = code.positions(column) < 0
                 counts[code.name, UNSEEN] = np.count_nonzero(unknown & ~missing)
                 missing &= unknown
-            elif code.flagged:
-                continue
+            else:
+                counts[code.name, FAR_OUTSIDE] = np.count_nonzero(code.is_far(column.values))
+                missing &= not code.flagged
             counts[code.name, UNFORESEEN_GAP] = np.count_nonzero(missing)
         return {what: int(count) for what, count in counts.items() if count}
 

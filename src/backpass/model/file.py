@@ -162,8 +162,9 @@ def _code(told: Any) -> Code:
     steps = [*periods, *np.diff(knots)]
     _require(scale > 0 and min(steps, default=1) > FINEST, f"{name} has a scale or step of nothing")
     clipped, flagged = (_typed(told[key], bool) for key in ("clipped", "flagged"))
-    spelling = _typed(told["spelling"], str)
-    return NumberCode(name, kind, centre, scale, clipped, flagged, periods, knots, spelling)
+    spelling, extent = _typed(told["spelling"], str), _reals(told, "extent", 0, 2)
+    _require(len(extent) != 1, f"{name} has an extent with one end")
+    return NumberCode(name, kind, centre, scale, clipped, flagged, periods, knots, spelling, extent)
 
 
 def _network(told: Any, output: str) -> Network:

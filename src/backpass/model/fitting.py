@@ -106,7 +106,7 @@ def fit(
     held: list[NDArray[Any]] = []
     if recipe.holds_out(rows) and not given and not one_pass:
         folds, fraction = -(-count // len(views)), recipe.validation_fraction
-        held = blending.held_out_rows(data.T, target.task, folds, fraction, random)
+        held = blending.held_out_rows(data, target.task, folds, fraction, random)
     stops_early = bool(held or (given and recipe.early_stopping is not False))
 
     jobs, done = [], [0.0] * count

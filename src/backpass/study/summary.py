@@ -87,6 +87,8 @@ def cautions(trial: Trial) -> list[str]:
         found.append("On held-out rows the network does no better than ignoring its inputs.")
     elif network - linear > 0.05 * linear + 0.02 * baseline:
         found.append("The linear model does better here, and is simpler.")
+    if target.task == Task.REGRESSION and len(question.columns) <= 3:
+        found += _extrapolation(trial)
     if split.copies:
         found.append(
             f"{count(split.copies, 'row repeats', 'rows repeat')} an earlier one. "
@@ -103,6 +105,24 @@ def cautions(trial: Trial) -> list[str]:
     if any(column.kind == Kind.DATE for column in question.columns):
         found.append("Rows were held out at random, so the scores do not measure forecasting.")
     return found
+
+
+def _extrapolation(trial: Trial) -> list[str]:
+    """A fit that does without the end of a curve has to extrapolate, as the saved one does not."""
+    ends = np.zeros(len(trial.rows), bool)
+    for column in trial.question.columns:
+        if column.kind != Kind.CATEGORY and len(known := column.values[~column.missing]):
+            ends |= np.isin(column.values[trial.rows], [known.min(), known.max()])
+    if not 0 < 3 * ends.sum() < len(ends):
+        return []
+    inner = scores(trial.truth[~ends], trial.outputs["network"][~ends], Task.REGRESSION)["rmse"]
+    if (inner or 0) > 0.7 * (trial.scores["network"]["rmse"] or 0):
+        return []
+    return [
+        f"Most of that error is in the {count(int(ends.sum()), 'row')} at the ends of the inputs' "
+        f"range, where a fit without them extrapolates. Elsewhere the RMSE is "
+        f"{wording.score('rmse', inner)}."
+    ]
 
 
 def networks(trial: Trial) -> str:

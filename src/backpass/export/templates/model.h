@@ -24,7 +24,7 @@
 
 enum {
 {% for column in columns %}
-    {{ P }}_IN_{{ column.constant }} = {{ loop.index0 }}, /* {{ column.code.name | quoted }}, a {{ column.code.kind }} */
+    {{ P }}_IN_{{ column.constant }} = {{ loop.index0 }}, /* {{ column.code.name | quoted }}, a {{ column.code.kind }}{{ ", trained on %.6g to %.6g" % column.code.extent if column.code.kind != "category" and column.code.extent }} */
 {% endfor %}
     {{ P }}_INPUTS = {{ columns | length }},
     {{ P }}_OUTPUTS = {{ outputs }}
