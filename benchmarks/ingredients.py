@@ -17,7 +17,7 @@ WITHOUT = {
     "whitening": patch.object(members, "WIDEST_TO_WHITEN", 0),
     "ramps": patch.object(recipe, "BINS", 0),
     "pilots": patch.object(relevance, "focused", lambda views, *_: views),
-    "smooth members": patch.object(recipe.Recipe, "tries_smooth", lambda *_: False),
+    "linear and smooth members": patch.object(recipe.Recipe, "close_fitters", lambda *_: []),
     "held-out rows": patch.object(recipe.Recipe, "holds_out", lambda *_: False),
     "weighing the kinds": patch.object(blending, "trust", lambda *_: 0.5),
     "label smoothing": patch.object(recipe.Recipe, "doubt", lambda *_: 0.0),

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_wine, make_friedman1, make_multilabel_classification
+from sklearn.datasets import load_digits, load_wine, make_friedman1, make_multilabel_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import r2_score, recall_score
@@ -166,6 +166,17 @@ def test_a_smooth_curve_is_fitted_closely_and_can_go_on_in_batches():
     model = regressor().fit(x[:200], np.exp(x[:200, 0]))
     assert np.median(np.abs(model.predict(x[200:]) - np.exp(x[200:, 0]))) < 1e-4
     assert model.partial_fit(x[:5], np.exp(x[:5, 0])).score(x, np.exp(x[:, 0])) > 0.99
+
+
+def test_a_straight_line_is_followed_beyond_the_data():
+    x = np.linspace(0, 10, 100)[:, None]
+    assert regressor().fit(x, 2 * x[:, 0] + 1).predict([[12]]) == pytest.approx(25, abs=0.2)
+
+
+def test_sgd_with_a_large_rate_trains_as_one_network():
+    X, y = load_digits(return_X_y=True)
+    settings = {"learning_rate": "constant", "learning_rate_init": 0.2, "max_iter": 15}
+    assert classifier(solver="sgd", **settings).fit(X / 16, y).loss_ < 0.1
 
 
 def test_columns_of_noise_do_little_harm():

@@ -315,6 +315,13 @@ def test_mistakes_are_refused(command, tmp_path, arguments, message):
     bp.load("model.json")
 
 
+def test_float_can_be_insisted_on(tmp_path):
+    x = np.linspace(0, 1, 50)[:, None]
+    model = bp.MLPRegressor((), solver="lm", members=1).fit(x, 2 * x[:, 0])
+    assert "work in double" in model.export(tmp_path / "m.h")
+    assert "work in float" in model.export(tmp_path / "m.h", always_float=True)
+
+
 def test_without_onnx_it_says_how_to_install_it(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "backpass.export.graph", raising=False)

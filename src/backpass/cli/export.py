@@ -28,6 +28,9 @@ def export(
     prefix: Annotated[
         str | None, Option(metavar="NAME", help="Begins every C name.  [default: FILE's name]")
     ] = None,
+    always_float: Annotated[
+        bool, Option("--float", help="C networks in float, even if that costs accuracy.")
+    ] = False,
 ) -> None:
     """Write a model as ONNX or as one C header. Either takes raw values, as predict does."""
     from backpass import files
@@ -38,7 +41,7 @@ def export(
     files.check_output(out, [model])
     try:
         with terminal.announcing_compilation():
-            usage = write(file.load(model), out, format, prefix)
+            usage = write(file.load(model), out, format, prefix, always_float)
     except ModuleNotFoundError as missing:
         raise ValueError(str(missing)) from None
     terminal.tell(f"Wrote {out}. Call it like this:\n\n{usage}")

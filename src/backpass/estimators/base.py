@@ -198,7 +198,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _only_layers(self, wanted: str) -> list[tuple[Floats, Floats]]:
         check_is_fitted(self, "model_")
         if len(self.model_.members) > 1:
-            raise AttributeError(f"{wanted} needs members=1; this fit's are in model_.members")
+            raise AttributeError(
+                f"{wanted} is for one network, and this fit averages several; set members=1"
+            )
         return self.model_.members[0].layers
 
     def plot_curves(self) -> "Figure":
@@ -214,11 +216,15 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         file.save(self.model_, Path(path))
 
     def export(
-        self, path: str | os.PathLike[str], format: str | None = None, prefix: str | None = None
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        prefix: str | None = None,
+        always_float: bool = False,
     ) -> str:
         """Write ONNX (.onnx) or a C header (.h), which take raw values; return how to call it."""
         check_is_fitted(self, "model_")
-        return export.write(self.model_, Path(path), format, prefix)
+        return export.write(self.model_, Path(path), format, prefix, always_float)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,26 +10,34 @@ from backpass.model.ensemble import Model
 FORMATS = {".onnx": "onnx", ".h": "c", ".hpp": "c", ".c": "c"}
 
 
-def write(model: Model, path: Path, format: str | None = None, prefix: str | None = None) -> str:
-    """Write the file, and return how to call it. By default its name decides the other two."""
+def write(
+    model: Model,
+    path: Path,
+    format: str | None = None,
+    prefix: str | None = None,
+    always_float: bool = False,
+) -> str:
+    """Write the file, and return how to call it. By default its name gives format and prefix."""
     implied = FORMATS.get(path.suffix.lower())
     if not (format := format or implied):
         raise ValueError(f"give the format, onnx or c, since {path} ends in neither .onnx nor .h")
     checks.choice("format", format, ("onnx", "c"))
     if implied not in (None, format):
         raise ValueError(f"the format is {format}, but {path} is named as a {implied} file")
-    content, usage = exported(model, format, path.name, prefix)
+    content, usage = exported(model, format, path.name, prefix, always_float)
     write_atomically(path, content)
     return usage
 
 
-def exported(model: Model, format: str, file_name: str, prefix: str | None = None) -> Export:
+def exported(
+    model: Model, format: str, file_name: str, prefix: str | None = None, always_float: bool = False
+) -> Export:
     if format == "c":
         from backpass.export.header import header
 
-        return header(model, file_name, prefix)
-    if prefix is not None:
-        raise ValueError("a prefix is for the names in a C header; ONNX takes none")
+        return header(model, file_name, prefix, always_float)
+    if prefix is not None or always_float:
+        raise ValueError("a prefix and float are for a C header; ONNX takes none")
     try:
         from backpass.export.graph import graph
     except ModuleNotFoundError:

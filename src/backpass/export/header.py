@@ -31,7 +31,7 @@ class _Column(NamedTuple):
     numbers: tuple[float, ...]
 
 
-def header(model: Model, file_name: str, prefix: str | None) -> Export:
+def header(model: Model, file_name: str, prefix: str | None, always_float: bool) -> Export:
     if prefix is None:
         prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
@@ -51,7 +51,7 @@ def header(model: Model, file_name: str, prefix: str | None) -> Export:
         "networks": [standard_layers(member, target) for member in model.members],
         "outputs": model.members[0].sizes[-1],
         "widest": max(size for member in model.members for size in member.sizes[1:]),
-        "real": "float" if float_is_enough(model) else "double",
+        "real": "float" if always_float or float_is_enough(model) else "double",
     }
     facts |= _sizes(**facts)
     facts["needs_64_bits"] = facts["real"] == "double" or _outgrows_float(model)

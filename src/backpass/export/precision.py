@@ -5,6 +5,7 @@ import numpy as np
 from backpass.checks import Floats
 from backpass.model.encoding import CategoryCode, Code
 from backpass.model.ensemble import Model
+from backpass.model.features import FARTHEST
 from backpass.model.targets import Target, Task
 from backpass.network import Network
 from backpass.tables.columns import Column
@@ -50,7 +51,9 @@ def _made_up(code: Code, rows: int, random: np.random.Generator) -> Column:
     if isinstance(code, CategoryCode):
         return Column(code.name, code.kind, random.integers(-1, code.width, rows), code.levels)
     with np.errstate(over="ignore"):
-        values = np.nan_to_num(code.centre + code.scale * random.standard_t(3, rows))
+        z = random.standard_t(3, rows)
+        z[:2] *= 1 if code.clipped else FARTHEST  # nothing tames a wild value in such a column
+        values = np.nan_to_num(code.centre + code.scale * z)
     values[random.random(rows) < 0.1 * code.flagged] = np.nan
     return Column(code.name, code.kind, values)
 

@@ -108,14 +108,12 @@ class NumberCode:
 
 def _follow_the_tails(z: Floats, quantities: Floats) -> bool:
     """Whether clipping would hide part of a target, as with sales against the size of firms."""
-    if np.abs(z).max() < CLIP:
-        return False
     T = quantities - quantities.mean(0)
     raw, clipped = (
         np.einsum("p,pk->k", x, T) ** 2 / (x.var() * T.var(0) * len(x) ** 2 + 1e-30)  # R²
         for x in (z, softly_clipped(z, 1 / CLIP**2))
     )
-    return bool((raw - clipped).max() > 0.02 + 2 / len(z))
+    return bool(np.any(raw - clipped > (0.02 + 2 / len(z)) * (1 - clipped)))
 
 
 @dataclass(frozen=True)

@@ -43,13 +43,13 @@ class Fit:
     views: tuple[View, ...]  # one for each style
     seed: int
 
-    def without_smooth(self) -> "Fit":
-        """For learning in batches, each of which Levenberg–Marquardt would fit alone."""
-        if len(self.views) <= Style.SMOOTH:
+    def for_batches(self) -> "Fit":
+        """Without the members that Levenberg–Marquardt would fit to each batch alone."""
+        if len(self.views) <= Style.LINEAR:
             return self
-        runs = tuple(run for m, run in enumerate(self.runs) if m % len(Style) != Style.SMOOTH)
+        runs = tuple(run for m, run in enumerate(self.runs) if m % len(self.views) < Style.LINEAR)
         model = replace(self.model, shares=(1 / len(runs),) * len(runs))
-        return Fit(model, runs, self.views[: Style.SMOOTH], self.seed)
+        return Fit(model, runs, self.views[: Style.LINEAR], self.seed)
 
 
 def fit(
@@ -68,11 +68,14 @@ def fit(
     """Train every member. With `earlier`, keep its encoding and go on from its weights.
 
     `one_pass` is a single epoch on all the rows at a steady rate, for data that comes in batches.
+    A model that starts so has one member, unless the recipe says otherwise.
     """
     if examples.weights is not None and not examples.weights.all():
         kept = examples.weights > 0
         columns = [column[kept] for column in examples.columns]
         examples = Examples(columns, examples.y[kept], examples.weights[kept])
+    if one_pass and not earlier:
+        recipe = replace(recipe, members=recipe.members or 1)
     rows, loss = len(examples.y), recipe.loss if target.task == Task.REGRESSION else "cross_entropy"
     if earlier:
         encoding = earlier.model.encoding
@@ -89,7 +92,7 @@ def fit(
 
     data, given = encoded(examples), encoded(validation) if validation else None
     if earlier:
-        earlier = earlier.without_smooth() if one_pass else earlier
+        earlier = earlier.for_batches() if one_pass else earlier
         views, count, seed = list(earlier.views), len(earlier.runs), earlier.seed
     else:
         count, plain = recipe.member_count(rows), data.X[:, : encoding.plain_width]
@@ -98,13 +101,14 @@ def fit(
             views.append(View.learn(data.X, whiten=False))
         if count > 1 and not one_pass:
             views = relevance.focused(views, encoding, data, target, loss, seed, threads)
-            smooth = recipe.tries_smooth(data.T.size, encoding.plain_width)
-            if smooth and target.task == Task.REGRESSION:
-                views, count = [*views, replace(views[Style.PLAIN], rotation=None)], count * 3 // 2
+            if target.task == Task.REGRESSION:
+                added = recipe.close_fitters(rows, data.T.shape[1], encoding.plain_width)
+                views += [replace(views[Style.PLAIN], rotation=None)] * len(added)
+                count += count // 2 * len(added)
 
     random = np.random.default_rng(seed)
     held: list[NDArray[Any]] = []
-    if recipe.holds_out(rows) and not given and not one_pass:
+    if (recipe.holds_out(rows) or len(views) > Style.LINEAR) and not given and not one_pass:
         folds, fraction = -(-count // len(views)), recipe.validation_fraction
         held = blending.held_out_rows(data, target.task, folds, fraction, random)
     stops_early = bool(held or (given and recipe.early_stopping is not False))

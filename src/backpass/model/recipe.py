@@ -24,7 +24,8 @@ class Style(IntEnum):
 
     PLAIN = 0  # sees the plain features, whitened
     RAMPS = 1  # sees the ramps too, so it can bend sharply
-    SMOOTH = 2  # a small tanh network, fitted closely by Bayesian Levenberg–Marquardt
+    LINEAR = 2  # has no hidden layer, so it follows a straight line exactly, and beyond the data
+    SMOOTH = 3  # a small tanh network, fitted closely by Bayesian Levenberg–Marquardt
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,20 @@ class Recipe:
 
     def member_count(self, rows: int) -> int:
         """Averaging helps most where rows are few, which is also where it is cheap."""
+        if (
+            self.solver == "sgd"
+        ):  # its rate suits one scaling of the inputs, and members have others
+            return self.members or 1
         return self.members or (8 if rows <= 30_000 else 4 if rows <= 200_000 else 2)
 
-    def tries_smooth(self, targets: int, features: int) -> bool:
-        """Whether to add `SMOOTH` members to a regression: where that is cheap, and left to us."""
-        return self == Recipe() and targets <= 2_000 and features <= 12
+    def close_fitters(self, rows: int, outputs: int, features: int) -> list[Style]:
+        """The styles to add to a regression, if the choice is left to us.
+
+        They have to be cheap, and there have to be rows to weigh them on.
+        """
+        if self != Recipe() or rows < 15 or rows * outputs > 5_000 or features > 60:
+            return []
+        return [Style.LINEAR] + [Style.SMOOTH] * (rows * outputs <= 2_000 and features <= 12)
 
     def bins(self, rows: int) -> int:
         """Ramps multiply the weights, which only the mini-batch solvers can afford."""
@@ -114,6 +124,8 @@ class Recipe:
         """For a member with so many training rows and plain features."""
         if style == Style.SMOOTH:
             return Recipe(solver="bayesian", max_iter=100)._full_batch_plan(rows, validated=False)
+        if style == Style.LINEAR:
+            return Recipe((), solver="lm", alpha=0.1, max_iter=4)._full_batch_plan(rows, False)
         if not self.uses_batches:
             return self._full_batch_plan(rows, validated)
         ramps, growth = style == Style.RAMPS, max(rows / 4_000, 1)

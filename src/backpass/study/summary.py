@@ -126,11 +126,15 @@ def _extrapolation(trial: Trial) -> list[str]:
 
 
 def networks(trial: Trial) -> str:
-    members = trial.fit.model.members
-    shapes = dict.fromkeys(f"{'-'.join(map(str, m.sizes))} {m.hidden}" for m in members)
+    model = trial.fit.model
+    members = [member for member, share in zip(model.members, model.shares, strict=True) if share]
+    shapes = dict.fromkeys(
+        f"{'-'.join(map(str, m.sizes))} {m.hidden if len(m.sizes) > 2 else 'linear'}"
+        for m in members
+    )
     what = "one network" if len(members) == 1 else f"the average of {len(members)} networks"
     rows = f"{len(trial.question.y):,}"
-    return f"The model is {what} ({' and '.join(shapes)}), trained on all {rows} rows."
+    return f"The model is {what} ({', '.join(shapes)}), trained on all {rows} rows."
 
 
 def record(trial: Trial) -> dict[str, Any]:
