@@ -103,7 +103,7 @@ class Recipe:
 
         They have to be cheap, and there have to be rows to weigh them on.
         """
-        if self != Recipe() or rows < 15 or rows * outputs > 5_000 or features > 60:
+        if self != Recipe() or rows < 25 or rows * outputs > 5_000 or features > 60:
             return []
         return [Style.LINEAR] + [Style.SMOOTH] * (rows * outputs <= 2_000 and features <= 12)
 
