@@ -44,6 +44,12 @@ def best(program, arguments="", repeats=3):
     return min(run(program, arguments) for _ in range(repeats))
 
 
+def in_turn(*contestants):
+    """Each one's best of five, so that a busy spell of the machine falls on all of them."""
+    rounds = [[run(*contestant) for contestant in contestants] for _ in range(5)]
+    return [min(costs) for costs in zip(*rounds, strict=True)]
+
+
 @functools.cache
 def table(rows, kind="values"):
     run(SCRIPTS, f"table {kind}{rows}.csv {rows}")
@@ -72,8 +78,8 @@ def races(wanted):
     if wanted(name := "--help"):
         race(name, best(BACKPASS, "--help", 7), "its import", best(IMPORT))
     if wanted(name := "small predict"):
-        ours = best(BACKPASS, f"predict {model()} {table(100)}", 5)
-        race(name, ours, "its import", best(IMPORT))
+        ours, theirs = in_turn((BACKPASS, f"predict {model()} {table(100)}"), (IMPORT,))
+        race(name, ours, "its import", theirs)
     for kind in ("values", "classes"):
         if not wanted(name := f"million {kind}"):
             continue
@@ -83,21 +89,24 @@ def races(wanted):
         our_error = error(BACKPASS, our_job, kind)
         theirs = run(SCRIPTS, f"train {path} big.pkl")
         race(f"{name}: train", ours, "MLP", theirs, (our_error, error(SCRIPTS, their_job, kind)))
-        ours = best(BACKPASS, our_job.format(path, "out.csv"))
-        race(f"{name}: predict", ours, "MLP", best(SCRIPTS, their_job.format(path, "out.csv")))
+        ours, theirs = in_turn(
+            (BACKPASS, our_job.format(path, "out.csv")),
+            (SCRIPTS, their_job.format(path, "out.csv")),
+        )
+        race(f"{name}: predict", ours, "MLP", theirs)
     if wanted(name := "10M predict"):
         row(name, *run(BACKPASS, f"predict {model()} {table(10 * MILLION)} --out out.csv"))
 
 
 def jobs(times):
-    """Each command's arguments, for a job of so many times the usual size."""
+    """Each program and its arguments, for a job of so many times the usual size."""
     rows, wide = USUAL * times, f"--hidden {64 * times},64 --epochs 1"
 
     def to_export():
         run(BACKPASS, f"train {table(USUAL)} --target y --out wide.json {wide}")
         return "export wide.json"
 
-    return {
+    commands = {
         "lab": lambda: f"lab --hidden {2 * times}",
         "train": lambda: f"train {table(rows)} --target y",
         "train --report": lambda: f"train {table(rows)} --target y --report page.html",
@@ -106,14 +115,24 @@ def jobs(times):
         "export onnx": lambda: f"{to_export()} --out model.onnx",
         "export c": lambda: f"{to_export()} --out model.h",
     }
+    scripts = {
+        "bp.train, Adam": lambda: f"library {table(rows)} Adam",
+        "bp.train, Levenberg–Marquardt": lambda: f"library {table(rows)} LevenbergMarquardt",
+        "MLPRegressor": lambda: f"estimator {table(rows)} backpass",
+        "scikit-learn's MLPRegressor": lambda: f"estimator {table(rows)} sklearn.neural_network",
+    }
+    return {name: (BACKPASS, job) for name, job in commands.items()} | {
+        name: (SCRIPTS, job) for name, job in scripts.items()
+    }
 
 
 def sizes(wanted):
     for name in jobs(1):
         if wanted(f"sizes {name}"):
             for times, size in ((1, "usual"), (10, "ten times")):
-                arguments = jobs(times)[name]()
-                row(name, size, *run(BACKPASS, arguments, cold=True), *best(BACKPASS, arguments, 2))
+                program, job = jobs(times)[name]
+                arguments = job()
+                row(name, size, *run(program, arguments, cold=True), *best(program, arguments, 2))
 
 
 def main(wanted):

@@ -9,7 +9,7 @@ import backpass as bp
 from benchmarks.peers import PEERS, numpy_descent
 from benchmarks.timing import heading, per_unit, row
 
-RATE = 0.02
+RATE, SIDE = 0.02, 1536
 SHAPES = [  # sizes, rows, batch, dtype
     ("2-2-1", 4, 4, "float64"),
     ("2-2-1", 107, 107, "float64"),
@@ -43,15 +43,13 @@ def ours(network, X, T, batch, **options):
     return lambda n: bp.train(network, X, T, solver, bp.Stop(epochs=n), average=True, **options)
 
 
-def matrix_product_rate(dtype):
-    """FLOP/s of BLAS on all cores."""
-    A = np.random.default_rng(0).standard_normal((1536, 1536)).astype(dtype)
-    return 2 * 1536**3 / per_unit(lambda n: [A @ A for _ in range(n)])
+def matrix_products(dtype):
+    """BLAS on all cores. Each unit is 2 × SIDE³ operations."""
+    A = np.random.default_rng(0).standard_normal((SIDE, SIDE)).astype(dtype)
+    return lambda n: [A @ A for _ in range(n)]
 
 
 def main(wanted):
-    peak = {dtype: matrix_product_rate(dtype) for dtype in ("float32", "float64")}
-    print({dtype: f"{rate / 1e9:.0f} GFLOP/s" for dtype, rate in peak.items()})
     heading("Shape", "Rows / batch", "Type", *PEERS, "backpass", "Lead", "Of BLAS")
     leads = []
     for shape, rows, batch, dtype in SHAPES:
@@ -63,10 +61,11 @@ def main(wanted):
             theirs, mine = numpy_descent(*work)(3), ours(network, X, T, batch)(3).network.layers
             np.testing.assert_allclose(mine[0][0], theirs[0][0], atol=1e-5)
         runs = [peer(*work) for peer in PEERS.values()] + [ours(network, X, T, batch)]
-        *times, time = [run and 1e6 * per_unit(run) for run in runs]
+        timed = iter(1e6 * t for t in per_unit([*filter(None, runs), matrix_products(dtype)]))
+        *times, time = [run and next(timed) for run in runs]
         leads.append(min(filter(None, times)) / time)
         products = [a * b for a, b in itertools.pairwise(network.sizes)]
-        share = rows * (6 * sum(products) - 2 * products[0]) / (time / 1e6) / peak[dtype]
+        share = rows * (6 * sum(products) - 2 * products[0]) / time / (2 * SIDE**3 / next(timed))
         size = f"{rows:,} / {'all' if batch == rows else batch}"
         row(shape, size, f"f{dtype[-2:]}", *times, time, f"{leads[-1]:.1f}×", f"{share:.0%}")
     print(f"\nGeometric mean of the leads: {statistics.geometric_mean(leads):.1f}×")

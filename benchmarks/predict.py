@@ -1,5 +1,7 @@
 """Microseconds per call of `Network.predict`, against NumPy and onnxruntime."""
 
+from functools import partial
+
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
@@ -38,12 +40,9 @@ def with_onnxruntime(network):
     return lambda X: session.run(None, {"y0": X})[0]
 
 
-def microseconds(predict, X):
-    def calls(count):
-        for _ in range(count):
-            predict(X)
-
-    return 1e6 * per_unit(calls)
+def calls(predict, X, count):
+    for _ in range(count):
+        predict(X)
 
 
 def main(wanted):
@@ -54,5 +53,6 @@ def main(wanted):
         for predict in contestants:
             np.testing.assert_allclose(predict(X[:999]), network.predict(X[:999]), atol=1e-5)
         for rows in (1, 1000, len(X)):
-            *times, time = (microseconds(predict, X[:rows]) for predict in contestants)
+            works = [partial(calls, predict, X[:rows]) for predict in contestants]
+            *times, time = (1e6 * t for t in per_unit(works))
             row(shape, f"{rows:,}", *times, time, f"{min(times) / time:.1f}×")

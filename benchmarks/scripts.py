@@ -54,6 +54,30 @@ def predict(model, path, out):
     answers.to_csv(out, index=False)
 
 
+def library(path, solver):
+    """A hundred epochs of 20-16-1."""
+    import numpy as np
+
+    import backpass as bp
+
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    table = (table - table.mean(0)) / table.std(0)
+    network = bp.Network.random([20, 16, 1], output="identity", seed=0)
+    X, T, stop = table[:, :-1], table[:, -1], bp.Stop(epochs=100)
+    bp.train(network, X, T, getattr(bp, solver)(), stop, average=True).network.predict(X)
+
+
+def estimator(path, module):
+    """A fit at the defaults, and its predictions."""
+    import importlib
+
+    import pandas as pd
+
+    X = pd.read_csv(path)
+    y = X.pop("y")
+    importlib.import_module(module).MLPRegressor(random_state=0).fit(X, y).predict(X)
+
+
 def error(path, predictions):
     """The RMSE, or the share of wrong classes."""
     import polars as pl

@@ -1,6 +1,7 @@
 """Timing and printing, shared by the suites."""
 
 import time
+from functools import partial
 
 
 def seconds(work):
@@ -14,14 +15,22 @@ def best(work, repeats=3):
     return min(seconds(work) for _ in range(repeats))
 
 
-def per_unit(work, budget=0.25):
-    """Seconds per unit of `work(units)`: the best of three calls of about `budget` seconds."""
-    units = 1
-    work(units)  # compiles, if it has to
-    while (took := seconds(lambda: work(units))) < budget / 5:  # noqa: B023
-        units *= 4
-    units = max(round(units * budget / took), 1)
-    return best(lambda: work(units), 3 if took < 2 else 1) / units
+def per_unit(works, budget=0.12, rounds=5):
+    """Seconds per unit of each `work(units)`, from its best call of about `budget` seconds.
+
+    The contestants take turns, so that a busy spell of the machine falls on all of them.
+    """
+    counts, times = [], []
+    for work in works:
+        units = 1
+        work(units)  # compiles, if it has to
+        while (took := seconds(partial(work, units))) < budget / 5:
+            units *= 4
+        counts.append(max(round(units * budget / took), 1))
+        work(counts[-1])  # some compile again for each count
+    for _ in range(rounds):
+        times.append([best(partial(work, n), 1) / n for work, n in zip(works, counts, strict=True)])
+    return [min(each) for each in zip(*times, strict=True)]
 
 
 def heading(*names):

@@ -72,8 +72,10 @@ def arrange(shard: Shard, count: int) -> None:
 @compiled
 def _fetch(shard: Shard, start: int) -> None:
     patterns, count, out = shard.patterns, shard.count, shard.layers[shard.depth]
+    # Fields are read before a loop, or each store in it would have them read again.
+    rows, order, shuffled = shard.rows, patterns.order, patterns.shuffled
     for p in range(count):
-        shard.rows[p] = patterns.order[start + p] if patterns.shuffled else start + p
+        rows[p] = order[start + p] if shuffled else start + p
     inputs = shard.layers[0]
     _gather(shard, patterns.X, matrix(shard, inputs, inputs.y))
     if shard.goal != Goal.OUTPUTS:
@@ -88,8 +90,11 @@ def _fetch(shard: Shard, start: int) -> None:
 def _gather(shard: Shard, table: Table, M: Matrix) -> None:
     """Column p of M becomes the table's row `shard.rows[p]`. Padding repeats the last row."""
     offsets, count = shard.offsets, M.columns
-    for p in range(count if M.row_step == 1 else M.row_step):
-        offsets[p] = shard.rows[min(p, shard.count - 1)] * table.row_step
+    rows, filled, step = shard.rows, shard.count, table.row_step
+    for p in range(filled):
+        offsets[p] = rows[p] * step
+    for p in range(filled, count if M.row_step == 1 else M.row_step):
+        offsets[p] = offsets[p - 1]
     done = 0
     if table.column_step == 1 and not table.is_other:
         if M.row_step == 1:
@@ -121,10 +126,11 @@ def _nan_unless_finite(x: Cell) -> Value:
 def unload(shard: Shard, start: int) -> float:
     """Write the tile's outputs. Return 0, or NaN if any input or output is not finite."""
     inputs, out = shard.layers[0], shard.layers[shard.depth]
-    for k in range(out.units):
-        target, z = shard.patterns.outputs + (start * out.units + k), out.y + k * out.unit_step
+    units, step = out.units, out.pattern_step
+    for k in range(units):
+        target, z = shard.patterns.outputs + (start * units + k), out.y + k * out.unit_step
         for p in range(shard.count):
-            target[p * out.units] = z[p * out.pattern_step]
+            target[p * units] = z[p * step]
     verdict = _nan_unless_finite(inputs.size, inputs.y) + _nan_unless_finite(out.size, out.y)
     shard.held = NOTHING
     return verdict
