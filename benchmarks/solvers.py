@@ -18,7 +18,8 @@ from sklearn.neural_network import MLPRegressor
 import backpass as bp
 from benchmarks.timing import best, heading, row
 
-CASES = [(1, 10, 200), (8, 10, 1000), (13, 25, 500), (19, 20, 6543)]  # inputs, hidden, rows
+SMALL = [(1, 10, 200), (8, 10, 1000), (4, 15, 3001)]  # inputs, hidden units, rows
+LARGE = [(13, 25, 500), (19, 20, 6543)]  # SciPy's least squares takes many minutes on these
 
 
 def problem(inputs, rows):
@@ -121,10 +122,12 @@ def torch_lm(start, X, t, steps):
 RACES = {
     "L-BFGS": (
         400,
+        SMALL + LARGE,
         {"scikit-learn": sklearn_lbfgs, "R nnet": r_nnet, "backpass": ours(bp.LBFGS())},
     ),
     "Levenberg–Marquardt": (
         32,
+        SMALL,
         {
             "SciPy lm": scipy_least_squares("lm"),
             "SciPy trf": scipy_least_squares("trf"),
@@ -144,12 +147,12 @@ def time_to(goal, fit, given, allowance):
 
 
 def main(wanted):
-    for race, (allowance, everyone) in RACES.items():
+    for race, (allowance, cases, everyone) in RACES.items():
         fits = {
             k: fit for k, fit in everyone.items() if fit is not r_nnet or shutil.which("Rscript")
         }
         heading(race, "Rows", *fits, "Lead")
-        for inputs, hidden, rows in CASES:
+        for inputs, hidden, rows in cases:
             if not wanted(f"{race}/{inputs}-{hidden}-1"):
                 continue
             totals = np.zeros(len(fits))
