@@ -23,8 +23,8 @@ def per_unit(works, budget=0.12, rounds=5):
     counts, times = [], []
     for work in works:
         units = 1
-        work(units)  # compiles, if it has to
-        while (took := seconds(partial(work, units))) < budget / 5:
+        # The better of two calls, since the first of any length may have to compile.
+        while (took := min(seconds(partial(work, units)) for _ in range(2))) < budget / 5:
             units *= 4
         counts.append(max(round(units * budget / took), 1))
         work(counts[-1])  # some compile again for each count
