@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, load_wine, make_friedman1, make_multilabel_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.inspection import permutation_importance
-from sklearn.metrics import r2_score, recall_score
+from sklearn.metrics import log_loss, r2_score, recall_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -331,3 +331,61 @@ def test_seeds_agree_on_twenty_rows():
         np.std([model.predict(FRIEDMAN[0][20:, :5]) for model in fits], axis=0).mean()
         < 0.1 * y.std()
     )
+
+
+def test_copies_of_rows_do_not_fool_early_stopping():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3200, 10))
+    y = X[:, 0] + random.normal(size=len(X)) > 0
+    once, thrice = (
+        log_loss(y[200:], classifier().fit(X[rows], y[rows]).predict_proba(X[200:]))
+        for rows in (np.arange(200), np.arange(600) % 200)
+    )
+    assert thrice < 1.1 * once
+
+
+@pytest.mark.parametrize("repeats", [3, 10])
+def test_cases_that_come_again_and_again_are_learned(repeats):
+    values, cases = np.random.default_rng(0).normal(size=40), np.arange(40 * repeats) % 40
+    X = pd.DataFrame({"product": cases.astype(str)}, dtype="category")
+    if repeats > 4:
+        X["price"] = cases * 1.5
+    assert regressor().fit(X, values[cases]).score(X, values[cases]) > 0.95
+
+
+def test_a_failed_fit_leaves_the_earlier_one_whole():
+    X, y = pd.DataFrame(FRIEDMAN[0]).add_prefix("x"), FRIEDMAN[1]
+    model = regressor(members=1, max_iter=5).fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="inconsistent"):
+        model.fit(X.iloc[:, ::-1], y[:10])
+    assert_array_equal(model.predict(X), before)
+
+
+def test_rows_of_no_weight_do_not_set_the_targets_scale():
+    X, y = FRIEDMAN
+    kept = np.arange(len(y)) >= 5
+    weighted = regressor(members=1).fit(X, np.where(kept, y, -999_999), sample_weight=kept * 1.0)
+    assert_allclose(weighted.predict(X), regressor(members=1).fit(X[5:], y[5:]).predict(X), 1e-3)
+
+
+def test_balanced_classes_count_the_sample_weights():
+    X, y = np.zeros((300, 1)), np.arange(300) % 2
+    model = classifier(class_weight="balanced", members=1).fit(X, y, sample_weight=1 + 8 * y)
+    assert_allclose(model.predict_proba(X[:1]), 0.5, atol=0.05)
+
+
+def test_later_targets_must_match_the_first():
+    X, y = FRIEDMAN
+    with pytest.raises(ValueError, match="2 outputs, but y has 1"):
+        regressor().partial_fit(X, np.c_[y, y]).partial_fit(X, y)
+    with pytest.raises(ValueError, match="not among the classes"):
+        classifier().partial_fit(*WINE).partial_fit(*WINE, classes=[0, 1, 2, 3])
+    with pytest.raises(ValueError, match="as a dict"):
+        classifier(class_weight="balanced").partial_fit(*WINE)
+
+
+def test_sizes_in_an_array_and_nearly_every_row_held_out():
+    X, y = FRIEDMAN[0][:12], np.arange(12) % 2
+    assert regressor(hidden_layer_sizes=np.array([5, 4])).fit(X, y).n_layers_ == 4
+    assert classifier(validation_fraction=0.95, early_stopping=True).fit(X, y).n_iter_

@@ -86,6 +86,13 @@ def test_rows_that_must_repeat_are_separate_cases():
     assert [len(fold) for fold in held.folds] == [N // 5] * 5
 
 
+def test_copies_are_found_even_among_few_possible_rows():
+    bits = np.random.default_rng(0).integers(0, 2, (9, 600))
+    for table, copied in ((bits, False), (np.tile(bits[:, :150], 4), True)):
+        columns = [Column(f"x{n}", Kind.NUMBER, values) for n, values in enumerate(table[1:])]
+        assert split(columns, table[0], True, 0).together == copied
+
+
 def small_trial(columns):
     return trial.run(question(columns), Recipe(8, members=2, max_iter=30), 0, 1, lambda _: None)
 

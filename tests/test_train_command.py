@@ -92,10 +92,18 @@ def test_noise_and_its_copies_are_not_scored_from_memory():
     random = np.random.default_rng(0)
     noise = pd.DataFrame(random.normal(size=(60, 12))).add_prefix("x")
     noise["y"] = random.choice(["a", "b"], 60)
-    told = train(pd.concat([noise] * 4), "--members 1 --hidden 32")
+    told = train(pd.concat([noise] * 4), "--members 1 --hidden 32 --no-early-stopping")
     assert told["duplicate_rows"] == 180
     assert told["score"] < 0.7
     assert json.loads(backpass(f"evaluate {told['model']} t.csv --json").stdout)["score"] > 0.9
+
+
+def test_the_default_name_does_not_replace_a_model_of_another_target():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["x", "y%", "y$"])
+    table.to_csv("t.csv", index=False)
+    backpass("train t.csv --members 1 --target y%")
+    backpass("train t.csv --members 1 --target y%")
+    assert "not a model of 'y$'" in backpass("train t.csv --members 1 --target y$", 2).stderr
 
 
 def test_xor_in_four_rows_is_learned_though_it_cannot_be_scored():

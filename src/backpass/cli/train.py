@@ -1,5 +1,6 @@
 """`backpass train`."""
 
+import contextlib
 import re
 import shlex
 from enum import StrEnum
@@ -95,7 +96,7 @@ def train(
         early_stopping=False if no_early_stopping else None,
         loss=loss.value,
     )
-    out = out or _default_model(table, name)
+    chosen, out = out, out or _default_model(table, name)
     for path in filter(None, (out, report)):
         if str(path) == "-":
             raise ValueError("--out and --report take a file; standard output is for the results")
@@ -107,6 +108,8 @@ def train(
     rows = rows.select(*[[one for text in each for one in rows.listed(text)] for each in lists])
     question = pose(rows, name, targets.Task(task) if task else None, screen=not columns)
     del rows  # the file's text is larger than its numbers
+    if not chosen and out.exists():
+        _check_replaceable(out, question.target.name)
 
     from backpass.study import summary, trial  # scikit-learn is slow to load; mistakes go first
 
@@ -139,17 +142,18 @@ def _sizes(hidden: str | None) -> list[int] | None:
 
 
 def _default_model(table: Path, target: str) -> Path:
-    """It names the table and the target, so that it replaces only a model of the same thing."""
+    parts = (re.sub(r"\W+", "-", part).strip("-")[:40] for part in (table.stem, target))
+    return Path("-".join(filter(None, parts)) + ".model.json")
+
+
+def _check_replaceable(path: Path, target: str) -> None:
+    """A name that the user did not choose replaces only a model of the same thing."""
     from backpass.model import file
 
-    parts = (re.sub(r"\W+", "-", part).strip("-")[:40] for part in (table.stem, target))
-    path = Path("-".join(filter(None, parts)) + ".model.json")
-    try:
-        if path.exists():
-            file.load(path)
-    except ValueError:
-        raise ValueError(f"{path} exists and is not a model; name another with --out") from None
-    return path
+    with contextlib.suppress(ValueError):
+        if file.load(path).target.name == target:
+            return
+    raise ValueError(f"{path} exists and is not a model of {target!r}; name another with --out")
 
 
 def _command(context: Context) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -33,6 +32,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: Any = None
     ) -> Self:
         """One more epoch, on these rows. The first call needs all the `classes`."""
+        if self.class_weight == "balanced":
+            raise ValueError("one batch cannot tell the balance; give class_weight as a dict")
+        if classes is not None and hasattr(self, "model_"):
+            self.model_.target.positions(np.asarray(classes))  # refuses a new class
         return self._fit(X, y, sample_weight, True, one_pass=True, classes=classes)
 
     @property
@@ -70,7 +73,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             labels = target.classes[present].tolist()
             by_class = np.array([self.class_weight.get(label, 1.0) for label in labels])
         else:
-            by_class = compute_class_weight(self.class_weight, classes=present, y=present[places])
+            checks.choice("class_weight", self.class_weight, ("balanced",))
+            totals = np.bincount(places, weights)
+            by_class = 1 / np.where(totals, totals, 1)
         return super()._weights(y, by_class[places] * (1 if weights is None else weights), target)
 
     def __sklearn_tags__(self) -> Any:

@@ -8,35 +8,47 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backpass.checks import Floats
+from backpass.model import copies
 from backpass.model.members import Encoded, View
 from backpass.model.targets import Task
 from backpass.runs import Run
+from backpass.tables.columns import Column
 
 FEW_AXES = 3
 MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
 
 
 def held_out_rows(
-    data: Encoded, task: Task, folds: int, fraction: float | None, random: np.random.Generator
+    columns: Sequence[Column],
+    data: Encoded,
+    task: Task,
+    folds: int,
+    fraction: float | None,
+    random: np.random.Generator,
 ) -> list[NDArray[Any]]:
-    """Rows for each fold, spread evenly over the classes.
+    """Rows for each fold, spread evenly over the classes. Copies go with their original.
 
     A class's only row is never among them, nor the ends of a curve, which no other row implies.
     """
     T, order = data.T, random.permutation(len(data.T))
+    inputs, targets = [column.values for column in columns], list(T.T)
+    copied = copies.were_copied(inputs, targets)
+    original = copies.originals(inputs + targets) if copied else np.arange(len(T))
+    order = order[original[order] == order]
     if task == Task.REGRESSION:
         axes = [values for values in (T, data.X) if values.shape[1] <= FEW_AXES]
         order = order[~np.isin(order, [n for a in axes for n in (*a.argmin(0), *a.argmax(0))])]
     if task == Task.CLASSIFICATION:
         classes = T.argmax(1)
-        order = order[np.bincount(classes)[classes[order]] > 1]
+        order = order[np.bincount(classes[order])[classes[order]] > 1]
         order = order[np.argsort(classes[order], kind="stable")]
-    if not len(order):
+    if len(order) < 2:
         return []
     share = fraction or min(1 / folds if folds >= 4 else 1 / 8, MOST_HELD_OUT / len(T))
-    places = np.arange(0, len(order), 1 / share)
+    places = np.arange(0, len(order), 1 / share)[: len(order) - 1]  # one is left to train on
     offsets = [fold / share / folds for fold in range(folds)]
-    return [np.unique(order[(places + at + 1e-9).astype(int) % len(order)]) for at in offsets]
+    chosen = (order[(places + at + 1e-9).astype(int) % len(order)] for at in offsets)
+    return [np.flatnonzero(np.isin(original, rows, kind="table")) for rows in chosen]
 
 
 def shares(

@@ -194,6 +194,12 @@ class Encoding:
     def width(self) -> int:
         return self.plain_width + sum(code.ramps for code in self.codes)
 
+    @cached_property
+    def owners(self) -> NDArray[np.intp]:
+        """The column that each feature comes from."""
+        counts = [code.width for code in self.codes] + [code.ramps for code in self.codes]
+        return np.repeat(np.tile(np.arange(len(self.codes)), 2), counts)
+
     def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], int]:
         """How many cells of each column hold what training did not prepare for."""
         counts = {}

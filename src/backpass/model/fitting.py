@@ -74,6 +74,8 @@ def fit(
         kept = examples.weights > 0
         columns = [column[kept] for column in examples.columns]
         examples = Examples(columns, examples.y[kept], examples.weights[kept])
+        if target.task == Task.REGRESSION and not earlier:
+            target = Target.numbers(examples.y, target.name)
     if one_pass and not earlier:
         recipe = replace(recipe, members=recipe.members or 1)
     rows, loss = len(examples.y), recipe.loss if target.task == Task.REGRESSION else "cross_entropy"
@@ -110,7 +112,7 @@ def fit(
     held: list[NDArray[Any]] = []
     if (recipe.holds_out(rows) or len(views) > Style.LINEAR) and not given and not one_pass:
         folds, fraction = -(-count // len(views)), recipe.validation_fraction
-        held = blending.held_out_rows(data, target.task, folds, fraction, random)
+        held = blending.held_out_rows(examples.columns, data, target.task, folds, fraction, random)
     stops_early = bool(held or (given and recipe.early_stopping is not False))
 
     jobs, done = [], [0.0] * count

@@ -64,6 +64,7 @@ class Recipe:
     loss: str = "squared"
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "hidden_layer_sizes", self._hidden)  # an array would not compare
         for size in self._hidden or ():
             checks.whole("each of hidden_layer_sizes", size)
         checks.choice("activation", self.activation or "relu", activations.HIDDEN)
@@ -92,9 +93,7 @@ class Recipe:
 
     def member_count(self, rows: int) -> int:
         """Averaging helps most where rows are few, which is also where it is cheap."""
-        if (
-            self.solver == "sgd"
-        ):  # its rate suits one scaling of the inputs, and members have others
+        if self.solver == "sgd":  # its rate suits only one scaling of the inputs
             return self.members or 1
         return self.members or (8 if rows <= 30_000 else 4 if rows <= 200_000 else 2)
 

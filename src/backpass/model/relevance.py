@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from backpass.checks import Floats
 from backpass.many import side_by_side
@@ -49,19 +48,12 @@ def focused(
     return [replace(view, gains=gains[: len(view.mean)]) for view in views]
 
 
-def _owners(encoding: Encoding) -> NDArray[np.intp]:
-    """The column that each feature comes from."""
-    columns = np.arange(len(encoding.codes))
-    plain = np.repeat(columns, [code.width for code in encoding.codes])
-    return np.append(plain, np.repeat(columns, [code.ramps for code in encoding.codes]))
-
-
 def _sensitivities(pilot: Network, X: Floats, encoding: Encoding) -> Floats:
     """The mean squared change of the outputs when a column is held at its mean; they average 1.
 
     X is centred, so holding a column takes just its terms out of the first layer's net.
     """
-    X, owner = X[:: 1 + len(X) // PROBE_ROWS], _owners(encoding)[: X.shape[1]]
+    X, owner = X[:: 1 + len(X) // PROBE_ROWS], encoding.owners[: X.shape[1]]
     (W, b), *later = pilot.layers
     rest = Network([(np.eye(len(b), dtype=b.dtype), b), *later], pilot.hidden, pilot.output)
     net = np.einsum("pi,ji->pj", X, W)
@@ -77,4 +69,4 @@ def _gains(sensitivity: Floats, encoding: Encoding, rows: int) -> Floats:
     gain = (sensitivity + 1e-6) ** (POWER * rows / (rows + len(sensitivity)))
     gain = np.minimum(gain / np.sqrt(np.mean(gain**2)), MOST_GAIN)
     # Rounded, so that the last bits, which vary with BLAS's threads, do not steer training.
-    return np.asarray(gain.round(3)[_owners(encoding)])
+    return np.asarray(gain.round(3)[encoding.owners])

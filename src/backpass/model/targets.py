@@ -75,7 +75,10 @@ class Target:
     def encode(self, y: NDArray[Any], dtype: str) -> Floats:
         """The targets T."""
         if self.task == Task.REGRESSION:
-            T = _numbers(y) / self.scale - self.centre / self.scale
+            values = _numbers(y)
+            if (width := values.shape[1]) != len(self.scale):
+                raise ValueError(f"the model has {len(self.scale)} outputs, but y has {width}")
+            T = values / self.scale - self.centre / self.scale
         elif self.task == Task.MULTILABEL:
             T = self.positions(y)
         else:

@@ -46,17 +46,13 @@ def shuffled_outputs(
     """
     encoding = model.encoding
     X = encoding.encode(columns)
-    widths = [code.width for code in encoding.codes], [code.ramps for code in encoding.codes]
-    owner = np.full(encoding.width, -2)
-    owned = np.concatenate([np.repeat(np.arange(len(columns)), counts) for counts in widths])
-    owner[: len(owned)] = owned
     members = []
     for member in model.members:
         (W, b), *rest = member.layers
         onwards = Network([(np.eye(len(b)), b), *rest], member.hidden, member.output)
         members.append((W, X[:, : W.shape[1]] @ W.T, onwards))
     for n in range(-1, len(columns)):
-        features = np.flatnonzero(owner == n)
+        features = np.flatnonzero(encoding.owners == n)
         change = X[:, features][order] - X[:, features]
         outputs = np.zeros((len(X), model.members[0].sizes[-1]))
         for share, (W, sums, onwards) in zip(model.shares, members, strict=True):

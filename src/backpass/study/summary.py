@@ -134,7 +134,7 @@ def networks(trial: Trial) -> str:
     )
     what = "one network" if len(members) == 1 else f"the average of {len(members)} networks"
     rows = f"{len(trial.question.y):,}"
-    return f"The model is {what} ({', '.join(shapes)}), trained on all {rows} rows."
+    return f"The model is {what} ({', '.join(shapes)}), made from all {rows} rows."
 
 
 def record(trial: Trial) -> dict[str, Any]:
