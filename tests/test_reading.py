@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -46,6 +47,9 @@ def days(*moments):
         (["(5)", "−6", "7-"], [-5, -6, -7]),
         (["50%", "2.5%"], [0.5, 0.025]),
         (["12:30", "1:05 pm"], [45_000, 47_100]),
+        (["12:30", "8:15:20", "17:00:01"], [45_000, 29_720, 61_201]),
+        (["No", "No.", "Yes.", "Yes"], ["No", "No", "Yes", "Yes"]),
+        (["12.125", "13", "14.375"], [12.125, 13, 14.375]),
         (["007", "012", ""], ["007", "012", None]),
         (["4G", "5G", "4G"], ["4G", "5G", "4G"]),
         (["None", "Low", "NA"], ["None", "Low", None]),
@@ -228,3 +232,32 @@ def test_any_bytes_give_a_table_or_a_refusal(seed):
         except ValueError as error:
             outcomes.add(str(error)[:6])
     assert outcomes == {"read", "fuzzed"}  # every refusal is worded here, and names the file
+
+
+def test_minutes_and_seconds_beside_hours_are_refused():
+    with pytest.raises(ValueError, match="'53:05', but beside '1:04:06' it may be minutes"):
+        column(["53:05", "1:04:06", "48:10"])
+
+
+def test_points_that_may_group_thousands_are_refused():
+    cells = ["5.121", "281", "9.501"]
+    with pytest.raises(ValueError, match="--assume decimal-comma"):
+        column(cells, "\t")
+    assert held(column(cells, "\t", assume=["decimal-comma"])) == [5121, 281, 9501]
+    trained = column(["1234,5", "507,2"], ";")
+    with pytest.raises(ValueError, match="--assume decimal-comma"):
+        read("row,x\na,1.500").inputs([trained])
+    assert held(read("row,x\na,1.5").inputs([trained])[0]) == [1.5]
+
+
+def test_a_repeated_name_is_remarked_on():
+    assert "Several columns are named 'a'" in read("a,b,a\n1,2,9").notes[0]
+
+
+def test_a_workbooks_durations_may_pass_a_day():
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content) as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "took")
+        sheet.write_column(1, 0, [0.5, 1.25, 3], book.add_format({"num_format": "[h]:mm:ss"}))
+    assert held(read_table(content.getvalue()).find("took")) == [43_200, 108_000, 259_200]

@@ -31,7 +31,8 @@ def pruned(model: Model) -> Model:
 def spellings(code: CategoryCode) -> dict[str, int]:
     """The levels' places, also under those of their usual other spellings that the model reads."""
     digits = [level for level in code.levels if level.isdecimal()]
-    forms = [*code.levels, *_COMMON, *(d.lstrip("0") for d in digits), *(f"{d}.0" for d in digits)]
+    digits += [level.lstrip("0") or "0" for level in digits]
+    forms = [*code.levels, *_COMMON, *digits, *(f"{d}.0" for d in digits)]
     cases = (str, str.lower, str.upper, str.title, str.capitalize, str.casefold)
     texts = tuple(dict.fromkeys(case(form) for case in cases for form in forms))
     places = code.positions(Column(code.name, code.kind, np.arange(len(texts)), texts))

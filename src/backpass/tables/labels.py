@@ -36,7 +36,8 @@ def trimmed(text: str) -> str:
 def folded(text: str) -> str:
     """The same whatever the letter case, spacing or characters' width, and with a full stop."""
     text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
-    return text[:-1] if text.endswith(".") and text[-4:-1].isalpha() and len(text) > 3 else text
+    word = text[-4:-1].isalpha() and (len(text) > 3 or text == "no.")
+    return text[:-1] if word and text.endswith(".") else text
 
 
 def is_no_value(text: str) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import polars as pl
 
@@ -58,12 +59,25 @@ def find_layout(head: Sequence[Row], expected: Sequence[str], unit: str) -> Layo
     if has_header:
         start = next((line for line, _ in head if line > rows[top][0]), head[-1][0] + 1)
         names = _names(first, body)
+        if twice := [name for name, count in Counter(first).items() if name and count > 1]:
+            notes.append(f"Several columns are named {twice[0]!r}; the name means the first.")
     else:
         names = [str(n + 1) for n in range(min(len(first), max(map(reach, body))))]
         notes.append("There is no header, so the columns are numbered from 1.")
     cells = list(itertools.islice((c for row in body for c in row if not c.isdigit()), _EVIDENCE))
-    fallback = [] if any(map(_GROUPED_BY_POINTS.search, cells)) else [numerals.PLAIN]
+    columns = ([row[n] for row in body if n < len(row)] for n in numeric)
+    doubtful = any(map(_GROUPED_BY_POINTS.search, cells)) or any(map(_may_be_thousands, columns))
+    fallback = [] if doubtful else [numerals.PLAIN]
     return Layout(names, has_header, start, texts.habits_of(cells), fallback, notes)
+
+
+def _may_be_thousands(column: list[str]) -> bool:
+    """As 5.121 and 9.501 beside 281: always three decimals, and only in the small numbers."""
+    dotted = [cell for cell in column if "." in cell]
+    if not dotted or not all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
+        return False
+    whole = [int(cell) for cell in column if re.fullmatch(r"[1-9]\d{0,2}", cell)]
+    return bool(whole) and median(whole) > 5 * median(map(float, dotted))
 
 
 def _numeric_columns(rows: list[list[str]]) -> set[int]:

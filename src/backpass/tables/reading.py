@@ -184,7 +184,8 @@ class Table:
         if (n, kind, trained) not in self._typed:
             grid, name = self._grid, self._grid.names[n]
             habits = [grid.spellings.get((n, kind), ""), *grid.habits, trained or ""]
-            habits += grid.fallback
+            if _way(trained or "") != numerals.COMMA:  # or 1.500 may well be thousands
+                habits += grid.fallback
             try:
                 column = cells.typed(name, self._series(n), kind, trained, habits, grid.notes)
             except CellError as error:

@@ -104,6 +104,8 @@ def _cells(book: Any, name: str) -> pl.DataFrame:
         digits = values.cast(pl.String).str.strip_suffix(".0")  # the text has nine decimals
         unmistakable = digits.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
         timed = cells.str.strip_prefix("1899-12-31 ")  # a time of day comes with Excel's day 0
+        if (timed != cells).any():  # and so a duration of 26 hours comes with its day 1
+            timed = timed.str.replace(r"^1900-01-(\d\d) ", "$1 days ")
         exact.append(unmistakable.zip_with(real, timed))
     return numbered(pl.DataFrame(exact), 1)
 

@@ -112,6 +112,8 @@ class Texts:
         mark, values = self._read(
             Kind.NUMBER, present, lambda text, way: numerals.read(text, way, unit), ways, usual
         )
+        if ":" in joined:
+            self._check_clocks(present)
         if unit == "%":
             self.notes.append(f"{self.name!r} holds percentages, so 50% is read as 0.5.")
         spelling = numerals.spelling(mark, bool(seen - {mark}), unit) if seen or unit else ""
@@ -151,6 +153,21 @@ class Texts:
         values = np.full(len(self.distinct), math.nan)
         values[at] = tried[best]
         return best, values[self.codes]
+
+    def _check_clocks(self, present: list[int]) -> None:
+        """Among times of day 12:30 is hours and minutes, but a race's 53:05 is before 1:04:06."""
+        short, full = (
+            {
+                n: numerals.seconds(text) or 0
+                for n in present
+                if (text := self.distinct[n]).count(":") == colons
+            }
+            for colons in (1, 2)
+        )
+        if short and full and np.median(list(short.values())) > max(full.values()):
+            example = self.distinct[next(iter(full))]
+            problem = f"beside {example!r} it may be minutes and seconds, and needs its hours"
+            raise self._refusal(list(short), problem)
 
     def _check_unit(self, unit: str, trained: str, example: int) -> None:
         bare = "%" not in (unit, trained) and (not unit or not trained)
