@@ -1,11 +1,10 @@
 """What the classifier and the regressor share."""
 
-import contextlib
 import dataclasses
 import math
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -68,17 +67,11 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         y_val: ArrayLike | None = None,
     ) -> Self:
         """Fit to a raw table. `X_val` and `y_val` replace the rows that would be held out."""
-        with self._all_or_nothing():
-            return self._fit(X, y, sample_weight, self.warm_start, X_val=X_val, y_val=y_val)
-
-    @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Or a failed fit would leave its column names on the earlier model."""
         before = vars(self).copy()
         try:
-            yield
+            return self._fit(X, y, sample_weight, self.warm_start, X_val=X_val, y_val=y_val)
         except BaseException:
-            self.__dict__ = before
+            self.__dict__ = before  # or the earlier model would keep this table's column names
             raise
 
     def _fit(

@@ -31,7 +31,8 @@ def held_out_rows(
     A class's only row is never among them, nor the ends of a curve, which no other row implies.
     """
     T, order = data.T, random.permutation(len(data.T))
-    inputs, targets = [column.values for column in columns], list(T.T)
+    inputs = [column.values for column in columns]
+    targets = [T.argmax(1)] if task == Task.CLASSIFICATION else list(T.T)
     copied = copies.were_copied(inputs, targets)
     original = copies.originals(inputs + targets) if copied else np.arange(len(T))
     order = order[original[order] == order]
@@ -39,7 +40,7 @@ def held_out_rows(
         axes = [values for values in (T, data.X) if values.shape[1] <= FEW_AXES]
         order = order[~np.isin(order, [n for a in axes for n in (*a.argmin(0), *a.argmax(0))])]
     if task == Task.CLASSIFICATION:
-        classes = T.argmax(1)
+        (classes,) = targets
         order = order[np.bincount(classes[order])[classes[order]] > 1]
         order = order[np.argsort(classes[order], kind="stable")]
     if len(order) < 2:

@@ -64,7 +64,6 @@ class Recipe:
     loss: str = "squared"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "hidden_layer_sizes", self._hidden)  # an array would not compare
         for size in self._hidden or ():
             checks.whole("each of hidden_layer_sizes", size)
         checks.choice("activation", self.activation or "relu", activations.HIDDEN)
@@ -102,7 +101,8 @@ class Recipe:
 
         They have to be cheap, and there have to be rows to weigh them on.
         """
-        if self != Recipe() or rows < 25 or rows * outputs > 5_000 or features > 60:
+        left_to_us = self._hidden is None and self == Recipe()  # an array would not compare
+        if not left_to_us or rows < 25 or rows * outputs > 5_000 or features > 60:
             return []
         return [Style.LINEAR] + [Style.SMOOTH] * (rows * outputs <= 2_000 and features <= 12)
 

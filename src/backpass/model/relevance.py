@@ -48,14 +48,19 @@ def focused(
     return [replace(view, gains=gains[: len(view.mean)]) for view in views]
 
 
+def split_first_weights(network: Network) -> tuple[Floats, Network]:
+    """The first layer's W, and the network that goes on from W x to the same outputs."""
+    (W, b), *later = network.layers
+    return W, Network([(np.eye(len(b), dtype=b.dtype), b), *later], network.hidden, network.output)
+
+
 def _sensitivities(pilot: Network, X: Floats, encoding: Encoding) -> Floats:
     """The mean squared change of the outputs when a column is held at its mean; they average 1.
 
     X is centred, so holding a column takes just its terms out of the first layer's net.
     """
     X, owner = X[:: 1 + len(X) // PROBE_ROWS], encoding.owners[: X.shape[1]]
-    (W, b), *later = pilot.layers
-    rest = Network([(np.eye(len(b), dtype=b.dtype), b), *later], pilot.hidden, pilot.output)
+    W, rest = split_first_weights(pilot)
     net = np.einsum("pi,ji->pj", X, W)
     z, changes = rest.predict(net), np.zeros(len(encoding.codes))
     for column in range(len(changes)):

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from backpass.checks import Floats
 from backpass.model.ensemble import Model
+from backpass.model.relevance import split_first_weights
 from backpass.model.targets import Task
-from backpass.network import Network
 from backpass.study.scores import errors
 from backpass.study.trial import Trial
 from backpass.tables.columns import Column, Kind
@@ -48,8 +48,7 @@ def shuffled_outputs(
     X = encoding.encode(columns)
     members = []
     for member in model.members:
-        (W, b), *rest = member.layers
-        onwards = Network([(np.eye(len(b)), b), *rest], member.hidden, member.output)
+        W, onwards = split_first_weights(member)
         members.append((W, X[:, : W.shape[1]] @ W.T, onwards))
     for n in range(-1, len(columns)):
         features = np.flatnonzero(encoding.owners == n)
