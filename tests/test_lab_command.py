@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import backpass as bp
 from backpass.cli import app
 from backpass.lab import experiment, wine, xor
-from backpass.reports.blocks import Caution, Heading, Picture, Table
+from backpass.reports.blocks import Caution, Heading, Picture, TextTable
 from backpass.reports.page import render_page
 
 START = "W1 = 0.5 0.4; -0.3 -0.6\nb1 = 0.2 0.1\nW2 = 0.7 0.3\nb2 = -0.2\n"
@@ -187,7 +187,7 @@ def test_help_and_version_load_nothing_heavy(option, shown):
 
 def test_text_on_a_page_stays_text():
     text = '"><script>'
-    blocks = [text, Heading(text), Caution(text), Table(text, [text], [[text, text]])]
+    blocks = [text, Heading(text), Caution(text), TextTable(text, [text], [[text, text]])]
     page = render_page(text, [*blocks, Picture(text, b"")])
     assert "<script" not in page
     assert page.count("&lt;script&gt;") == 11

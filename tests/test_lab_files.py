@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_wine
 
 import backpass as bp
-from backpass.files import write_atomically
+from backpass.common.files import write_atomically
 from backpass.lab import weights_file, wine_data
 
 START = [[[[0.5, 0.4], [-0.3, -0.6]], [0.2, 0.1]], [[[0.7, 0.3]], [-0.2]]]

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import backpass as bp
-from backpass import export, files
+from backpass import export
+from backpass.common import files
 from backpass.model import file
 from backpass.tables.columns import Column
 
@@ -206,7 +207,9 @@ def test_a_changed_byte_never_changes_the_model(tmp_path_factory, place, byte):
 
 
 def python(code, *arguments, **options):
-    start = "import sys, pathlib; from backpass import files; path = pathlib.Path(sys.argv[1])\n"
+    start = (
+        "import sys, pathlib; from backpass.common import files; path = pathlib.Path(sys.argv[1])\n"
+    )
     return subprocess.Popen([sys.executable, "-c", start + code, *arguments], **options)
 
 

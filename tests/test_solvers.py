@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 from sklearn.neural_network import MLPRegressor
 
 import backpass as bp
-from backpass.problem import Data, Problem
 from backpass.solvers.curvature import Curvature, solve
+from backpass.solvers.problem import Data, Problem
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backpass.evaluation import insight, trial
+from backpass.evaluation.question import pose
+from backpass.evaluation.splitting import split
 from backpass.model.recipe import Recipe
-from backpass.study import insight, trial
-from backpass.study.question import pose
-from backpass.study.splitting import split
 from backpass.tables.columns import Column, Kind
 from backpass.tables.reading import read_table
 

@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 
 import backpass as bp
 from backpass.cli import app
+from backpass.evaluation import trial
 from backpass.model import file
-from backpass.study import trial
 
 QUICK = "--members 1 --hidden 8 --epochs 40"
 

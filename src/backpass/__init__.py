@@ -5,41 +5,44 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from backpass.activations import Tanh as Tanh
+    from backpass.common.errors import InputError as InputError
     from backpass.estimators import MLPClassifier as MLPClassifier
     from backpass.estimators import MLPRegressor as MLPRegressor
     from backpass.estimators import load as load
-    from backpass.findings import Finding as Finding
-    from backpass.many import train_many as train_many
     from backpass.network import Network as Network
-    from backpass.runs import Progress as Progress
-    from backpass.runs import Reason as Reason
-    from backpass.runs import Run as Run
-    from backpass.runs import Stop as Stop
     from backpass.solvers.descent import Adam as Adam
     from backpass.solvers.descent import GradientDescent as GradientDescent
     from backpass.solvers.descent import Rprop as Rprop
     from backpass.solvers.lbfgs import LBFGS as LBFGS
     from backpass.solvers.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
-    from backpass.tracing import Trace as Trace
-    from backpass.tracing import gradient as gradient
-    from backpass.tracing import trace as trace
-    from backpass.training import train as train
+    from backpass.solvers.stop import Stop as Stop
+    from backpass.training.diagnostics import Finding as Finding
+    from backpass.training.driver import train as train
+    from backpass.training.many import train_many as train_many
+    from backpass.training.runs import Progress as Progress
+    from backpass.training.runs import Reason as Reason
+    from backpass.training.runs import Run as Run
+    from backpass.training.tracing import Trace as Trace
+    from backpass.training.tracing import gradient as gradient
+    from backpass.training.tracing import trace as trace
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `backpass --help` does not wait for Numba.
 _MODULES = {
     "activations": ["Tanh"],
+    "common.errors": ["InputError"],
     "estimators": ["MLPClassifier", "MLPRegressor", "load"],
-    "findings": ["Finding"],
-    "many": ["train_many"],
+    "training.diagnostics": ["Finding"],
+    "training.many": ["train_many"],
     "network": ["Network"],
-    "runs": ["Progress", "Reason", "Run", "Stop"],
+    "training.runs": ["Progress", "Reason", "Run"],
+    "solvers.stop": ["Stop"],
     "solvers.descent": ["Adam", "GradientDescent", "Rprop"],
     "solvers.lbfgs": ["LBFGS"],
     "solvers.levenberg_marquardt": ["LevenbergMarquardt"],
-    "tracing": ["Trace", "gradient", "trace"],
-    "training": ["train"],
+    "training.tracing": ["Trace", "gradient", "trace"],
+    "training.driver": ["train"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from backpass import checks
+from backpass.common import checks
 from backpass.engine.activations import Kind
 
 

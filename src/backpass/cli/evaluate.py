@@ -36,7 +36,7 @@ def evaluate(
     names = [target, *(code.name for code in saved.encoding.codes)]
     rows = read_table(table, expected=names, sheet=sheet, assume=assume or ())
 
-    from backpass.study import evaluation  # scikit-learn is slow to load; mistakes go first
+    from backpass.evaluation import evaluation  # scikit-learn is slow to load; mistakes go first
 
     with terminal.announcing_compilation():
         result = evaluation.evaluate(saved, rows, target)

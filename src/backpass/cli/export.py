@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from backpass.common.errors import InputError
+
 EXAMPLES = """\b
 Examples:
   backpass export sensor.model.json --out sensor.onnx
@@ -33,8 +35,8 @@ def export(
     ] = False,
 ) -> None:
     """Write a model as ONNX or as one C header. Either takes raw values, as predict does."""
-    from backpass import files
     from backpass.cli import terminal
+    from backpass.common import files
     from backpass.export import write
     from backpass.model import file
 
@@ -43,5 +45,5 @@ def export(
         with terminal.announcing_compilation():
             usage = write(file.load(model), out, format, prefix, always_float)
     except ModuleNotFoundError as missing:
-        raise ValueError(str(missing)) from None
+        raise InputError(str(missing)) from None
     terminal.tell(f"Wrote {out}. Call it like this:\n\n{usage}")

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from backpass.common.errors import InputError
+
 EXAMPLES = """\b
 Examples:
   backpass lab
@@ -69,7 +71,7 @@ def lab(
     wines = wine_data.select(wine_data.read(data), _names(classes), _names(features))
     folder = out if json else out or FOLDER
     if folder and folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file; --out needs a folder")
+        raise InputError(f"{folder} is a file; --out needs a folder")
 
     with terminal.announcing_compilation():
         xor = solve_xor(settings) if exercise != Exercise.WINE else None

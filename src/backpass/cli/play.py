@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from backpass.cli.reading import Assume, Sheet
+from backpass.common.errors import InputError
 
 EXAMPLES = """\b
 Examples:
@@ -29,7 +30,7 @@ def play(
 ) -> None:
     """Watch a network learn, on a live page that is served to this computer only."""
     if not find_spec("bokeh"):
-        raise ValueError(
+        raise InputError(
             'the playground needs the extra [play]. In a clone of backpass: pip install ".[play]"'
         )
     import asyncio

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from backpass.cli.reading import Assume, Sheet, TableFile
+from backpass.common.errors import InputError
 
 if TYPE_CHECKING:
-    from backpass.checks import Floats
+    from backpass.common.checks import Floats
     from backpass.model.targets import Target
     from backpass.tables.columns import Column
     from backpass.tables.reading import Table
@@ -43,8 +44,8 @@ def predict(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from backpass import files
     from backpass.cli import terminal
+    from backpass.common import files
     from backpass.model import file
     from backpass.tables.layout import unique_names
     from backpass.tables.reading import read_parts
@@ -54,7 +55,7 @@ def predict(
     if out:
         files.check_output(out, [model, Path("/dev/stdin") if str(table) == "-" else table])
         if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".gz"):
-            raise ValueError(f"predictions are written as CSV; name the file {out.stem}.csv")
+            raise InputError(f"predictions are written as CSV; name the file {out.stem}.csv")
     saved = file.load(model)
     codes = saved.encoding.codes
     expected = [code.name for code in codes]

@@ -12,7 +12,7 @@ import rich.console
 import rich.table
 import rich.text
 
-from backpass.reports.blocks import Block, Caution, Heading, Table
+from backpass.reports.blocks import Block, Caution, Heading, TextTable
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SPELLINGS = {"η": "eta", "θ": "theta", "Δ": "d", "∇": "grad ", "‖": "|", "−": "-", "·": "*"}
@@ -34,7 +34,7 @@ def show(blocks: Iterable[Block]) -> None:
                     console.print(_text(block.text, "bold underline"), end="\n\n")
                 case Caution():
                     console.print(_text(block.text, "yellow"), end="\n\n")
-                case Table():
+                case TextTable():
                     console.print(_text(block.caption, "italic"), _table(block), "")
                 case str():
                     console.print(_text(block), end="\n\n")
@@ -62,7 +62,7 @@ def progress(label: str) -> Iterator[Callable[[float], object]]:
         yield lambda done: bar.update(max(int(1000 * done) - bar.n, 0))
 
 
-def _table(table: Table) -> rich.table.Table:
+def _table(table: TextTable) -> rich.table.Table:
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
     for n, name in enumerate(table.header):
         side: Literal["left", "right"] = "right" if n and not table.prose else "left"

@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Context, Option
 
 from backpass.cli.reading import Assume, Sheet, TableFile
+from backpass.common.errors import InputError
 
 EXAMPLES = """\b
 Examples:
@@ -74,16 +75,16 @@ def train(
 
     The networks' sizes and training are chosen from the table, unless they are given.
     """
-    from backpass import checks, files
     from backpass.cli import terminal
+    from backpass.common import checks, files
+    from backpass.evaluation.question import pose
     from backpass.model import file, targets
     from backpass.model.recipe import Recipe
-    from backpass.study.question import pose
     from backpass.tables.reading import read_table
 
     name, *others = target
     if others:
-        raise ValueError("--target takes one column; train a model for each, or use MLPRegressor")
+        raise InputError("--target takes one column; train a model for each, or use MLPRegressor")
     if rate is not None:
         checks.number("--rate", rate)
     recipe = Recipe(
@@ -99,10 +100,10 @@ def train(
     chosen, out = out, out or _default_model(table, name)
     for path in filter(None, (out, report)):
         if str(path) == "-":
-            raise ValueError("--out and --report take a file; standard output is for the results")
+            raise InputError("--out and --report take a file; standard output is for the results")
         files.check_output(path, [Path("/dev/stdin") if str(table) == "-" else table])
     if report and (report.resolve() == out.resolve() or files.is_among(report, [out])):
-        raise ValueError(f"the model and the report cannot both be written to {report}")
+        raise InputError(f"the model and the report cannot both be written to {report}")
     rows = read_table(table, expected=[name], sheet=sheet, assume=assume or ())
     lists = columns or [], drop or [], categorical or []
     rows = rows.select(*[[one for text in each for one in rows.listed(text)] for each in lists])
@@ -111,7 +112,10 @@ def train(
     if not chosen and out.exists():
         _check_replaceable(out, question.target.name)
 
-    from backpass.study import summary, trial  # scikit-learn is slow to load; mistakes go first
+    from backpass.evaluation import (  # scikit-learn is slow to load; mistakes go first
+        summary,
+        trial,
+    )
 
     with terminal.announcing_compilation():
         with terminal.progress("Training") as tell:
@@ -127,7 +131,7 @@ def train(
         finally:  # a reader that closed the pipe early still gets its files
             terminal.tell(f"Model: {out}")
             if report:
-                from backpass.study.report import page
+                from backpass.evaluation.report import page
 
                 files.write_atomically(report, page(outcome, _command(context)))
                 terminal.tell(f"Report: {report}")
@@ -137,7 +141,7 @@ def _sizes(hidden: str | None) -> list[int] | None:
     if hidden is None:
         return None
     if not re.fullmatch(r"0|[1-9]\d*([,x -]+[1-9]\d*)*", hidden.strip()):
-        raise ValueError(f"--hidden takes sizes such as 10 or 64,32, not {hidden!r}")
+        raise InputError(f"--hidden takes sizes such as 10 or 64,32, not {hidden!r}")
     return [int(size) for size in re.findall(r"[1-9]\d*", hidden)]
 
 
@@ -153,7 +157,7 @@ def _check_replaceable(path: Path, target: str) -> None:
     with contextlib.suppress(ValueError):
         if file.load(path).target.name == target:
             return
-    raise ValueError(f"{path} exists and is not a model of {target!r}; name another with --out")
+    raise InputError(f"{path} exists and is not a model of {target!r}; name another with --out")
 
 
 def _command(context: Context) -> str:

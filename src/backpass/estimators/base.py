@@ -16,15 +16,17 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
-from backpass import checks, export
-from backpass.checks import Floats
+from backpass import export
+from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.model import file
 from backpass.model.fitting import Examples, fit
 from backpass.model.recipe import Recipe
 from backpass.model.targets import Target
-from backpass.runs import Reason, Run
 from backpass.tables.columns import Column, Expected
 from backpass.tables.frames import columns_of, is_frame
+from backpass.training.runs import Reason, Run
 
 if TYPE_CHECKING:
     from backpass.figures import Figure
@@ -88,9 +90,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         recipe, earlier = self._recipe(), vars(self).get("_fitted") if go_on else None
         if go_on and not earlier and hasattr(self, "model_"):
-            raise ValueError("a model file holds no training state; pickle the estimator to go on")
+            raise InputError("a model file holds no training state; pickle the estimator to go on")
         if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together")
+            raise InputError("X_val and y_val must be given together")
         columns = self._table(X) if earlier else self._columns(X, None)
         values = self._y(y, columns)
         target = earlier.model.target if earlier else self._target(values, classes, _name(y))
@@ -147,13 +149,13 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
                 X = np.array(X, object)  # or its numbers and its None would turn into text
             X = _dense(check_array(X, "csr", dtype=None, ensure_all_finite=False, estimator=self))
         elif 0 in X.shape:
-            raise ValueError(f"X is empty: its shape is {X.shape}")
+            raise InputError(f"X is empty: its shape is {X.shape}")
         validate_data(self, X, reset=like is None, skip_check_array=True)
         return columns_of(X, like)
 
     def _y(self, y: ArrayLike | None, columns: list[Column]) -> NDArray[Any]:
         if y is None:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         values = check_array(y, "csr", dtype=None, ensure_2d=False, ensure_all_finite=False)
@@ -245,7 +247,7 @@ def _dense(matrix: Any) -> NDArray[Any]:
     if not hasattr(matrix, "toarray"):
         return np.asarray(matrix)
     if math.prod(matrix.shape) > MOST_SPARSE_CELLS:
-        raise ValueError(
+        raise InputError(
             f"a sparse matrix is made dense, and one of shape {matrix.shape} is over the limit of "
             f"{MOST_SPARSE_CELLS:,} cells; pass the raw columns, or reduce it with TruncatedSVD"
         )

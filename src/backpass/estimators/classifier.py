@@ -10,8 +10,9 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from backpass import checks
-from backpass.checks import Floats
+from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.estimators.base import BaseMLP, learns_in_batches
 from backpass.model.targets import Target, Task
 from backpass.tables.columns import Column
@@ -33,7 +34,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     ) -> Self:
         """One more epoch, on these rows. The first call needs all the `classes`."""
         if self.class_weight == "balanced":
-            raise ValueError("one batch cannot tell the balance; give class_weight as a dict")
+            raise InputError("one batch cannot tell the balance; give class_weight as a dict")
         if classes is not None and hasattr(self, "model_"):
             self.model_.target.positions(np.asarray(classes))  # refuses a new class
         return self._fit(X, y, sample_weight, True, one_pass=True, classes=classes)
@@ -66,7 +67,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         if self.class_weight is None:
             return weights
         if target.task == Task.MULTILABEL:
-            raise ValueError("class_weight needs one class a row; for labels, use sample_weight")
+            raise InputError("class_weight needs one class a row; for labels, use sample_weight")
         present, places = np.unique(target.positions(y), return_inverse=True)
         if isinstance(self.class_weight, dict):
             target.positions(np.fromiter(self.class_weight, object))  # refuses a misspelt class

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from backpass import checks
+from backpass.common import checks
+from backpass.common.errors import InputError
+from backpass.common.files import write_atomically
 from backpass.export.parts import Export
-from backpass.files import write_atomically
 from backpass.model.ensemble import Model
 
 FORMATS = {".onnx": "onnx", ".h": "c", ".hpp": "c", ".c": "c"}
@@ -20,10 +21,10 @@ def write(
     """Write the file, and return how to call it. By default its name gives format and prefix."""
     implied = FORMATS.get(path.suffix.lower())
     if not (format := format or implied):
-        raise ValueError(f"give the format, onnx or c, since {path} ends in neither .onnx nor .h")
+        raise InputError(f"give the format, onnx or c, since {path} ends in neither .onnx nor .h")
     checks.choice("format", format, ("onnx", "c"))
     if implied not in (None, format):
-        raise ValueError(f"the format is {format}, but {path} is named as a {implied} file")
+        raise InputError(f"the format is {format}, but {path} is named as a {implied} file")
     content, usage = exported(model, format, path.name, prefix, always_float)
     write_atomically(path, content)
     return usage
@@ -37,7 +38,7 @@ def exported(
 
         return header(model, file_name, prefix, always_float)
     if prefix is not None or always_float:
-        raise ValueError("a prefix and float are for a C header; ONNX takes none")
+        raise InputError("a prefix and float are for a C header; ONNX takes none")
     try:
         from backpass.export.graph import graph
     except ModuleNotFoundError:

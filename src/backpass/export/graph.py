@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from backpass import __version__
+from backpass.common.errors import InputError
 from backpass.export.parts import Export, Names, pruned, spellings
 from backpass.model.encoding import CategoryCode, Code, Encoding, NumberCode
 from backpass.model.ensemble import Model
@@ -53,7 +54,7 @@ class _Graph:
 def graph(model: Model, file_name: str) -> Export:
     model, node = pruned(model), _Graph()
     if sum(member.weights.nbytes for member in model.members) > MOST_BYTES:
-        raise ValueError("the model is too large for an ONNX file, which holds 2 GB")
+        raise InputError("the model is too large for an ONNX file, which holds 2 GB")
     codes, outputs = model.encoding.codes, _outputs(model)
     node.names.update(output.name for output in outputs)
     inputs, numbers = _inputs(node, codes)

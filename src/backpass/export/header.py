@@ -13,6 +13,7 @@ import jinja2
 import numpy as np
 
 from backpass import __version__
+from backpass.common.errors import InputError
 from backpass.export.parts import Export, Names, pruned, spellings
 from backpass.export.precision import float_is_enough, standard_layers
 from backpass.model.encoding import CategoryCode, Code, NumberCode
@@ -35,7 +36,7 @@ def header(model: Model, file_name: str, prefix: str | None, always_float: bool)
     if prefix is None:
         prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
-        raise ValueError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
+        raise InputError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
     model, prefix = pruned(model), prefix.rstrip("_")
     target, codes, names = model.target, model.encoding.codes, Names()
     columns = [_column(code, names.claim(_identifier(code.name).upper())) for code in codes]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.model.encoding import CategoryCode, Code
 from backpass.model.ensemble import Model
 from backpass.model.features import FARTHEST

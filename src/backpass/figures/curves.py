@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike, NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.figures import style
-from backpass.runs import Run
+from backpass.training.runs import Run
 
 _DASHES = ("solid", (0, (5, 1.5)), (0, (1, 1)))
 

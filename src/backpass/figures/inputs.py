@@ -6,7 +6,7 @@ import matplotlib.dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.figures import style
 from backpass.tables.columns import Column, Kind
 

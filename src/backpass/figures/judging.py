@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.figures import style
 
 MOST_POINTS = 1_500

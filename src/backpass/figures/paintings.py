@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.figures import style
 
 _MARKERS = {"circle": "o", "triangle": "^", "square": "s", "diamond": "d", "inverted_triangle": "v"}

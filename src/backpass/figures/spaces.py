@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.figures import style
 from backpass.network import Network
 

@@ -5,15 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from backpass import checks
 from backpass.activations import Tanh
-from backpass.checks import Floats
-from backpass.findings import Kind
+from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.network import Network
-from backpass.runs import Reason, Run, Stop
 from backpass.solvers.descent import GradientDescent
-from backpass.tracing import Layers
-from backpass.training import train
+from backpass.solvers.stop import Stop
+from backpass.training.diagnostics import Kind
+from backpass.training.driver import train
+from backpass.training.runs import Reason, Run
+from backpass.training.tracing import Layers
 
 HANDOUT_THETA = 0.001
 MOST_HIDDEN = 1000
@@ -43,11 +45,11 @@ class Settings:
         ):
             checks.whole(name, count)
             if count > most:
-                raise ValueError(f"{name} must be at most {most:,}, not {count:,}")
+                raise InputError(f"{name} must be at most {most:,}, not {count:,}")
         if self.a < 1:
-            raise ValueError(f"--a must be at least 1, to reach the targets ±1, not {self.a:g}")
+            raise InputError(f"--a must be at least 1, to reach the targets ±1, not {self.a:g}")
         if self.weights and (units := len(self.weights[0][1])) != self.hidden:
-            raise ValueError(
+            raise InputError(
                 f"--hidden is {self.hidden}, but the weights have {units} hidden units"
             )
 
@@ -71,7 +73,7 @@ class Settings:
             return self.random_start(inputs, self.seed)
         network = Network(self.weights, self.activation, self.activation)
         if network.sizes[0] != inputs:
-            raise ValueError(
+            raise InputError(
                 f"the weights are for {network.sizes[0]} input(s), but this exercise has {inputs}; "
                 "name one exercise, xor or wine, if they are meant for it alone"
             )

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.lab.experiment import Trial
 from backpass.lab.tables import decimal
-from backpass.reports.blocks import Block, Table
-from backpass.tracing import trace
+from backpass.reports.blocks import Block, TextTable
+from backpass.training.tracing import trace
 
 PLACES = 8
 NOTATION = (
@@ -64,9 +64,9 @@ class FirstEpoch:
         step = f"η δ x / {rows}" if self._average else "η δ x"
         return [
             f"Before the update, J = {worked.J:.10g} and ‖∇J‖ = {worked.gradient_norm:.10g}.",
-            Table("The forward pass, then the sensitivities", header, passes),
-            Table(f"Each pattern's share of the update, {step}", header, changes),
-            Table(
+            TextTable("The forward pass, then the sensitivities", header, passes),
+            TextTable(f"Each pattern's share of the update, {step}", header, changes),
+            TextTable(
                 "The update", ["", "start", f"Δ, summed over all {rows}", "after epoch 1"], update
             ),
         ]

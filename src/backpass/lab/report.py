@@ -13,12 +13,12 @@ from backpass.lab.first_epoch import NOTATION, FirstEpoch
 from backpass.lab.wine import Recipe, WineResult, scaling
 from backpass.lab.wine_data import CREDIT
 from backpass.lab.xor import INPUTS, XOR, XorResult
-from backpass.reports.blocks import Block, Heading, Picture, Table
+from backpass.reports.blocks import Block, Heading, Picture, TextTable
 from backpass.reports.folder import Folder
 from backpass.reports.page import render_page
 
 PAGE = "lab-report.html"
-METHOD = Table(
+METHOD = TextTable(
     "Batch backpropagation, as in chapter 6 of Duda, Hart and Stork",
     ["step", "rule"],
     [
@@ -116,7 +116,9 @@ def _wine(folder: Folder, wine: WineResult) -> list[Block]:
         ),
         _hidden(folder, "wine", trial, wines.class_names),
         *_weights(folder, "wine", trial, wines.features),
-        Table("The network's inputs are (x − mean) / deviation", ["", "mean", "deviation"], scales),
+        TextTable(
+            "The network's inputs are (x − mean) / deviation", ["", "mean", "deviation"], scales
+        ),
         Heading("Other starts", 3),
         summary.many_starts(trial.settings, wine.spreads[Recipe.AVERAGED])
         + " The table adds the other two recipes, with fewer starts where they are slow.",

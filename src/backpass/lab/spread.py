@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from backpass.lab.experiment import Settings, Task
-from backpass.many import train_many
-from backpass.runs import Run
+from backpass.training.many import train_many
+from backpass.training.runs import Run
 
 FEWEST_STARTS = 5
 

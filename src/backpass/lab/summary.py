@@ -4,14 +4,14 @@ import statistics
 
 import numpy as np
 
-from backpass.findings import Kind
 from backpass.lab import tables
 from backpass.lab.experiment import Settings, Trial, has, outcome
 from backpass.lab.spread import Spread
 from backpass.lab.wine import FOLDS, Recipe, WineResult
 from backpass.lab.xor import INPUTS, TOO_SOON, XorResult, verdict
 from backpass.reports.blocks import Block, Caution, Heading
-from backpass.runs import Reason, Run
+from backpass.training.diagnostics import Kind
+from backpass.training.runs import Reason, Run
 
 MOST_UNITS_LISTED = 12
 

@@ -8,7 +8,7 @@ from backpass.lab.spread import Spread
 from backpass.lab.wine import WineResult
 from backpass.lab.xor import XorResult, verdict
 from backpass.network import Network
-from backpass.reports.blocks import Table
+from backpass.reports.blocks import TextTable
 
 
 def decimal(value: float, places: int = 6) -> str:
@@ -17,7 +17,7 @@ def decimal(value: float, places: int = 6) -> str:
     return format(value + 0.0, form)
 
 
-def weights(caption: str, network: Network, inputs: Sequence[str]) -> Table:
+def weights(caption: str, network: Network, inputs: Sequence[str]) -> TextTable:
     (W, b), (output_W, output_b) = network.layers
     rows = [
         [f"hidden y{j + 1}", *map(decimal, (*W[j], b[j], output_W[0, j]))] for j in range(len(b))
@@ -26,27 +26,27 @@ def weights(caption: str, network: Network, inputs: Sequence[str]) -> Table:
     rows.insert(0, ["unit", *(f"from {name}" for name in inputs), "bias", "to z"])
     if len(inputs) > max(len(b), 4):  # too wide for a page
         rows = [list(column) for column in zip(*rows, strict=True)]
-    return Table(caption, rows[0], rows[1:])
+    return TextTable(caption, rows[0], rows[1:])
 
 
-def truth(trial: Trial) -> Table:
+def truth(trial: Trial) -> TextTable:
     X, T, network = trial.task.X, trial.task.T, trial.run.network
     rows = [
         [f"{x1:+g}, {x2:+g}", f"{t:+g}", f"{z:+.6f}", "right" if z * t > 0 else "wrong"]
         for (x1, x2), t, [z] in zip(X, T, network.predict(X), strict=True)
     ]
-    return Table("Truth table", ["x1, x2", "target t", "output z", "sign"], rows)
+    return TextTable("Truth table", ["x1, x2", "target t", "output z", "sign"], rows)
 
 
-def attempts(xor: XorResult) -> Table:
+def attempts(xor: XorResult) -> TextTable:
     rows = [
         [str(seed), f"{trial.run.epochs:,}", f"{trial.run.losses[-1]:.4g}", verdict(trial.run)]
         for seed, trial in xor.attempts.items()
     ]
-    return Table("Attempts", ["seed", "epochs", "last J", "outcome"], rows)
+    return TextTable("Attempts", ["seed", "epochs", "last J", "outcome"], rows)
 
 
-def recipes(wine: WineResult) -> Table:
+def recipes(wine: WineResult) -> TextTable:
     rows = [
         [
             recipe.label,
@@ -59,10 +59,10 @@ def recipes(wine: WineResult) -> Table:
         for recipe, trial in wine.trials.items()
     ]
     header = ["inputs, criterion", "epochs", "outcome", "right", "last J", "|ΔJ| < θ"]
-    return Table("Three runs from one start; the last is the headline", header, rows)
+    return TextTable("Three runs from one start; the last is the headline", header, rows)
 
 
-def confusion(wine: WineResult) -> Table:
+def confusion(wine: WineResult) -> TextTable:
     names = wine.wines.class_names
     rows = [
         [name, *map(str, (*trained, *held_out))]
@@ -72,10 +72,10 @@ def confusion(wine: WineResult) -> Table:
     ]
     called = [f"{how}called {n}" for how in ("", "held out, ") for n in wine.wines.classes]
     caption = "Confusion matrix, on the training rows and cross-validated"
-    return Table(caption, ["truly", *called], rows)
+    return TextTable(caption, ["truly", *called], rows)
 
 
-def spreads(studies: Mapping[str, Spread]) -> Table:
+def spreads(studies: Mapping[str, Spread]) -> TextTable:
     rows = []
     for name, spread in studies.items():
         for n, (ended, endings) in enumerate(spread.by_outcome().items()):
@@ -91,7 +91,7 @@ def spreads(studies: Mapping[str, Spread]) -> Table:
                 ]
             )
     header = ["run", "outcome", "starts", "median epochs", "epochs", "right"]
-    return Table("Many random starts", header, rows)
+    return TextTable("Many random starts", header, rows)
 
 
 def span(values: Sequence[int]) -> str:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from backpass.common.errors import InputError
 from backpass.network import Network
-from backpass.tracing import Layers
+from backpass.training.tracing import Layers
 
 MOST_BYTES, LARGEST = 2_000_000, 1e30
 PARTS = {
@@ -48,7 +49,7 @@ def read(path: Path) -> Layers:
         parts = _from_json(content) or _labelled(content) or _unlabelled(content)
         return _layers(*parts)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}.\n{EXAMPLE}") from None
+        raise InputError(f"{path}: {error}.\n{EXAMPLE}") from None
 
 
 def _read_text(path: Path) -> str:
@@ -56,9 +57,9 @@ def _read_text(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MOST_BYTES + 1)
     if len(text) > MOST_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MOST_BYTES // 10**6} MB")
+        raise InputError(f"{path} is larger than the limit of {MOST_BYTES // 10**6} MB")
     if "\0" in text:
-        raise ValueError(f"{path} is not plain UTF-8 text; save it again as text or CSV in UTF-8")
+        raise InputError(f"{path} is not plain UTF-8 text; save it again as text or CSV in UTF-8")
     return re.sub("[−–—‐‑]", "-", text)
 
 
@@ -72,7 +73,7 @@ def _from_json(content: str) -> list[Rows] | None:
             return [_rows(json.dumps(part), "JSON") for part in (W1, b1, W2, b2)]
         case dict() if _labelled(content):
             return None
-    raise ValueError("JSON must be [[W, b], [W, b]], as under initial_layers in the --json output")
+    raise InputError("JSON must be [[W, b], [W, b]], as under initial_layers in the --json output")
 
 
 def _labelled(content: str) -> list[Rows] | None:
@@ -84,17 +85,17 @@ def _labelled(content: str) -> list[Rows] | None:
         name = next(name for name in PARTS if re.fullmatch(PARTS[name], label, re.IGNORECASE))
         rows = _rows(numbers, name)
         if rows and parts[name]:
-            raise ValueError(f"it has the {name} twice")
+            raise InputError(f"it has the {name} twice")
         parts[name] += rows
     if missing := [name for name, rows in parts.items() if not rows]:
-        raise ValueError(f"it has no {' and no '.join(missing)}")
+        raise InputError(f"it has no {' and no '.join(missing)}")
     return list(parts.values())
 
 
 def _unlabelled(content: str) -> list[Rows]:
     rows = _rows(content, "the weights")
     if len(rows) < 4 or len(rows[-1]) != 1:
-        raise ValueError("it does not say which numbers are weights and which are biases")
+        raise InputError("it does not say which numbers are weights and which are biases")
     return [rows[:-3], *([row] for row in rows[-3:])]
 
 
@@ -102,9 +103,9 @@ def _rows(numbers: str, place: str) -> Rows:
     """Numbers by row. Words without digits, such as `np.array`, are passed over."""
     numbers = re.sub(r"(?<!\w)-[ \t]+(?=[\d.])", "-", numbers)
     if re.search(r"[\])]\s*(\.T\b|'(?!\w))", numbers):
-        raise ValueError(f"{place}: write the numbers out without transposing them")
+        raise InputError(f"{place}: write the numbers out without transposing them")
     if sum_or_call := _ARITHMETIC.search(numbers):
-        raise ValueError(f"{place}: write the numbers out, in place of {sum_or_call[0]!r}")
+        raise InputError(f"{place}: write the numbers out, in place of {sum_or_call[0]!r}")
     lines = (re.findall(r"""[^\s,:=\[(){}"]+""", line) for line in re.split(r"[\n;\]]", numbers))
     rows = [[_number(w, place) for w in words if _VALUE.search(w)] for words in lines]
     return [row for row in rows if row]
@@ -112,9 +113,9 @@ def _rows(numbers: str, place: str) -> Rows:
 
 def _number(word: str, place: str) -> float:
     if not _NUMBER.fullmatch(word):
-        raise ValueError(f"{place}: {word[:40]!r} is not a number")
+        raise InputError(f"{place}: {word[:40]!r} is not a number")
     if abs(value := float(word)) > LARGEST:
-        raise ValueError(f"{place}: {word[:40]} is larger than the limit of {LARGEST:g}")
+        raise InputError(f"{place}: {word[:40]} is larger than the limit of {LARGEST:g}")
     return value
 
 
@@ -122,11 +123,11 @@ def _layers(*parts: Rows) -> Layers:
     W1, b1, W2, b2 = (np.array([value for row in rows for value in row]) for rows in parts)
     units, lengths = len(b1), [len(row) for row in parts[0]]
     if len(b2) != 1:
-        raise ValueError(f"there must be one output bias, not {len(b2)}")
+        raise InputError(f"there must be one output bias, not {len(b2)}")
     if len(W2) != units or not units:
-        raise ValueError(f"there are {units} hidden biases but {len(W2)} output weights")
+        raise InputError(f"there are {units} hidden biases but {len(W2)} output weights")
     if len(W1) % units or len(lengths) not in (1, units) or len(set(lengths)) > 1:
-        raise ValueError(
+        raise InputError(
             f"{units} hidden units need {units} equal rows of hidden weights, "
             f"not rows of {', '.join(map(str, lengths[:10]))}"
         )

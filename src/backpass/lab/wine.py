@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.lab.experiment import Settings, Task, Trial, classify, outcome, run_trial
 from backpass.lab.spread import Spread, study
 from backpass.lab.wine_data import Wines

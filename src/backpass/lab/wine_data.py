@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.tables.columns import Kind
 
 PACKAGED = Path(__file__).parent / "data" / "wine.csv"
@@ -53,13 +54,13 @@ class Wines:
 def select(table: Floats, classes: Sequence[str], features: Sequence[str]) -> Wines:
     numbers = tuple(map(_class_number, classes))
     if len(numbers) != 2 or numbers[0] == numbers[1]:
-        raise ValueError("--classes needs two different classes, such as 1,3")
+        raise InputError("--classes needs two different classes, such as 1,3")
     columns = [_find(name, FEATURES, "feature") for name in features]
     if len(set(columns)) < max(len(columns), 2):
-        raise ValueError("--features needs two or more different ones, such as alcohol,malic_acid")
+        raise InputError("--features needs two or more different ones, such as alcohol,malic_acid")
     for number in numbers:
         if (count := np.sum(table[:, 0] == number)) < 2:
-            raise ValueError(f"the data has {count} row(s) of class {number}; it needs at least 2")
+            raise InputError(f"the data has {count} row(s) of class {number}; it needs at least 2")
     rows = table[np.isin(table[:, 0], numbers)]
     T = np.where(rows[:, 0] == numbers[0], 1.0, -1.0)
     return Wines(rows[:, 1:][:, columns], T, numbers, tuple(FEATURES[n] for n in columns))
@@ -83,7 +84,7 @@ def _find(name: str, choices: Sequence[str], kind: str, also: str = "") -> int:
         return found[0]
     close = difflib.get_close_matches(_key(name), keys, n=1)
     hint = f" Did you mean {choices[keys.index(close[0])]}?" if close else ""
-    raise ValueError(f"{name!r} names no one {kind}.{hint} Choose from {also}{', '.join(choices)}.")
+    raise InputError(f"{name!r} names no one {kind}.{hint} Choose from {also}{', '.join(choices)}.")
 
 
 def read(path: Path | None = None) -> Floats:
@@ -94,17 +95,17 @@ def read(path: Path | None = None) -> Floats:
 
     table = read_table(path)
     if len(table.names) != COLUMNS:
-        raise ValueError(f"{path} has {len(table.names)} columns, not the class and 13 features")
+        raise InputError(f"{path} has {len(table.names)} columns, not the class and 13 features")
     if len(table) > MOST_ROWS:
-        raise ValueError(f"{path} is larger than the limit of {MOST_ROWS:,} rows")
+        raise InputError(f"{path} is larger than the limit of {MOST_ROWS:,} rows")
     _check_order(table.names, path)
     values = np.column_stack([table.find(name, Kind.NUMBER).values for name in table.names])
     for row, column in np.argwhere(~(np.abs(values) < LARGEST)):
         place = f"{path}, line {table.lines[row]}, column {column + 1}"
-        raise ValueError(f"{place}: the value is missing, or beyond {LARGEST:g}")
+        raise InputError(f"{place}: the value is missing, or beyond {LARGEST:g}")
     for row in np.flatnonzero(~np.isin(values[:, 0], (1, 2, 3))):
         place = f"{path}, line {table.lines[row]}"
-        raise ValueError(f"{place} must start with the class, 1, 2 or 3, not {values[row, 0]:g}")
+        raise InputError(f"{place} must start with the class, 1, 2 or 3, not {values[row, 0]:g}")
     return values
 
 
@@ -112,7 +113,7 @@ def _check_order(names: Sequence[str], path: Path) -> None:
     keys = [_key(name) for name in FEATURES]
     for column, name in enumerate(names):
         if _key(name) in keys and (expected := 1 + keys.index(_key(name))) != column:
-            raise ValueError(
+            raise InputError(
                 f"{path}: {name!r} is column {column + 1}, but in UCI's wine.data it is column "
                 f"{expected + 1}. Keep that order, with the class first."
             )

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backpass.findings import Kind
 from backpass.lab.experiment import HANDOUT_THETA, Settings, Task, Trial, has, outcome, run_trial
 from backpass.lab.spread import Spread, study
-from backpass.runs import Reason, Run
+from backpass.training.diagnostics import Kind
+from backpass.training.runs import Reason, Run
 
 XOR = Task(X=np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]]), T=np.array([-1.0, 1, 1, -1]))
 INPUTS = ("x1", "x2")

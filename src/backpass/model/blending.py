@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.model import copies
 from backpass.model.members import Encoded, View
 from backpass.model.targets import Task
-from backpass.runs import Run
 from backpass.tables.columns import Column
+from backpass.training.runs import Run
 
 FEW_AXES = 3
 MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch

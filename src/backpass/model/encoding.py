@@ -14,7 +14,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.engine.machine.jit import CORES
 from backpass.model.features import (
     CLIP,
@@ -62,7 +63,7 @@ class NumberCode:
         rows = np.flatnonzero(~missing)
         extent = [float(end(column.values)) for end in (np.nanmin, np.nanmax) if len(rows)]
         if any(abs(end) > LARGEST for end in extent):
-            raise ValueError(f"column {column.name!r} has values beyond {LARGEST:g}; scale it")
+            raise InputError(f"column {column.name!r} has values beyond {LARGEST:g}; scale it")
         rows = rows[:: 1 + len(rows) // SAMPLE]
         known = column.values[rows].astype(float) if len(rows) else np.zeros(1)
         shares = np.r_[0.25, 0.5, 0.75, np.linspace(0, 1, max(bins, 1) + 1)]
@@ -171,7 +172,7 @@ class Encoding:
     def learn(cls, columns: Sequence[Column], bins: int, quantities: Floats | None = None) -> Self:
         """`quantities` are a regression's standardised targets, as rows × outputs."""
         if len(columns) > MOST_COLUMNS:
-            raise ValueError(f"{len(columns):,} columns are over the limit of {MOST_COLUMNS:,}")
+            raise InputError(f"{len(columns):,} columns are over the limit of {MOST_COLUMNS:,}")
         categories = sum(column.kind == Kind.CATEGORY for column in columns)
         affordable = CELLS // len(columns[0])
         levels = min(max(affordable // max(categories, 1), 32), MOST_LEVELS)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.model.encoding import Encoding
 from backpass.model.targets import Target
 from backpass.network import Network

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 
 if TYPE_CHECKING:
     from backpass.model.encoding import CategoryCode, NumberCode

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass import checks
+from backpass.common import checks
+from backpass.common.errors import InputError
+from backpass.common.files import write_atomically
 from backpass.engine.workspace import Architecture
-from backpass.files import write_atomically
 from backpass.model.encoding import CategoryCode, Code, Encoding, NumberCode
 from backpass.model.ensemble import Model
 from backpass.model.features import FARTHEST
@@ -64,7 +65,7 @@ def text(model: Model) -> str:
         _model(content)
         _require(all(m.output == target.output for m in model.members), "its output does not fit")
     except (ValueError, TypeError) as error:
-        raise ValueError(f"a model file cannot hold this model: {error}") from None
+        raise InputError(f"a model file cannot hold this model: {error}") from None
     whole = {"format": FORMAT, "version": VERSION, "crc32": _checksum(content), "model": content}
     return json.dumps(whole, indent=1) + "\n"
 
@@ -72,7 +73,7 @@ def text(model: Model) -> str:
 def load(path: Path) -> Model:
     with path.open("rb") as file:
         if FORMAT.encode() not in (content := file.read(200)).replace(b"\0", b""):  # UTF-16 too
-            raise ValueError(f"{path} is not a backpass model file")
+            raise InputError(f"{path} is not a backpass model file")
         content += file.read()
     try:
         whole = json.loads(content)
@@ -82,10 +83,10 @@ def load(path: Path) -> Model:
             _require(whole["crc32"] == _checksum(whole["model"]), "its checksum does not match")
             return _model(whole["model"])
     except KeyError as key:
-        raise ValueError(f"{path} is damaged: it has no {key}") from None
+        raise InputError(f"{path} is damaged: it has no {key}") from None
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged or cut short: {error!s:.200}") from None
-    raise ValueError(
+        raise InputError(f"{path} is damaged or cut short: {error!s:.200}") from None
+    raise InputError(
         f"{path} has format version {version}, and this backpass reads up to {VERSION}; upgrade it"
     )
 
@@ -200,4 +201,4 @@ def _typed(value: Any, kind: type[T]) -> T:
 
 def _require(condition: bool, otherwise: str) -> None:
     if not condition:
-        raise ValueError(otherwise)
+        raise InputError(otherwise)

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
-from backpass.many import side_by_side
+from backpass.common.checks import Floats
 from backpass.model import blending, relevance
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.members import Encoded, Job, View
 from backpass.model.recipe import Recipe, Style
 from backpass.model.targets import Target, Task
-from backpass.runs import Run
 from backpass.tables.columns import Column
+from backpass.training.many import side_by_side
+from backpass.training.runs import Run
 
 BRIEF_CELLS = 100_000  # one pass over fewer is done before threads would have started
 

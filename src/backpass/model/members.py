@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.model.recipe import Plan
 from backpass.model.targets import Target, Task
 from backpass.network import Network
-from backpass.runs import Progress, Reason, Run
-from backpass.training import train
+from backpass.training.driver import train
+from backpass.training.runs import Progress, Reason, Run
 
 RIDGE = 0.01  # of the mean variance; directions weaker than this are not fully amplified
 WIDEST_TO_WHITEN = 1_000

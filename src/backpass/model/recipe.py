@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from backpass import activations, checks
-from backpass.runs import Stop
+from backpass import activations
+from backpass.common import checks
 from backpass.solvers.descent import Adam, GradientDescent, Rprop
 from backpass.solvers.lbfgs import LBFGS
 from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
 from backpass.solvers.search import Solver
+from backpass.solvers.stop import Stop
 
 SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16

@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from backpass.checks import Floats
-from backpass.many import side_by_side
+from backpass.common.checks import Floats
 from backpass.model.encoding import Encoding
 from backpass.model.members import Encoded, Job, View
 from backpass.model.recipe import Style, pilot_plan
 from backpass.model.targets import Target
 from backpass.network import Network
+from backpass.training.many import side_by_side
 
 PILOT_ROWS, PROBE_ROWS = 20_000, 500
 POWER, MOST_GAIN = 0.4, 3.0

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass import checks
-from backpass.checks import Floats
+from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 
 MOST_CLASSES = 2_000
 
@@ -47,12 +48,12 @@ class Target:
             return cls(Task.MULTILABEL, name, False, np.array([0, 1]).astype(y.dtype))
         found = _distinct(y if classes is None else classes)
         if len(found) > MOST_CLASSES:
-            raise ValueError(
+            raise InputError(
                 f"{name} has {len(found):,} classes, over the limit of {MOST_CLASSES:,}; "
                 "if it is a quantity, use regression"
             )
         if len(found) < 2:
-            raise ValueError(f"{name} has only one class, {found.tolist()[0]!r}; it takes two")
+            raise InputError(f"{name} has only one class, {found.tolist()[0]!r}; it takes two")
         return cls(Task.CLASSIFICATION, name, True, found)
 
     @property
@@ -67,7 +68,7 @@ class Target:
             return np.array([places[label] for label in y.ravel().tolist()]).reshape(y.shape)
         except KeyError as unknown:
             hint = "; with several columns each must be 0 or 1" if y.ndim == 2 else ""
-            raise ValueError(
+            raise InputError(
                 f"{self.name} has the label {unknown}, which is not among the classes "
                 f"{self.classes[:10].tolist()}{hint}"
             ) from None
@@ -77,7 +78,7 @@ class Target:
         if self.task == Task.REGRESSION:
             values = _numbers(y)
             if (width := values.shape[1]) != len(self.scale):
-                raise ValueError(f"the model has {len(self.scale)} outputs, but y has {width}")
+                raise InputError(f"the model has {len(self.scale)} outputs, but y has {width}")
             T = values / self.scale - self.centre / self.scale
         elif self.task == Task.MULTILABEL:
             T = self.positions(y)
@@ -103,7 +104,7 @@ def _numbers(y: NDArray[Any]) -> Floats:
 def _distinct(y: NDArray[Any]) -> NDArray[Any]:
     found = np.fromiter(set(y.tolist()), object) if y.dtype == object else np.unique(y)
     if any(label is None or str(label) in ("nan", "NaT", "<NA>") for label in found):
-        raise ValueError("y has a missing label (None or NaN); drop those rows")
+        raise InputError("y has a missing label (None or NaN); drop those rows")
     try:
         return np.sort(found)
     except TypeError:  # labels that have no order among themselves

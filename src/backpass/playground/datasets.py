@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
+from backpass.evaluation.guessing import counts_rows, task_of, why_useless
 from backpass.lab import wine_data, xor
 from backpass.model.targets import Task
-from backpass.study.guessing import counts_rows, task_of, why_useless
 from backpass.tables.columns import Column, Kind
 from backpass.tables.reading import Table
 
@@ -134,7 +135,7 @@ class Sheet:
             )
 
         if not self.numeric or not self.targets or len(self.columns) < 2:
-            raise ValueError(
+            raise InputError(
                 f"{self.name} needs a column of numbers to use as an input, and another column "
                 f"to predict, each with at least two different values.{self.notes}"
             )
@@ -150,7 +151,7 @@ class Sheet:
 
     def choose(self, target: str, inputs: Sequence[str]) -> Dataset:
         if not inputs:
-            raise ValueError(f"{self.name} has no other column of numbers to predict {target} from")
+            raise InputError(f"{self.name} has no other column of numbers to predict {target} from")
         columns = [self.columns[name] for name in (*inputs, target)]
         rows = np.flatnonzero(~np.any([column.missing for column in columns], axis=0))
         about = f"{len(rows):,} rows."
@@ -164,17 +165,17 @@ class Sheet:
         *chosen, goal = (column[rows] for column in columns)
         for column in (*chosen, goal):
             if not _varies(column.values):
-                raise ValueError(
+                raise InputError(
                     f"{column.name} has fewer than two different values in the {len(rows):,} "
                     "row(s) that have all the chosen columns"
                 )
             if not 1 / LARGEST < np.abs(column.values).max() < LARGEST:
-                raise ValueError(f"{column.name} has numbers too large or small to draw; scale it")
+                raise InputError(f"{column.name} has numbers too large or small to draw; scale it")
         if not _has_classes(goal):
             return Dataset(self.name, tuple(chosen), target, goal.values, about=about)
         found, y = np.unique(goal.values, return_inverse=True)
         if len(found) > MOST_CLASSES:
-            raise ValueError(
+            raise InputError(
                 f"{target} has {len(found):,} classes, and the page can draw {MOST_CLASSES}; "
                 "choose another target, or use backpass train"
             )

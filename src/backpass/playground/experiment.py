@@ -6,13 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.lab.wine import scaling
 from backpass.network import Network
 from backpass.playground.datasets import Dataset
 from backpass.playground.settings import SOLVERS, Settings
-from backpass.runs import Progress, Reason, Run, Stop
-from backpass.training import train
+from backpass.solvers.stop import Stop
+from backpass.training.driver import train
+from backpass.training.runs import Progress, Reason, Run
 
 REPLAYED = 200  # epochs kept on each side of one that a step asks for
 

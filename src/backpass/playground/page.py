@@ -19,7 +19,7 @@ from backpass.playground.datasets import Dataset, Sheet
 from backpass.playground.display import Display
 from backpass.playground.experiment import Curves, Experiment, Result
 from backpass.playground.settings import FOR_TABLES, PRESETS, Settings
-from backpass.runs import Progress
+from backpass.training.runs import Progress
 
 FRAME_SECONDS = 0.12  # between the pictures of a run in progress
 PLAY_MILLISECONDS = 60

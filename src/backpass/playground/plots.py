@@ -8,7 +8,7 @@ import numpy as np
 from bokeh.models import ColumnDataSource, FixedTicker, PlainText, Range1d, Span
 from bokeh.plotting import figure
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.figures import style
 from backpass.figures.curves import outline
 from backpass.network import Network

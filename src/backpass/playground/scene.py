@@ -4,7 +4,7 @@ import numpy as np
 from contourpy import contour_generator
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.figures import style
 from backpass.network import Network
 from backpass.playground.experiment import Experiment

@@ -18,6 +18,7 @@ from tornado.ioloop import IOLoop
 from tornado.netutil import bind_sockets
 from tornado.web import ErrorHandler, HTTPError, RequestHandler
 
+from backpass.common.errors import InputError
 from backpass.playground import datasets, takeaways
 from backpass.playground.datasets import Dataset, Sheet
 from backpass.playground.experiment import Experiment, Result
@@ -164,7 +165,7 @@ class _Upload(_TabRequest):
         name, content = self.get_query_argument("name", "the table"), self.request.body
         try:
             if len(content) > MOST_BYTES:
-                raise ValueError(
+                raise InputError(
                     f"{name} is over the limit of {MOST_BYTES / 1e6:g} MB for an upload; "
                     "give it on the command line, as backpass play TABLE"
                 )

@@ -4,11 +4,11 @@ from itertools import cycle
 
 import numpy as np
 
-from backpass.findings import Finding, Kind
 from backpass.network import Network
 from backpass.playground.experiment import Experiment, Result
 from backpass.playground.scene import COLOURS, SHAPES, Scene
-from backpass.runs import Reason
+from backpass.training.diagnostics import Finding, Kind
+from backpass.training.runs import Reason
 
 
 def ending(result: Result) -> str:

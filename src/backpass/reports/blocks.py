@@ -25,7 +25,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The first column names the rows."""
 
     caption: str
@@ -41,4 +41,4 @@ class Picture:
     half: bool = False  # two such stand side by side
 
 
-Block = str | Heading | Caution | Command | Table | Picture  # a string is a paragraph
+Block = str | Heading | Caution | Command | TextTable | Picture  # a string is a paragraph

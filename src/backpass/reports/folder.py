@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from backpass import figures, files
+from backpass import figures
+from backpass.common import files
 from backpass.reports.blocks import Picture
 
 

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.engine.jacobian import Jacobian, add_curvature
 from backpass.engine.machine import cholesky
 from backpass.engine.machine.jit import CORES
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.state import Goal
-from backpass.problem import Problem
+from backpass.solvers.problem import Problem
 
 TILE = 240  # not a power of two, which would put every row of J in the same cache sets
 SHARE_WORK = 1e7  # rows × outputs × weights² that are worth a thread

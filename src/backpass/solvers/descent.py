@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from backpass import checks
+from backpass.common import checks
 from backpass.engine import updates
 from backpass.engine.descent import Descent, descend, update
 from backpass.engine.machine.jit import Entry
 from backpass.engine.monitor import close_epoch
 from backpass.engine.state import Patterns, Step
-from backpass.problem import Problem
-from backpass.runs import Stop
+from backpass.solvers.problem import Problem
 from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
+from backpass.solvers.stop import Stop
 
 
 class FirstOrder(Solver):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backpass import checks
+from backpass.common import checks
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
 from backpass.engine.quasi_newton import Pairs, turn
-from backpass.problem import Problem
-from backpass.runs import Stop
+from backpass.solvers.problem import Problem
 from backpass.solvers.search import FullBatchSearch, Memory, Search, Solver
+from backpass.solvers.stop import Stop
 
 SUFFICIENT_DECREASE, SUFFICIENT_FLATTENING, MOST_TRIALS = 1e-4, 0.9, 25
 

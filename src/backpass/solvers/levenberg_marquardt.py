@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.engine.state import Goal
-from backpass.problem import Problem
-from backpass.runs import Stop
 from backpass.solvers.curvature import Curvature, solve
+from backpass.solvers.problem import Problem
 from backpass.solvers.search import FullBatchSearch, Memory, Search, Solver
+from backpass.solvers.stop import Stop
 
 MOST_WEIGHTS = 4_000
 
@@ -30,17 +31,17 @@ class LevenbergMarquardt(Solver):
         self, problem: Problem, stop: Stop, seed: int | None, threads: int | None, memory: Memory
     ) -> Search:
         if (size := len(problem.network.weights)) > MOST_WEIGHTS:
-            raise ValueError(
+            raise InputError(
                 f"Levenberg–Marquardt takes at most {MOST_WEIGHTS:,} weights, and this network "
                 f"has {size:,}; use LBFGS or Adam, or fewer hidden units"
             )
         if problem.loss not in ("squared", "cross_entropy"):
-            raise ValueError(
+            raise InputError(
                 f"Levenberg–Marquardt needs the squared or cross_entropy loss; for {problem.loss}, "
                 "use LBFGS or Adam"
             )
         if self.bayesian and problem.weight_decay:
-            raise ValueError("bayesian=True finds the weight decay itself; leave weight_decay out")
+            raise InputError("bayesian=True finds the weight decay itself; leave weight_decay out")
         return _Search(problem, stop, threads, self.bayesian, memory)
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.monitor import CURVES, HISTORY, Monitor, Verdict, close_epoch
 from backpass.engine.state import Goal
 from backpass.engine.workspace import Workspace
-from backpass.problem import Objective, Problem
-from backpass.runs import Stop
+from backpass.solvers.problem import Objective, Problem
+from backpass.solvers.stop import Stop
 
 BURST_SECONDS = 0.03  # how long a search works before it looks for Ctrl-C and the time limit
 

@@ -12,6 +12,7 @@ from typing import IO
 import chardet
 import polars as pl
 
+from backpass.common.errors import InputError
 from backpass.tables import layout, texts
 from backpass.tables.grid import HEAD, Grid, Row, batch_of, numbered, reach
 
@@ -49,14 +50,14 @@ def _as_utf8(file: IO[bytes]) -> Iterator[bytes]:
             if not decoder:
                 found = chardet.detect(block, include_encodings=ENCODINGS, max_bytes=len(block))
                 if not (encoding := found["encoding"]):
-                    raise ValueError("it is not text, Excel or Parquet")
+                    raise InputError("it is not text, Excel or Parquet")
                 decoder = codecs.getincrementaldecoder(encoding)()
             try:
                 block = decoder.decode(block).encode()
             except UnicodeError:
-                raise ValueError("its text has no known encoding; save it as UTF-8") from None
+                raise InputError("its text has no known encoding; save it as UTF-8") from None
         if b"\0" in block:
-            raise ValueError("it is not text, Excel or Parquet: it has NUL characters")
+            raise InputError("it is not text, Excel or Parquet: it has NUL characters")
         yield block
 
 
@@ -70,7 +71,7 @@ def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         else:
             block, rest = b"", rest + block
         if len(rest) > LONGEST_LINE:
-            raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")
+            raise InputError(f"it has a line of over {LONGEST_LINE:,} characters")
         if block:
             yield _line_feeds(block)
     if rest:

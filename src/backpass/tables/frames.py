@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from backpass.common.errors import InputError
 from backpass.tables.columns import Column, Expected, Kind
 from backpass.tables.numerals import PLAIN
 from backpass.tables.texts import CellError, Texts, finite
@@ -39,7 +40,7 @@ def columns_of(table: Any, like: Sequence[Expected] | None = None) -> list[Colum
         try:
             columns.append(typed(name, series, kind, trained))
         except CellError as error:
-            raise ValueError(
+            raise InputError(
                 f"column {name!r}, row {error.row} has {error.text!r}, but {error}; "
                 "correct it (NaN is a missing value), or convert the column before fitting"
             ) from None

@@ -9,6 +9,7 @@ from statistics import median
 
 import polars as pl
 
+from backpass.common.errors import InputError
 from backpass.tables import labels, numerals, texts
 from backpass.tables.columns import MOST_COLUMNS
 from backpass.tables.grid import FIELDS, HEAD, LINE, Row, marking_last, reach, rows_of
@@ -38,9 +39,9 @@ def find_layout(head: Sequence[Row], expected: Sequence[str], unit: str) -> Layo
     """`expected` names mark the header, whatever else it looks like."""
     rows = [(line, [cell.strip() for cell in cells]) for line, cells in head if reach(cells)]
     if not rows:
-        raise ValueError("it is empty")
+        raise InputError("it is empty")
     if (widest := max(reach(cells) for _, cells in rows)) > MOST_COLUMNS:
-        raise ValueError(f"its {widest:,} columns are over the limit of {MOST_COLUMNS:,}")
+        raise InputError(f"its {widest:,} columns are over the limit of {MOST_COLUMNS:,}")
     width = Counter(reach(cells) for _, cells in rows[::-1][:-1] or rows).most_common(1)[0][0]
     numeric = _numeric_columns([cells for _, cells in rows[1:] if 2 * reach(cells) > width])
     top = next((n for n in range(len(rows)) if not _is_title(rows[n:], width, numeric)), 0)
@@ -207,7 +208,7 @@ def data_rows(
             batch = _without_footer(batch, notes, unit)
         if (ragged := batch[FIELDS].to_numpy() != width).any():
             first, *_, line, fields = batch.row(int(ragged.argmax()))
-            raise ValueError(
+            raise InputError(
                 f"{unit} {line} has {_count(fields, 'cell')}, but the table has {width} columns; "
                 + ("add the empty ones" if fields < width else "quote cells that hold a separator")
                 + f" (it starts with {(first or '')[:40]!r})"

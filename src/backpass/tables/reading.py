@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from backpass.common.errors import InputError
 from backpass.tables import cells, numerals, sources
 from backpass.tables.columns import Column, Expected, Kind
 from backpass.tables.grid import LINE, Grid
@@ -94,7 +95,7 @@ class Table:
         if found is None and name.strip().isdecimal() and 0 < int(name) <= len(self._grid.names):
             return int(name) - 1
         if found is None:
-            raise ValueError(self._lacking([name]))
+            raise InputError(self._lacking([name]))
         return found
 
     def inputs(
@@ -127,7 +128,7 @@ class Table:
             if len(set(places)) == len(names):
                 return places
             if named:
-                raise ValueError(
+                raise InputError(
                     self._lacking([a for a in names if self._named(a) is None] or names)
                 )
         skipped = None if target is None else self.position(target)
@@ -140,7 +141,7 @@ class Table:
             if unshifted or count <= max(numbers) + 1:
                 return [number - 1 for number in numbers]
         why = "the model's columns have no names" if self.has_header else "it has no header"
-        raise ValueError(
+        raise InputError(
             f"{self.source} has {len(others)} columns, and the model takes {len(names)}; "
             f"they are matched by position, since {why}"
         )
@@ -158,7 +159,7 @@ class Table:
             return exact[0]
         if len(alike) > 1:
             names = " and ".join(repr(self._grid.names[n]) for n in alike)
-            raise ValueError(f"{self.source} has both {names}, so {name!r} could be either")
+            raise InputError(f"{self.source} has both {names}, so {name!r} could be either")
         return alike[0] if alike else None
 
     def _lacking(self, names: list[str]) -> str:
@@ -173,7 +174,7 @@ class Table:
     def _series(self, n: int) -> pl.Series:
         series = self._cells.to_series(n)
         if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
-            raise ValueError(
+            raise InputError(
                 f"{self.source}, column {self._grid.names[n]!r} holds {series.dtype}, "
                 "not single values; leave it out"
             )
@@ -194,12 +195,12 @@ class Table:
                     fix = "add " + " or ".join(f"--assume {choice}" for choice in error.choices)
                 elif kind is None:
                     fix += ", or name the column in --drop or --categorical"
-                raise ValueError(
+                raise InputError(
                     f"{self.source}, {grid.unit} {self.lines[error.row]}, column {name!r} has "
                     f"{error.text[:60]!r}, but {error}; {fix}"
                 ) from None
             if trained is None and _ends_in_its_sum(column):
-                raise ValueError(
+                raise InputError(
                     f"{self.source}, {grid.unit} {self.lines[-1]}, column {name!r} has the total "
                     "of the rows above; delete that row, or move it up if it is data"
                 )
@@ -212,7 +213,7 @@ class Table:
         if not (way := _way(column.spelling)):
             return
         if _way(self._grid.spellings.setdefault((n, column.kind), column.spelling)) != way:
-            raise ValueError(
+            raise InputError(
                 f"{self.source}, column {column.name!r} spells its {column.kind}s in another way "
                 f"after {self._grid.unit} {self.lines[0]} than was assumed before; add --assume"
             )
@@ -248,7 +249,7 @@ def read_parts(
 ) -> Iterator[Table]:
     """The same table, a few megabytes at a time."""
     if unknown := set(assume) - set(_ASSUMPTIONS):
-        raise ValueError(f"--assume takes {_listed(list(_ASSUMPTIONS))}, not {min(unknown)!r}")
+        raise InputError(f"--assume takes {_listed(list(_ASSUMPTIONS))}, not {min(unknown)!r}")
     name = name or ("the table" if isinstance(source, bytes) else str(source))
     name = "standard input" if name == "-" else name
     with _naming(name), sources.opened(source, expected, sheet) as grid:
@@ -261,7 +262,7 @@ def read_parts(
                 yield Table(name, grid, pl.concat(held), range(len(grid.names)))
                 held.clear()
         if not rows:
-            raise ValueError("it has no rows of data")
+            raise InputError("it has no rows of data")
         if held:
             yield Table(name, grid, pl.concat(held), range(len(grid.names)))
 
@@ -285,7 +286,7 @@ def _naming(source: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{source} cannot be read: {error}") from None
+        raise InputError(f"{source} cannot be read: {error}") from None
 
 
 def _listed(names: Sequence[str], most: int = 12) -> str:

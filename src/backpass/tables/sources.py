@@ -11,6 +11,7 @@ from typing import IO, Any, cast
 
 import polars as pl
 
+from backpass.common.errors import InputError
 from backpass.tables import layout, numerals
 from backpass.tables.delimited import read_delimited
 from backpass.tables.grid import HEAD, LINE, Grid, numbered, rows_of
@@ -27,7 +28,7 @@ def opened(source: Path | bytes, expected: Sequence[str], sheet: str) -> Iterato
         elif str(source) == "-":
             file = sys.stdin.buffer
         elif source.is_dir() or not source.exists():
-            raise ValueError("it is a folder" if source.exists() else "there is no such file")
+            raise InputError("it is a folder" if source.exists() else "there is no such file")
         else:
             file = stack.enter_context(source.open("rb"))
         buffered = file if hasattr(file, "peek") else io.BufferedReader(cast(Any, file))
@@ -49,7 +50,7 @@ def opened(source: Path | bytes, expected: Sequence[str], sheet: str) -> Iterato
             pl.exceptions.PolarsError,
             pl.exceptions.PanicException,
         ) as error:
-            raise ValueError(f"it is damaged or cut short ({_first_line(error)})") from None
+            raise InputError(f"it is damaged or cut short ({_first_line(error)})") from None
 
 
 def _parquet(source: Path | bytes) -> Grid:
@@ -68,10 +69,10 @@ def _workbook(content: bytes, expected: Sequence[str], wanted: str) -> Grid:
         book = fastexcel.read_excel(content)
         names = [n for n in book.sheet_names if not wanted or layout.key(n) == layout.key(wanted)]
         if not names:
-            raise ValueError(f"it has no sheet {wanted!r}, only {book.sheet_names}")
+            raise InputError(f"it has no sheet {wanted!r}, only {book.sheet_names}")
         sheets = {name: _cells(book, name) for name in names}
     except fastexcel.FastExcelError as error:
-        raise ValueError(f"it is not a workbook that can be read ({_first_line(error)})") from None
+        raise InputError(f"it is not a workbook that can be read ({_first_line(error)})") from None
 
     def merit(name: str) -> tuple[int, int]:
         top = {layout.key(cell) for _, cells in rows_of(sheets[name].head(20)) for cell in cells}

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from backpass.evaluation.scores import Scores
 from backpass.model.targets import Task
-from backpass.reports.blocks import Table
-from backpass.study.scores import Scores
+from backpass.reports.blocks import TextTable
 from backpass.tables.columns import Column, Kind
 
 SCORE_NAMES = {
@@ -65,7 +65,7 @@ def score(name: str, value: float | None) -> str:
     return number(value) if name in ("rmse", "mae") or abs(value) > 99 else f"{value:z.3f}"
 
 
-def score_table(caption: str, models: Mapping[str, Scores], task: Task | None = None) -> Table:
+def score_table(caption: str, models: Mapping[str, Scores], task: Task | None = None) -> TextTable:
     """With a task, the rows are models, and are called by what they are for it."""
     names = _MODELS[task] if task else {}
     header = ["", *(SCORE_NAMES.get(name, name) for name in next(iter(models.values())))]
@@ -73,4 +73,4 @@ def score_table(caption: str, models: Mapping[str, Scores], task: Task | None = 
         [names.get(model, model), *map(score, each, each.values())]
         for model, each in models.items()
     ]
-    return Table(caption, header, rows)
+    return TextTable(caption, header, rows)

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
+from backpass.evaluation.scores import errors
+from backpass.evaluation.trial import Trial
 from backpass.model.ensemble import Model
 from backpass.model.relevance import split_first_weights
 from backpass.model.targets import Task
-from backpass.study.scores import errors
-from backpass.study.trial import Trial
 from backpass.tables.columns import Column, Kind
 
 SHUFFLED_CELLS = 200_000  # rows × columns; it bounds the time that a wide table takes

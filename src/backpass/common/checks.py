@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from backpass.common.errors import InputError
+
 Floats = NDArray[np.floating[Any]]
 
 
@@ -18,19 +20,19 @@ def number(name: str, value: Any, *, zero: bool = False, below: float = math.inf
     if not (0 < float(value) < below or (zero and value == 0)):
         low = "zero or positive" if zero else "positive"
         high = "finite" if below == math.inf else f"below {below:g}"
-        raise ValueError(f"{name} must be {low} and {high}, not {value}")
+        raise InputError(f"{name} must be {low} and {high}, not {value}")
 
 
 def whole(name: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
+        raise InputError(f"{name} must be at least {least}, not {value}")
 
 
 def choice(name: str, value: Any, choices: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
+        raise InputError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
 
 
 def floats(name: str, values: ArrayLike, dtype: np.dtype[Any]) -> Floats:
@@ -45,7 +47,7 @@ def floats(name: str, values: ArrayLike, dtype: np.dtype[Any]) -> Floats:
             raise TypeError(f"its dtype is {array.dtype}")
         return array.astype(dtype)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+        raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
 
 def table(name: str, values: ArrayLike, columns: int, units: str, dtype: np.dtype[Any]) -> Floats:
@@ -55,7 +57,7 @@ def table(name: str, values: ArrayLike, columns: int, units: str, dtype: np.dtyp
         return array[:, None]
     if array.ndim != 2 or array.shape[1] != columns:
         empty = " is empty: it" if array.size == 0 else ""
-        raise ValueError(
+        raise InputError(
             f"{name}{empty} has shape {array.shape}, but the network has {columns} {units} "
             f"unit(s), so it needs {columns} column(s) and a row for each pattern"
         )
@@ -70,17 +72,17 @@ def finite(name: str, array: Floats, dtype: np.dtype[Any]) -> tuple[float, float
     place = np.unravel_index(np.argmin(np.abs(array) <= np.float64(limit)), array.shape)
     value, cell = array[place], f"{name}[{', '.join(map(str, place))}]"
     if np.isnan(value):
-        raise ValueError(f"{cell} is NaN; fill in or drop missing values first")
+        raise InputError(f"{cell} is NaN; fill in or drop missing values first")
     if np.isinf(value):
-        raise ValueError(f"{cell} is infinite; every value must be finite")
-    raise ValueError(f"{cell} is {value:g}, too large for {dtype}; scale the data")
+        raise InputError(f"{cell} is infinite; every value must be finite")
+    raise InputError(f"{cell} is {value:g}, too large for {dtype}; scale the data")
 
 
 def sample_weight(name: str, values: ArrayLike, rows: int, dtype: np.dtype[Any]) -> Floats:
     weights = floats(name, values, dtype)
     if weights.shape != (rows,):
-        raise ValueError(f"{name} has shape {weights.shape}, but there are {rows} rows")
+        raise InputError(f"{name} has shape {weights.shape}, but there are {rows} rows")
     low, high = finite(name, weights, dtype)
     if low < 0 or high == 0:
-        raise ValueError(f"{name} must not be negative, nor every weight zero")
+        raise InputError(f"{name} must not be negative, nor every weight zero")
     return weights

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backpass import checks, findings
+from backpass.common import checks
+from backpass.common.errors import InputError
 from backpass.engine.monitor import Verdict
-from backpass.findings import Finding
 from backpass.network import Network
-from backpass.problem import Data, Problem
-from backpass.runs import Progress, Reason, Run, Stop
 from backpass.solvers.descent import GradientDescent
+from backpass.solvers.problem import Data, Problem
 from backpass.solvers.search import Search, Solver
+from backpass.solvers.stop import Stop
+from backpass.training import diagnostics
+from backpass.training.diagnostics import Finding
+from backpass.training.runs import Progress, Reason, Run
 
 
 def train(
@@ -88,7 +91,7 @@ def _validation_data(network: Network, validation: Sequence[ArrayLike] | None) -
     if validation is None:
         return None
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-        raise ValueError("validation must be (X, T) or (X, T, sample_weight)")
+        raise InputError("validation must be (X, T) or (X, T, sample_weight)")
     X, T, *weights = validation
     return Data.checked(network, X, T, weights[0] if weights else None, role="validation ")
 
@@ -156,16 +159,18 @@ def _conclude(
 
     found: list[Finding] = []
     if reason == Reason.DIVERGED:
-        found.append(findings.diverged(monitor.epoch))
+        found.append(diagnostics.diverged(monitor.epoch))
     elif monitor.epoch and reason != Reason.INTERRUPTED:
         with np.errstate(all="ignore"):
-            found += findings.stuck(problem, weights, reason in (Reason.GRADIENT, Reason.STALLED))
+            found += diagnostics.stuck(
+                problem, weights, reason in (Reason.GRADIENT, Reason.STALLED)
+            )
             if problem.validation and not take_best:
-                found += findings.overfitting(validation_losses, losses)
+                found += diagnostics.overfitting(validation_losses, losses)
         if isinstance(solver, GradientDescent) and (solver.batch_size or math.inf) >= problem.rows:
-            found += findings.oscillating(monitor.rises, monitor.epoch, problem.average)
+            found += diagnostics.oscillating(monitor.rises, monitor.epoch, problem.average)
         if reason == Reason.EPOCHS and stop.gradient is not None:
-            found.append(findings.unfinished(stop.gradient, monitor.norm))
+            found.append(diagnostics.unfinished(stop.gradient, monitor.norm))
     return Run(
         network=problem.network.with_weights(weights),
         epochs=monitor.epoch,

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from backpass.evaluation import wording
+from backpass.evaluation.question import Question
+from backpass.evaluation.scores import scores
+from backpass.evaluation.trial import Trial
+from backpass.evaluation.wording import count, some
 from backpass.model.targets import Task
-from backpass.reports.blocks import Block, Caution, Table
-from backpass.study import wording
-from backpass.study.question import Question
-from backpass.study.scores import scores
-from backpass.study.trial import Trial
-from backpass.study.wording import count, some
+from backpass.reports.blocks import Block, Caution, TextTable
 from backpass.tables.columns import Column, Kind
 
 FEW_ROWS, FEW_IN_A_CLASS = 50, 5
@@ -42,7 +42,9 @@ def columns(question: Question, most: int) -> list[Block]:
         for column in question.columns
         if column in listed
     ]
-    blocks: list[Block] = [Table("Inputs", ["column", "read as", "values", "missing"], rows, True)]
+    blocks: list[Block] = [
+        TextTable("Inputs", ["column", "read as", "values", "missing"], rows, True)
+    ]
     if rest := Counter(column.kind for column in rarest_first[most:]):
         more = " and ".join(count(n, f"more {kind} column") for kind, n in rest.items())
         blocks.append(f"Not listed: {more}. --json lists them all.")

@@ -7,9 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from backpass import activations, checks
+from backpass import activations
 from backpass.activations import Activation, Tanh
-from backpass.checks import Floats
+from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.prediction import Predictor
 from backpass.engine.workspace import Architecture
@@ -37,7 +39,7 @@ class Network:
         if not isinstance(output, Tanh):
             checks.choice("output", output, activations.OUTPUT)
         if output == "softmax" and sizes[-1] < 2:
-            raise ValueError("softmax needs at least 2 outputs; for one, use logistic")
+            raise InputError("softmax needs at least 2 outputs; for one, use logistic")
         self._adopt(sizes, hidden, output, np.concatenate(parts))
 
     def _adopt(
@@ -61,13 +63,13 @@ class Network:
     ) -> Self:
         """Draw each layer's weights and biases uniformly from ±1/√(fan-in), as the book does."""
         if len(sizes) < 2:
-            raise ValueError(f"sizes must count at least the inputs and the outputs, not {sizes}")
+            raise InputError(f"sizes must count at least the inputs and the outputs, not {sizes}")
         for size in sizes:
             checks.whole("each of the layer sizes", size)
         checks.choice("dtype", np.dtype(dtype).name, ("float32", "float64"))
         shapes = [(int(units), int(fan_in) + 1) for fan_in, units in itertools.pairwise(sizes)]
         if (count := sum(rows * columns for rows, columns in shapes)) > MOST_WEIGHTS:
-            raise ValueError(f"{count:,} weights are more than the limit of {MOST_WEIGHTS:,}")
+            raise InputError(f"{count:,} weights are more than the limit of {MOST_WEIGHTS:,}")
         generator = np.random.default_rng(seed)
         drawn = [generator.uniform(-1, 1, shape) / np.sqrt(shape[1] - 1) for shape in shapes]
         return cls([(w[:, 1:].astype(dtype), w[:, 0].astype(dtype)) for w in drawn], hidden, output)
@@ -76,7 +78,7 @@ class Network:
         """The same kind of network with other weights, in the order of `weights`."""
         flat = np.asarray(weights, self.dtype)
         if flat.shape != self._weights.shape:
-            raise ValueError(f"expected {len(self._weights)} weights, not shape {flat.shape}")
+            raise InputError(f"expected {len(self._weights)} weights, not shape {flat.shape}")
         twin = object.__new__(type(self))
         twin._adopt(self.sizes, self.hidden, self.output, flat)
         return twin
@@ -115,7 +117,7 @@ class Network:
         outputs = self._predictor(X, threads)
         if outputs is None:
             checks.finite("X", X, dtype)
-            raise ValueError(f"the outputs overflow {dtype}: X or the weights are too large")
+            raise InputError(f"the outputs overflow {dtype}: X or the weights are too large")
         return outputs
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -134,15 +136,15 @@ def _consistent(layers: Iterable[tuple[ArrayLike, ArrayLike]]) -> list[tuple[Flo
     given: list[tuple[Floats, Floats]] = []
     for n, layer in enumerate(layers, start=1):
         if not hasattr(layer, "__len__") or len(layer) != 2:
-            raise ValueError(f"layer {n} must be a pair (W, b); for sizes, use Network.random")
+            raise InputError(f"layer {n} must be a pair (W, b); for sizes, use Network.random")
         W, b = (checks.floats(f"layer {n}", part, double) for part in layer)
         if W.ndim != 2 or W.size == 0 or b.shape != W.shape[:1]:
-            raise ValueError(
+            raise InputError(
                 f"layer {n} needs W of shape (units, inputs) and b of shape (units,), "
                 f"not {W.shape} and {b.shape}"
             )
         if given and W.shape[1] != len(given[-1][1]):
-            raise ValueError(
+            raise InputError(
                 f"layer {n}'s W has shape {W.shape}, so it takes {W.shape[1]} input(s), "
                 f"but layer {n - 1} has {len(given[-1][1])} unit(s)"
             )
@@ -150,5 +152,5 @@ def _consistent(layers: Iterable[tuple[ArrayLike, ArrayLike]]) -> list[tuple[Flo
         checks.finite(f"layer {n}'s b", b, double)
         given.append((W, b))
     if not given:
-        raise ValueError("a network needs at least one layer")
+        raise InputError("a network needs at least one layer")
     return given

@@ -9,13 +9,14 @@ import joblib
 from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
 
-from backpass import checks
+from backpass.common import checks
 from backpass.engine.machine.jit import CORES
 from backpass.network import Network
-from backpass.runs import Progress, Reason, Run, Stop
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.search import Solver
-from backpass.training import train
+from backpass.solvers.stop import Stop
+from backpass.training.driver import train
+from backpass.training.runs import Progress, Reason, Run
 
 
 def train_many(

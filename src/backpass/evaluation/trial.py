@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
+from backpass.evaluation import baselines
+from backpass.evaluation.question import Question
+from backpass.evaluation.scores import Scores, scores
+from backpass.evaluation.splitting import Split, split
 from backpass.model.ensemble import Model
 from backpass.model.fitting import Fit, Report, fit
 from backpass.model.recipe import Recipe
 from backpass.model.targets import Target, Task
-from backpass.runs import Reason
-from backpass.study import baselines
-from backpass.study.question import Question
-from backpass.study.scores import Scores, scores
-from backpass.study.splitting import Split, split
+from backpass.training.runs import Reason
 
 MOST_TO_REFIT = 100_000  # past so many rows, the scored fit is carried on instead
 GENTLE_RATE = 1e-4
@@ -70,7 +71,7 @@ def run(question: Question, recipe: Recipe, seed: int, threads: int | None, tell
             **options,
         )
         if any(run.reason == Reason.DIVERGED for run in fitted.runs):
-            raise ValueError("training diverged, so nothing was saved; try a lower --rate")
+            raise InputError("training diverged, so nothing was saved; try a lower --rate")
         return fitted
 
     scored, outputs = [], []

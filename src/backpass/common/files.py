@@ -9,20 +9,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from backpass.common.errors import InputError
+
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any long work, a path that must not or cannot be written."""
     if path.is_dir():
-        raise ValueError(f"{path} is a folder; name a file to write")
+        raise InputError(f"{path} is a folder; name a file to write")
     if _is_stream(path):
         return
     folder = Path(os.path.realpath(path)).parent
     if is_among(path, inputs):
-        raise ValueError(f"{path} is an input of this command; write to another file")
+        raise InputError(f"{path} is an input of this command; write to another file")
     if not folder.is_dir():
-        raise ValueError(f"{path} cannot be written: there is no folder {folder}")
+        raise InputError(f"{path} cannot be written: there is no folder {folder}")
     if _is_read_only(path) or _is_read_only(folder):
-        raise ValueError(f"{path} cannot be written: it or its folder is read-only")
+        raise InputError(f"{path} cannot be written: it or its folder is read-only")
 
 
 @contextmanager

@@ -7,8 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backpass import activations, checks
-from backpass.checks import Floats
+from backpass import activations
+from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.engine.losses import Criterion
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.state import Goal, Patterns
@@ -38,11 +40,11 @@ class Data:
         X = checks.table(f"{role}X", X, sizes[0], "input", dtype)
         T = checks.table(f"{role}T", T, sizes[-1], "output", dtype)
         if len(X) != len(T):
-            raise ValueError(f"{role}X has {len(X)} rows but {role}T has {len(T)}")
+            raise InputError(f"{role}X has {len(X)} rows but {role}T has {len(T)}")
         if len(X) == 0:
-            raise ValueError(f"{role}X is empty: it has no rows")
+            raise InputError(f"{role}X is empty: it has no rows")
         if len(X) > MOST_ROWS:
-            raise ValueError(f"{role}X has more rows than the limit of {MOST_ROWS:,}")
+            raise InputError(f"{role}X has more rows than the limit of {MOST_ROWS:,}")
         checks.finite(f"{role}X", X, dtype)
         _check_targets(f"{role}T", T, network)
         if sample_weight is None:
@@ -60,7 +62,7 @@ def _check_targets(name: str, T: Floats, network: Network) -> None:
     low, high = checks.finite(name, T, network.dtype)
     floor, ceiling = activations.reach(network.output)
     if low < floor * (1 + 1e-6) or high > ceiling * (1 + 1e-6):
-        raise ValueError(
+        raise InputError(
             f"the targets in {name} run from {low:g} to {high:g}, but {network.output} outputs "
             f"can only reach {floor:g} to {ceiling:g}; rescale them, or use output='identity'"
         )
@@ -68,7 +70,7 @@ def _check_targets(name: str, T: Floats, network: Network) -> None:
         for start in range(0, len(T), 2**16):
             sums = np.einsum("pk->p", T[start : start + 2**16])
             if abs(sums[row := np.abs(sums - 1).argmax()] - 1) > 1e-4:
-                raise ValueError(
+                raise InputError(
                     f"the targets in row {start + row} of {name} sum to {sums[row]:g}, but softmax "
                     "outputs sum to 1; for independent labels, use output='logistic'"
                 )
@@ -89,7 +91,7 @@ class Problem:
         checks.choice("loss", self.loss, LOSSES)
         checks.number("weight_decay", self.weight_decay, zero=True)
         if self.loss == "cross_entropy" and self.network.output not in ("logistic", "softmax"):
-            raise ValueError(
+            raise InputError(
                 f"cross_entropy needs logistic or softmax outputs, not {self.network.output}"
             )
 

@@ -4,13 +4,13 @@ import numpy as np
 from sklearn import metrics
 
 from backpass import figures
-from backpass.checks import Floats
+from backpass.common.checks import Floats
+from backpass.evaluation import insight, summary, wording
+from backpass.evaluation.scores import errors
+from backpass.evaluation.trial import Trial
 from backpass.model.targets import Task
-from backpass.reports.blocks import Block, Command, Heading, Picture, Table
+from backpass.reports.blocks import Block, Command, Heading, Picture, TextTable
 from backpass.reports.page import render_page
-from backpass.study import insight, summary, wording
-from backpass.study.scores import errors
-from backpass.study.trial import Trial
 
 MOST_BARS, MOST_RESPONSES, MOST_CURVES, MOST_CLASSES, WORST_ROWS = 20, 6, 5, 40, 10
 
@@ -100,7 +100,7 @@ def _classes(trial: Trial) -> list[Block]:
     return blocks
 
 
-def _worst_rows(trial: Trial, inputs: list[int]) -> Table:
+def _worst_rows(trial: Trial, inputs: list[int]) -> TextTable:
     question, outputs = trial.question, trial.outputs["network"]
     target, columns = question.target, [question.columns[n] for n in inputs]
     regress, rows = target.task == Task.REGRESSION, []
@@ -116,7 +116,7 @@ def _worst_rows(trial: Trial, inputs: list[int]) -> Table:
     header += [column.name for column in columns]
     header, *rows = ([figures.shortened(text, 22) for text in row] for row in [header, *rows])
     caption = "The worst-predicted held-out rows, with the leading inputs. Check them for errors."
-    return Table(caption, header, rows)
+    return TextTable(caption, header, rows)
 
 
 def _importance(trial: Trial, importances: Floats, shown: list[int]) -> Picture:

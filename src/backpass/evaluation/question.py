@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from backpass.common.errors import InputError
+from backpass.evaluation import guessing
 from backpass.model.fitting import Examples
 from backpass.model.targets import Target, Task
-from backpass.study import guessing
 from backpass.tables.columns import Column, Kind
 from backpass.tables.reading import Table
 
@@ -40,14 +41,14 @@ def pose(table: Table, name: str, task: Task | None = None, screen: bool = True)
     labelled, notes = rows_with(answers)
     answers, why = answers[labelled], "--task says so"
     if len(answers) < FEWEST_ROWS:
-        raise ValueError(
+        raise InputError(
             f"it takes at least {FEWEST_ROWS} rows with a value of {answers.name!r} to train and "
             f"score a model, and {table.source} has {len(answers)}"
         )
     if answers.values.min() == answers.values.max():
-        raise ValueError(f"{answers.name!r} is the same in every row: there is nothing to learn")
+        raise InputError(f"{answers.name!r} is the same in every row: there is nothing to learn")
     if answers.kind == Kind.DATE:
-        raise ValueError(
+        raise InputError(
             f"{answers.name!r} holds dates; predict a column such as the days until then, "
             "or add --task classification to take each date as a class"
         )
@@ -64,7 +65,7 @@ def pose(table: Table, name: str, task: Task | None = None, screen: bool = True)
     columns = [column[labelled] for column in columns if column.name not in left_out]
     if not columns:
         reasons = "".join(f"; {name!r} is {why}" for name, why in [*left_out.items()][:5])
-        raise ValueError(f"there is no column to predict {answers.name!r} from{reasons}")
+        raise InputError(f"there is no column to predict {answers.name!r} from{reasons}")
     lines, unlabelled = table.lines[labelled], len(table) - len(y)
     notes = [*table.notes, *notes]
     return Question(columns, y, target, why, table.has_header, lines, left_out, unlabelled, notes)
@@ -82,7 +83,7 @@ def _classes(answers: Column, spelt: Column) -> tuple[NDArray[Any], Target]:
     """Numbered classes keep their order as numbers, and their spelling."""
     _, first, y = np.unique(answers.values, return_index=True, return_inverse=True)
     if len(first) > max(len(y) / 2, 4):
-        raise ValueError(
+        raise InputError(
             f"{answers.name!r} has {len(first):,} classes in {len(y):,} rows, so it names rows "
             "rather than groups of them; choose another target"
         )

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
+from backpass.evaluation import baselines, wording
+from backpass.evaluation.question import rows_with
+from backpass.evaluation.scores import Scores, scores
 from backpass.model.ensemble import Model
 from backpass.model.targets import Task
 from backpass.reports import blocks
-from backpass.study import baselines, wording
-from backpass.study.question import rows_with
-from backpass.study.scores import Scores, scores
 from backpass.tables.columns import Kind
 from backpass.tables.reading import Table
 
@@ -41,12 +42,12 @@ class Evaluation:
 def evaluate(model: Model, table: Table, name: str) -> Evaluation:
     target = model.target
     if target.task == Task.MULTILABEL or len(target.scale) > 1:
-        raise ValueError("this model has several targets, and evaluate scores one; use predict")
+        raise InputError("this model has several targets, and evaluate scores one; use predict")
     regress = target.task == Task.REGRESSION
     known = [str(label) for label in target.classes]
     answers = table.find(name, Kind.NUMBER) if regress else table.classes(name, known)
     if answers.missing.all():
-        raise ValueError(f"{table.source} has no row with a value of {answers.name!r}")
+        raise InputError(f"{table.source} has no row with a value of {answers.name!r}")
     labelled, notes = rows_with(answers)
     inputs = table.inputs(model.encoding.codes, model.named, name)
     outputs = model.outputs([column[labelled] for column in inputs])
@@ -56,7 +57,7 @@ def evaluate(model: Model, table: Table, name: str) -> Evaluation:
         if (strange := y >= len(known)).any():
             strangers = wording.some([answers.levels[n] for n in np.unique(y[strange])])
             if strange.all():
-                raise ValueError(
+                raise InputError(
                     f"{answers.name!r} holds {strangers}, but the model's classes are "
                     f"{wording.some(known)}"
                 )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from threadpoolctl import threadpool_limits
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.model.encoding import Encoding, NumberCode
 from backpass.model.fitting import Examples
 from backpass.model.targets import Target, Task

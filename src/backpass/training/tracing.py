@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backpass import checks
-from backpass.checks import Floats
+from backpass.common import checks
+from backpass.common.checks import Floats
 from backpass.engine.state import Goal
 from backpass.network import Network
-from backpass.problem import Data, Objective, Problem
+from backpass.solvers.problem import Data, Objective, Problem
 
 Layers = list[tuple[Floats, Floats]]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from backpass.checks import Floats
+from backpass.common.checks import Floats
 from backpass.model.targets import Task
 
 Scores = dict[str, float | None]

@@ -7,8 +7,8 @@ from enum import StrEnum
 import numpy as np
 
 from backpass import activations
-from backpass.checks import Floats
-from backpass.problem import Problem
+from backpass.common.checks import Floats
+from backpass.solvers.problem import Problem
 
 SAMPLE = 512  # rows looked at; enough to judge shares, and cheap beside any training
 

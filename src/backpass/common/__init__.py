@@ -1,0 +1,1 @@
+"""What every layer needs: the error type, checks, files and the wording of numbers."""
