@@ -1,11 +1,16 @@
 """Figures show the numbers that they are given."""
 
+import inspect
+import re
+
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
 import backpass as bp
 from backpass import figures
+from backpass.figures import style
 
 X = np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]])
 T = np.array([-1.0, 1, 1, -1])
@@ -17,9 +22,14 @@ def run():
     return bp.train(bp.Network.random([2, 2, 1], seed=0), X, T)
 
 
+def boundary_of(figure):
+    points = figure.axes[0].lines[0].get_xydata()
+    return points[~np.isnan(points[:, 0])]
+
+
 def test_the_boundary_is_where_the_output_is_zero(run):
     figure = figures.decision_regions(run.network.predict, X, T, "ab", "pn")
-    boundary = figure.axes[0].collections[-1].get_paths()[0].vertices
+    boundary = boundary_of(figure)
     assert len(boundary) > 100
     assert np.abs(run.network.predict(boundary)).max() < 0.01
 
@@ -27,7 +37,8 @@ def test_the_boundary_is_where_the_output_is_zero(run):
 def test_other_inputs_are_held_at_their_means():
     points = np.column_stack([X, [0, 0, 0, 2]])
     figure = figures.decision_regions(lambda x: x[:, 0] - x[:, 2], points, T, "abc", "pn")
-    boundary = figure.axes[0].collections[-1].get_paths()[0].vertices
+    boundary = boundary_of(figure)
+    assert len(boundary) > 100
     np.testing.assert_allclose(boundary[:, 0], 0.5)
 
 
@@ -35,10 +46,14 @@ def test_other_inputs_are_held_at_their_means():
 def test_the_hidden_space_puts_each_pattern_on_its_outputs_side(hidden):
     network = bp.train(bp.Network.random([2, hidden, 1], seed=0), X, T).network
     axes = figures.hidden_space(network, X, T, "pn").axes[0]
-    positive_region = axes.collections[0].get_paths()[1]
-    for line, rows in zip(axes.lines, (T > 0, T < 0), strict=True):
-        inside = positive_region.contains_points(line.get_xydata())
-        assert inside.tolist() == (network.predict(X[rows])[:, 0] > 0).tolist()
+    pixels, (left, right, bottom, top) = axes.images[0].get_array(), axes.images[0].get_extent()
+    assert len(axes.collections) == 2
+    for dots in axes.collections:
+        rows = T > 0 if to_hex(dots.get_facecolor()[0]) == style.BLUE else T < 0
+        share = (np.array(dots.get_offsets()) - (left, bottom)) / (right - left, top - bottom)
+        column, row = (share * len(pixels)).astype(int).T
+        red, _, blue, _ = pixels[row, column].T
+        assert (blue > red).tolist() == (network.predict(X[rows])[:, 0] > 0).tolist()
 
 
 def test_a_long_curve_is_thinned_but_keeps_its_ends_and_extremes(run):
@@ -74,6 +89,14 @@ def test_labels_stay_text(run):
     ):
         assert b"<b>" not in figures.render(figure, "svg")
         assert BAD_TEX in [text.get_text() for text in figure.findobj(Text)]
+
+
+@pytest.mark.parametrize("name", sorted({*figures.__all__} - {"HALF", "Figure"}))
+def test_help_explains_every_parameter(name):
+    function = getattr(figures, name)
+    documented = ", ".join(re.findall(r"^(\w[\w, ]*) : ", inspect.getdoc(function), re.MULTILINE))
+    assert documented == ", ".join(inspect.signature(function).parameters)
+    assert "Returns\n-------" in inspect.getdoc(function)
 
 
 def test_a_figure_is_the_same_file_each_time(run):

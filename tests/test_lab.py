@@ -1,15 +1,19 @@
 """The exercises, against values from a plain NumPy version and against scikit-learn."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics, model_selection, preprocessing
 
 import backpass as bp
 from backpass.lab import summary, wine, wine_data, xor
-from backpass.lab.experiment import Settings, outcome, run_trial
+from backpass.lab.experiment import Experiment
 from backpass.lab.first_epoch import FirstEpoch
-from backpass.lab.spread import study
-from backpass.lab.wine import Recipe
+from backpass.lab.held_out import stratified_folds
+from backpass.lab.results import Result, outcome
+from backpass.lab.settings import Settings
+from backpass.lab.spread import measure_spread
 
 START = [
     (np.array([[0.5, 0.4], [-0.3, -0.6]]), np.array([0.2, 0.1])),
@@ -25,7 +29,7 @@ def few_starts(monkeypatch):
 
 
 def seed_of_a_local_minimum():
-    spread = study(Settings(), xor.XOR, xor.verdict, starts=30, work=xor.WORK)
+    spread = measure_spread(Experiment(xor.XOR, Settings()), xor.xor_outcome, 30, xor.BUDGET)
     return [ending.outcome for ending in spread.endings].index("local minimum")
 
 
@@ -53,25 +57,25 @@ def test_given_weights_are_never_swapped_for_others():
 
 
 def test_one_hidden_unit_is_given_up_on():
-    result = xor.solve_xor(Settings(hidden=1))
+    result = xor.solve_xor(Settings(hidden=(1,)))
     assert (result.solved, result.seed, len(result.attempts)) == (False, 0, xor.MOST_ATTEMPTS)
 
 
-def test_a_study_keeps_to_its_work_and_says_so():
+def test_many_starts_keep_to_their_budget_and_say_so():
     settings = Settings(theta=0, epochs=10**9)
-    spread = study(settings, xor.XOR, outcome, starts=1000, work=10**7)
+    spread = measure_spread(Experiment(xor.XOR, settings), outcome, starts=1000, budget=10**7)
     assert 5 <= len(spread.endings) < 1000
     assert sum(ending.epochs for ending in spread.endings) * 4 * 9 <= 10**7
     assert f"each cut to {spread.epoch_limit:,} epochs" in summary.many_starts(settings, spread)
 
 
 def test_the_explanation_follows_the_runs():
-    usual = " ".join(summary.why_recipes_differ(wine.solve_wine(Settings(weights=START), WINES)))
+    usual = " ".join(summary.why_variants_differ(wine.solve_wine(Settings(weights=START), WINES)))
     assert "saturation" in usual
     assert "overshoots" in usual
     small = wine_data.select(wine_data.read(), ["1", "3"], ["hue", "nonflavanoid"])
-    gentle = wine.solve_wine(Settings(weights=START, eta=1e-3, epochs=500), small)
-    words = " ".join(summary.why_recipes_differ(gentle))
+    gentle = wine.solve_wine(Settings(weights=START, rate=1e-3, epochs=500), small)
+    words = " ".join(summary.why_variants_differ(gentle))
     assert "saturation" not in words
     assert "overshoots" not in words
 
@@ -79,38 +83,40 @@ def test_the_explanation_follows_the_runs():
 def test_cross_validation_matches_one_built_on_scikit_learn():
     settings = Settings(weights=START, epochs=300)
     result, expected = wine.solve_wine(settings, WINES), np.zeros(107)
-    for seen, unseen in model_selection.PredefinedSplit(wine.stratified_folds(WINES.T, 0)).split():
+    T = np.repeat([1.0, -1.0], [59, 48])
+    for seen, unseen in model_selection.PredefinedSplit(stratified_folds(WINES, 5, 0)).split():
         X = preprocessing.StandardScaler().fit(WINES.X[seen]).transform(WINES.X)
-        run = bp.train(bp.Network(START), X[seen], WINES.T[seen], stop=settings.stop, average=True)
+        run = bp.train(bp.Network(START), X[seen], T[seen], stop=settings.stop, average=True)
         expected[unseen] = np.sign(run.network.predict(X[unseen])[:, 0])
-    assert result.held_out.tolist() == expected.tolist()
-    assert result.held_out_accuracy == metrics.accuracy_score(WINES.T, expected)
+    assert np.sign(result.held_out).tolist() == expected.tolist()
+    assert result.held_out_accuracy == metrics.accuracy_score(T, expected)
     scaled = preprocessing.scale(WINES.X)
-    np.testing.assert_allclose(result.trials[Recipe.AVERAGED].task.X, scaled, atol=1e-12)
+    np.testing.assert_allclose(result.main.experiment.X, scaled, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_folds_and_confusion_agree_with_scikit_learn(seed):
     random = np.random.default_rng(seed)
     T = random.permutation(np.repeat([-1.0, 1.0], random.integers(5, 60, 2)))
-    folds = wine.stratified_folds(T, seed)
+    folds = stratified_folds(replace(WINES, y=(1 - T) / 2), wine.FOLDS, seed)
     theirs = [rows for _, rows in model_selection.StratifiedKFold(wine.FOLDS).split(T, T)]
     for t in (-1, 1):
         assert sorted(np.bincount(folds[T == t])) == sorted(sum(T[rows] == t) for rows in theirs)
     called = random.choice([-1.0, 1.0], len(T))
     expected = metrics.confusion_matrix(T, called, labels=[1, -1])
-    assert wine.confusion_matrix(T, called).tolist() == expected.tolist()
+    assert wine.confusion_matrix(T, called) == expected.tolist()
 
 
 def test_a_constant_feature_is_only_centred():
     X = np.column_stack([np.full(7, 0.1), np.arange(7.0)])
-    np.testing.assert_allclose(wine.standardise(X, like=X), preprocessing.scale(X), atol=1e-12)
+    experiment = Experiment(replace(WINES, X=X, y=np.arange(7.0) % 2), Settings(standardise=True))
+    np.testing.assert_allclose(experiment.X, preprocessing.scale(X), atol=1e-12)
 
 
 def test_the_worked_epoch_follows_the_handout_under_the_right_names():
-    trial = run_trial(Settings(epochs=1), xor.XOR, bp.Network(START))
-    worked = FirstEpoch(trial)
-    (x1, x2), t = xor.XOR.X.T, xor.XOR.T
+    result = Result(Experiment(xor.XOR, Settings(epochs=1, weights=START)))
+    worked = FirstEpoch(result.experiment)
+    (x1, x2), t = xor.XOR.X.T, xor.T
     y1, y2 = np.tanh(0.5 * x1 + 0.4 * x2 + 0.2), np.tanh(-0.3 * x1 - 0.6 * x2 + 0.1)
     z = np.tanh(0.7 * y1 + 0.3 * y2 - 0.2)
     delta_z = (t - z) * (1 - z**2)
@@ -131,4 +137,6 @@ def test_the_worked_epoch_follows_the_handout_under_the_right_names():
     update = {name: list(map(float, cells)) for name, *cells in worked.blocks()[-1].rows}
     assert update["w(y2←x1)"][0] == -0.3
     before, change, after = np.array(list(update.values())).T
-    np.testing.assert_allclose([before + change, after], [trial.run.network.weights] * 2, atol=2e-8)
+    np.testing.assert_allclose(
+        [before + change, after], [result.run.network.weights] * 2, atol=2e-8
+    )

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
@@ -100,6 +101,7 @@ def test_theta_zero_runs_to_the_limit_and_says_why():
     [
         "wine --epochs 1 --hidden 1 --theta 0 --features hue,ash,proline,magnesium,alcohol",
         "xor --eta 1e5 --hidden 20 --epochs 50",
+        f"xor --seed {10**30} --epochs 5",
     ],
 )
 def test_extreme_settings_still_give_a_report(tmp_path, arguments):
@@ -136,6 +138,10 @@ def test_a_failure_is_put_down_to_its_cause(tmp_path, monkeypatch, arguments, di
         ("--features hue", "two or more"),
         ("--weights start.txt --hidden 3", "have 2 hidden units"),
         ("wine --weights start.txt --features hue,ash,proline", "for 2 input"),
+        ("xor --classes 1,3", "--classes applies only to the Wine exercise"),
+        ("xor --features hue,ash", "--features applies only to the Wine exercise"),
+        ("xor --data start.txt", "--data applies only to the Wine exercise"),
+        ("--features a,hue", "matches more than one feature"),
         ("--out start.txt", "needs a folder"),
         ("--data absent.data", "absent.data cannot be read: there is no such file"),
     ],
@@ -151,7 +157,7 @@ def test_an_interrupted_run_ends_the_lab(tmp_path, monkeypatch):
     def press_ctrl_c(progress):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(experiment, "train", lambda *a, **k: bp.train(*a, callback=press_ctrl_c))
+    monkeypatch.setattr(experiment, "train", partial(bp.train, callback=press_ctrl_c))
     assert lab("", code=130).stdout == ""
     assert not list(tmp_path.iterdir())
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_wine
 
 import backpass as bp
+from backpass.common.errors import InputError
 from backpass.common.files import write_atomically
 from backpass.lab import weights_file, wine_data
 
@@ -70,7 +71,7 @@ def test_weights_are_read_however_they_are_typed(tmp_path, content):
     ],
 )
 def test_unclear_weights_are_refused_with_the_cause(tmp_path, content, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         weights_file.read(saved(tmp_path, content))
 
 
@@ -96,7 +97,7 @@ def test_mangled_weights_make_a_network_or_are_refused(tmp_path_factory, content
         content = content[:place] + insert + content[place + length :]
     try:
         layers = weights_file.read(saved(tmp_path_factory.getbasetemp(), content))
-    except ValueError as error:
+    except InputError as error:
         layers, message = None, str(error)
     assert bp.Network(layers).sizes[-1] == 1 if layers else "Write them like this" in message
 
@@ -106,7 +107,7 @@ def test_the_packaged_wine_is_scikit_learns():
     assert wine_data.read().tolist() == np.column_stack([theirs.target + 1, theirs.data]).tolist()
     wines = wine_data.select(wine_data.read(), ["Barbera", "class 2"], theirs.feature_names)
     assert wines.X.tolist() == theirs.data[theirs.target > 0].tolist()
-    assert wines.T.tolist() == [-1] * 71 + [1] * 48
+    assert wines.y.tolist() == [1] * 71 + [0] * 48
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_wine_is_read_however_it_was_saved(tmp_path, content):
     ids=range(7),
 )
 def test_unclear_wine_is_refused_with_the_cause(tmp_path, content, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         wine_data.read(saved(tmp_path, content))
 
 

@@ -1,4 +1,4 @@
-"""The playground without a browser: its data, its take-aways, one tab's logic and the server."""
+"""The playground without a browser: its data, its downloads, one tab's logic and the server."""
 
 import asyncio
 import http.client
@@ -21,12 +21,14 @@ from typer.testing import CliRunner
 
 import backpass as bp
 from backpass.cli import app
-from backpass.lab.xor import XOR
-from backpass.playground import datasets, server, takeaways, words
-from backpass.playground.experiment import Experiment, Result
+from backpass.lab import xor
+from backpass.lab.experiment import Experiment
+from backpass.lab.settings import SOLVERS, Settings
+from backpass.playground import captions, datasets, downloads, server
+from backpass.playground.datasets import PRESETS, TABLE_PRESET, axis_names
 from backpass.playground.page import Page
+from backpass.playground.recording import Recording
 from backpass.playground.scene import Scene
-from backpass.playground.settings import FOR_TABLES, PRESETS, SOLVERS, Settings
 
 ODD = '<b>$\\frac{$ \'"""\nraise SystemExit #'  # markup, TeX and Python
 
@@ -44,7 +46,7 @@ DATA = datasets.built_in() | {
 
 
 def trained(name, **changes):
-    return Result.of(Experiment(DATA[name], replace(PRESETS.get(name, FOR_TABLES), **changes)))
+    return Recording(Experiment(DATA[name], replace(PRESETS.get(name, TABLE_PRESET), **changes)))
 
 
 @pytest.mark.parametrize("name", DATA)
@@ -55,14 +57,14 @@ def test_each_data_set_opens_on_a_run_that_learns(name):
 
 
 def test_it_opens_on_the_run_of_the_lab():
-    lab = bp.train(bp.Network.random([2, 2, 1], seed=0), XOR.X, XOR.T)
+    lab = bp.train(bp.Network.random([2, 2, 1], seed=0), xor.X, xor.T)
     assert np.array_equal(trained("XOR").run.network.weights, lab.network.weights)
 
 
 def test_held_out_rows_play_no_part_in_training():
     before = trained("A quantity", epochs=50)
     spoiled = replace(DATA["A quantity"], y=DATA["A quantity"].y + 1e6 * before.experiment.held)
-    after = Result.of(Experiment(spoiled, before.experiment.settings))
+    after = Recording(Experiment(spoiled, before.experiment.settings))
     assert before.experiment.held.sum() == 12
     assert np.array_equal(after.run.network.weights, before.run.network.weights)
 
@@ -80,14 +82,16 @@ def test_held_out_rows_play_no_part_in_training():
 def test_the_script_and_the_model_repeat_any_epoch(name, changes, tmp_path):
     result = trained(name, epochs=100, **changes)
     experiment, dataset = result.experiment, DATA[name]
-    rows = pd.DataFrame(experiment.X, columns=[column.name for column in dataset.inputs])
+    rows = pd.DataFrame(dataset.X, columns=dataset.inputs)
     for epoch in (0, 1, result.last):
-        exec(takeaways.script(result, epoch), names := {})
+        exec(downloads.script(result, epoch), names := {})
         assert np.array_equal(names["network"].weights, result.networks[epoch].weights)
 
-        (tmp_path / "model.json").write_bytes(takeaways.model(result, epoch))
+        (tmp_path / "model.json").write_bytes(downloads.model(result, epoch))
         model = bp.load(tmp_path / "model.json")
-        answers = experiment.answers(result.networks[epoch], experiment.X)
+        answers = experiment.predict(result.networks[epoch], dataset.X)
+        if len(dataset.classes) == 2:
+            answers = np.hstack([1 + answers, 1 - answers]) / 2
         if dataset.classes:
             order = [dataset.classes.index(label) for label in model.classes_]
             np.testing.assert_allclose(model.predict_proba(rows), answers[:, order], atol=1e-9)
@@ -96,9 +100,23 @@ def test_the_script_and_the_model_repeat_any_epoch(name, changes, tmp_path):
     assert np.array_equal(names["run"].losses, result.run.losses)
 
 
+def test_the_script_lists_the_held_out_rows():
+    result = trained("Circles", epochs=2)
+    script = downloads.script(result, 2).decode()
+    assert str(np.flatnonzero(result.experiment.held).tolist()) in script
+    assert "default_rng" not in script
+
+
+def test_a_clicked_point_is_trained_on_and_changes_no_held_out_row():
+    before = trained("Circles", epochs=1).experiment
+    clicked = datasets.with_point(before.dataset, (0.1, 0.2), 1)
+    assert Experiment(clicked, before.settings).held.tolist() == [*before.held, False]
+    assert np.array_equal(datasets.without_last_point(clicked).X, before.dataset.X)
+
+
 def test_the_figures_are_drawn_whatever_the_names():
     result = trained("Odd names")
-    archive = zipfile.ZipFile(io.BytesIO(takeaways.pictures(result, 5, trained("XOR"))))
+    archive = zipfile.ZipFile(io.BytesIO(downloads.figures_zip(result, 5, trained("XOR"))))
     for view in ("regions", "units", "network", "curves"):
         assert archive.read(f"{view}.png").startswith(b"\x89PNG")
         tags = {element.tag for element in ElementTree.parse(archive.open(f"{view}.svg")).iter()}
@@ -107,7 +125,7 @@ def test_the_figures_are_drawn_whatever_the_names():
 
 def test_row_numbers_are_no_first_choice():
     _, dataset = table(id=range(1, 61), dose=u, effect=v)
-    assert dataset.axes == ["dose", "effect"]
+    assert axis_names(dataset) == ["dose", "effect"]
 
 
 def test_gaps_are_left_out_and_a_long_table_is_sampled(monkeypatch):
@@ -119,9 +137,11 @@ def test_gaps_are_left_out_and_a_long_table_is_sampled(monkeypatch):
 
 def test_the_points_drawn_of_a_long_table_are_a_fair_sample():
     x, y = np.random.default_rng(1).normal(size=(2, 10_000))
-    scene = Scene(Experiment(table(u=x, v=y)[1], FOR_TABLES))
+    scene = Scene(Experiment(table(u=x, v=y)[1], TABLE_PRESET))
     assert len(scene.points) == 1500
-    assert scene.held.mean() == pytest.approx(FOR_TABLES.held_out, abs=0.05)
+    assert np.mean([held for *_, held in scene.points]) == pytest.approx(
+        TABLE_PRESET.held_out, abs=0.05
+    )
 
 
 def polls():
@@ -137,7 +157,7 @@ class Tab:
 
     def __init__(self, sheet=None):
         self.document = Document()
-        self.page = Page(self.document, sheet, left=lambda: False)
+        self.page = Page(self.document, sheet, closed=lambda: False)
         self.wait()
 
     def wait(self, until=None):
@@ -176,28 +196,43 @@ def test_only_the_controls_of_the_solver_show(tab, solver, shown):
 
 
 def test_a_target_that_cannot_be_drawn_is_refused_and_put_back(tab):
-    before = tab.page.result
+    before = tab.page.recording
     tab.choose(target="town")
     assert "town has 15 classes" in tab["notice"].text
     assert tab["target"].value == "label"
-    assert tab.page.result is before
+    assert tab.page.recording is before
+
+
+def test_a_fault_is_not_shown_as_the_users_mistake(tab, monkeypatch):
+    def fail(*_):
+        raise ValueError("a bug")
+
+    monkeypatch.setattr(datasets.LoadedTable, "choose", fail)
+    with pytest.raises(ValueError, match="a bug"):
+        tab.choose(target="u")
+    assert tab["notice"].text == ""
 
 
 def test_an_input_that_becomes_the_target_is_replaced(tab):
     tab.choose(target="u")
     tab.wait()
-    assert tab.page.result.experiment.dataset.axes == ["v", "u"]
+    assert axis_names(tab.page.recording.experiment.dataset) == ["v", "u"]
 
 
 def test_a_newer_change_ends_the_training_under_way(tab, monkeypatch):
-    results, of = [], Result.of
-    monkeypatch.setattr(Result, "of", lambda *given: results.append(of(*given)) or results[-1])
+    results = []
+
+    def record(*given):
+        results.append(Recording(*given))
+        return results[-1]
+
+    monkeypatch.setattr("backpass.playground.page.Recording", record)
     tab.choose(data="Two spirals", theta="0", batch_size="1", epochs="1,000,000")
     tab.wait(until=lambda: "Training…" in tab["verdict"].text)
     tab.choose(data="XOR")
     tab.wait()
     assert [result.run.reason for result in results[-2:]] == ["interrupted", "gradient"]
-    assert tab.page.result is results[-1]
+    assert tab.page.recording is results[-1]
 
 
 def test_an_epoch_that_was_not_kept_is_found_again():
@@ -209,7 +244,7 @@ def test_an_epoch_that_was_not_kept_is_found_again():
 
 def test_a_pinned_run_is_named_by_what_differs():
     current = Experiment(DATA["XOR"], Settings(rate=0.2))
-    assert words.contrast(trained("XOR"), current).startswith("pinned (η = 0.1): ")
+    assert captions.pinned_label(trained("XOR"), current).startswith("pinned (η = 0.1): ")
 
 
 @pytest.fixture(scope="module")
@@ -314,4 +349,4 @@ def test_a_table_is_read_with_the_options_that_its_messages_name(tmp_path, monke
     assert refused.exit_code == 2
     assert "--assume decimal-comma" in " ".join(refused.stderr.split())
     assert play("--port", "0", str(path), "--assume", "decimal-comma").exit_code == 0
-    assert served[0].inputs[0].values.tolist() == [1.234, 2.345, 3.456]
+    assert served[0].X[:, 0].tolist() == [1.234, 2.345, 3.456]

@@ -3,11 +3,14 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from backpass.common.errors import InputError
+
+if TYPE_CHECKING:
+    from backpass.lab.settings import Settings
 
 EXAMPLES = """\b
 Examples:
@@ -17,6 +20,8 @@ Examples:
   backpass lab --eta 0.05 --hidden 4 --json
 """
 FOLDER = Path("lab-report")
+CLASSES, FEATURES = "1,3", "alcohol,malic_acid"
+MOST_HIDDEN, MOST_EPOCHS = 1000, 10**12
 
 
 class Exercise(StrEnum):
@@ -40,11 +45,12 @@ def lab(
     ] = None,
     epochs: Annotated[int, Option(metavar="N", help="The epoch limit.")] = 100_000,
     classes: Annotated[
-        str, Option(metavar="A,B", help="Wine classes for +1 and -1, by number or name.")
-    ] = "1,3",
+        str | None,
+        Option(metavar="A,B", help=f"Wine classes for +1 and -1.  [default: {CLASSES}]"),
+    ] = None,
     features: Annotated[
-        str, Option(metavar="A,B", help="Two or more Wine features, by name.")
-    ] = "alcohol,malic_acid",
+        str | None, Option(metavar="A,B", help=f"Two or more Wine features.  [default: {FEATURES}]")
+    ] = None,
     data: Annotated[Path | None, Option(metavar="FILE", help="Your own wine.data.")] = None,
     weights: Annotated[
         Path | None, Option(metavar="FILE", help="Starting weights, typed or as JSON.")
@@ -59,16 +65,24 @@ def lab(
     """Train the XOR and Wine networks of the backpropagation lab, and write a report."""
     from backpass.cli import terminal
     from backpass.lab import summary, weights_file, wine_data
-    from backpass.lab.experiment import Settings
-    from backpass.lab.record import record
+    from backpass.lab.json_output import as_json
+    from backpass.lab.settings import Settings
     from backpass.lab.wine import solve_wine
     from backpass.lab.xor import solve_xor
 
+    for option, value in (("--classes", classes), ("--features", features), ("--data", data)):
+        if exercise == Exercise.XOR and value is not None:
+            raise InputError(f"{option} applies only to the Wine exercise; leave it out for xor")
     start = weights_file.read(weights) if weights else None
     if hidden is None:
         hidden = len(start[0][1]) if start else 2
-    settings = Settings(seed, eta, theta, a, b, hidden, epochs, start)
-    wines = wine_data.select(wine_data.read(data), _names(classes), _names(features))
+    settings = Settings(
+        hidden=(hidden,), a=a, b=b, rate=eta, theta=theta, epochs=epochs, seed=seed, weights=start
+    )
+    _check(settings)
+    wines = wine_data.select(
+        wine_data.read(data), _names(classes, CLASSES), _names(features, FEATURES)
+    )
     folder = out if json else out or FOLDER
     if folder and folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; --out needs a folder")
@@ -78,10 +92,10 @@ def lab(
         wine = solve_wine(settings, wines) if exercise != Exercise.XOR else None
         try:
             if json:
-                terminal.show_json(record(settings, xor, wine))
+                terminal.show_json(as_json(settings, xor, wine))
             else:
-                terminal.show(summary.brief(settings, xor, wine))
-        finally:  # a reader that closed the pipe early still gets its report
+                terminal.show(summary.terminal_blocks(settings, xor, wine))
+        finally:  # write the report even if stdout was closed early, as by `head`
             if folder:
                 from backpass.lab.report import write_report
 
@@ -89,5 +103,25 @@ def lab(
                 terminal.tell(f"Report: {write_report(folder, settings, xor, wine, inputs)}")
 
 
-def _names(listed: str) -> list[str]:
-    return [name.strip() for name in re.split("[,;]", listed) if name.strip()]
+def _check(settings: "Settings") -> None:
+    from backpass.common import checks
+
+    (hidden,) = settings.hidden
+    checks.whole("--seed", settings.seed, least=0)
+    checks.number("--theta", settings.theta, zero=True)
+    for option, value in (("--eta", settings.rate), ("--a", settings.a), ("--b", settings.b)):
+        checks.number(option, value, below=1e6)
+    limits = ("--hidden", hidden, MOST_HIDDEN), ("--epochs", settings.epochs, MOST_EPOCHS)
+    for option, value, most in limits:
+        checks.whole(option, value)
+        if value > most:
+            raise InputError(f"{option} must be at most {most:,}, not {value:,}")
+    if settings.a < 1:
+        raise InputError(f"--a must be at least 1, to reach the targets ±1, not {settings.a:g}")
+    if settings.weights and (units := len(settings.weights[0][1])) != hidden:
+        raise InputError(f"--hidden is {hidden}, but the weights have {units} hidden units")
+
+
+def _names(given: str | None, default: str) -> list[str]:
+    names = re.split("[,;]", default if given is None else given)
+    return [name.strip() for name in names if name.strip()]

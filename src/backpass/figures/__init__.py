@@ -5,9 +5,8 @@ from matplotlib.figure import Figure
 from backpass.figures.curves import histogram, learning_curves, member_curves
 from backpass.figures.diagram import network_diagram
 from backpass.figures.inputs import bars, responses
-from backpass.figures.judging import confusion, predicted_against_actual, residuals, roc
-from backpass.figures.paintings import painted_plane, unit_pictures
-from backpass.figures.spaces import decision_regions, hidden_space
+from backpass.figures.predictions import confusion, predicted_against_actual, residuals, roc
+from backpass.figures.regions import decision_regions, hidden_space, painted_plane, unit_pictures
 from backpass.figures.style import HALF, render, render_for_browser, shortened
 
 __all__ = [

@@ -1,63 +1,83 @@
-"""How training went."""
+"""Learning curves, and the histogram of how long runs took."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
-from numpy.typing import ArrayLike, NDArray
+from matplotlib.ticker import MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
 
-from backpass.common.checks import Floats
 from backpass.figures import style
+from backpass.figures.content.curves import log_plot
 from backpass.training.runs import Run
 
 _DASHES = ("solid", (0, (5, 1.5)), (0, (1, 1)))
 
 
 def learning_curves(runs: Run | Mapping[str, Run], theta: float | None = None) -> Figure:
-    """J and ‖∇J‖ against the epoch for each named run, with θ marked and a dot at each end."""
+    """Plot J and ‖∇J‖ against the epoch, on logarithmic axes, with a dot where each run ended.
+
+    Parameters
+    ----------
+    runs : Run or mapping of str to Run
+        One run, or several by their names in the legend.
+    theta : float, optional
+        The stop rule's threshold θ on ‖∇J‖, to mark with a line.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With two axes: J on the left, and ‖∇J‖ on the right.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> run = bp.train(bp.Network.random([2, 2, 1], seed=0), X, T)
+    >>> [axes.get_ylabel() for axes in learning_curves(run, theta=0.001).axes]
+    ['criterion J', 'gradient norm ‖∇J‖']
+    """
     runs = {"training": runs} if isinstance(runs, Run) else runs
     figure = style.new_figure(style.WIDE)
     left, right = figure.subplots(1, 2)
-    looks = zip(itertools.cycle(style.COLOURS), itertools.cycle(_DASHES))
-    for layer, (run, (colour, dashes)) in enumerate(zip(runs.values(), looks, strict=False)):
-        for axes, values in ((left, run.losses), (right, run.gradient_norms)):
-            kept = outline(values)
-            axes.plot(
-                run.recorded_epochs[kept],
-                values[kept],
-                color=colour,
-                linestyle="solid" if run.rises > 100 else dashes,
-                marker="o",
-                markersize=4,
-                markevery=[-1] if len(kept) else None,
-                zorder=2 + 1 / (1 + layer),
-            )
+    losses = [(run.recorded_epochs, run.losses) for run in runs.values()]
+    norms = [(run.recorded_epochs, run.gradient_norms) for run in runs.values()]
+    panels = (left, "criterion J", losses, None), (right, "gradient norm ‖∇J‖", norms, theta)
+    for axes, name, curves, threshold in panels:
+        thinned, x_axis, y_axis = log_plot(curves, threshold, intervals=500)
+        for n, (run, (x, y)) in enumerate(zip(runs.values(), thinned, strict=True)):
+            (line,) = axes.plot(x, y, "o-", ms=4, markevery=[-1] if len(x) else None, clip_on=False)
+            line.set(color=style.COLOURS[n % len(style.COLOURS)], zorder=2 + 1 / (1 + n))
+            if run.rises <= 100:  # dashes would blur a curve that oscillates
+                line.set_linestyle(_DASHES[n % len(_DASHES)])
+        axes.set(xscale="log", yscale="log", xlim=x_axis[:2], ylim=y_axis[:2])
+        for axis, ticks in ((axes.xaxis, x_axis.ticks), (axes.yaxis, y_axis.ticks)):
+            axis.set_ticks([*ticks], [*ticks.values()])
+            axis.set_minor_locator(NullLocator())
+        axes.grid(color=style.GRID, linewidth=0.7)
+        style.label_axes(axes, "epoch", name)
     marks, labels = [*left.lines], [*runs]
     if theta:
         marks.append(right.axhline(theta, color=style.INK, linewidth=1, linestyle="dashdot"))
         labels.append(f"θ = {theta:g}")
-
-    for axes, name in ((left, "criterion J"), (right, "gradient norm ‖∇J‖")):
-        style.label_axes(axes, "epoch", name)
-        axes.grid(color="#e6e9ec", linewidth=0.7)
-        axes.set_xscale("log")
-        axes.set_xlim(0.8, 1.4 * max(10, *(run.epochs for run in runs.values())))
-        _tick_decades(axes.xaxis)
-        low, high = axes.dataLim.minposy, axes.dataLim.ymax
-        if high > 20 * low:
-            axes.set_yscale("log")
-            _tick_decades(axes.yaxis)
-        else:
-            axes.set_ylim(0, 1.08 * high if high > 0 else 1)
     style.add_legend(figure, marks, labels, across=4)
     return figure
 
 
 def member_curves(runs: Sequence[Run]) -> Figure:
-    """Each member's training and validation loss, with a dot on the epoch that it kept."""
+    """Plot the training and validation loss of each member of an ensemble.
+
+    Parameters
+    ----------
+    runs : sequence of Run
+        A run for each member, such as an estimator's `runs_`. A dot marks the lowest validation
+        loss of each run that has one.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     figure = style.new_figure(style.WIDE)
     axes, marks = figure.subplots(), {}
     for run in runs:
@@ -80,7 +100,25 @@ def member_curves(runs: Sequence[Run]) -> Figure:
 
 
 def histogram(groups: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Figure:
-    """How the whole numbers of each named group spread, stacked."""
+    """Plot a stacked histogram of whole numbers.
+
+    Parameters
+    ----------
+    groups : mapping of str to array-like of int, each of shape (n,)
+        The values of each group, by its name in the legend.
+    x_label, y_label : str
+        The labels of the axes.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = histogram({"solved": [410, 450, 520], "stuck": [900]}, "epochs", "starts")
+    >>> [text.get_text() for text in figure.legends[0].get_texts()]
+    ['solved', 'stuck']
+    """
     figure = style.new_figure((style.WIDE[0], 2.5))
     axes = figure.subplots()
     values = [np.asarray(group) for group in groups.values()]
@@ -99,20 +137,3 @@ def histogram(groups: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Fi
         axis.set_major_formatter("{x:,.0f}")
     style.add_legend(figure, axes.patches, [*groups], across=4)
     return figure
-
-
-def outline(values: Floats, spans: int = 500) -> NDArray[np.intp]:
-    """The points that give a long curve its look on a log axis: each span's lowest and highest."""
-    drawable = np.flatnonzero(np.abs(values) < 1e100)
-    if len(drawable) <= 2 * spans:
-        return drawable
-    cuts = np.unique(np.geomspace(1, len(drawable) - 1, spans).astype(int))
-    parts = np.split(drawable, cuts)
-    return np.unique([(p[values[p].argmin()], p[values[p].argmax()]) for p in parts])
-
-
-def _tick_decades(axis: Axis) -> None:
-    """Plain labels and no minor ticks: Matplotlib's own take longer than the rest of the plot."""
-    axis.set_major_locator(LogLocator(numticks=8))
-    axis.set_major_formatter(lambda x, _: f"{x:,.0f}" if 1 <= x < 1e6 else f"{x:g}")
-    axis.set_minor_locator(NullLocator())

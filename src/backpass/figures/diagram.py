@@ -1,7 +1,6 @@
 """A network, drawn with its weights."""
 
 from collections.abc import Sequence
-from typing import SupportsFloat
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,13 +10,35 @@ from matplotlib.lines import Line2D
 
 from backpass.common.checks import Floats
 from backpass.figures import style
+from backpass.figures.content.diagram import Edge, edges, unit_heights
 from backpass.network import Network
 
 MOST_NUMBERED = 12  # weights in a layer; more numbers than this would cover each other
 
 
 def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[str]) -> Figure:
-    """Units as circles that hold their biases, and weights as lines as wide as they are large."""
+    """Draw the units as circles that show their biases, and the weights as lines.
+
+    A wider line is a larger weight. The numbers are left out where they would not fit.
+
+    Parameters
+    ----------
+    network : Network
+        The network to draw.
+    inputs, outputs : sequence of str
+        A name for each input unit, and for each output unit.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> network = Network.random([2, 3, 1], seed=0)
+    >>> figure = network_diagram(network, inputs=["x1", "x2"], outputs=["z"])
+    >>> "x2" in [text.get_text() for text in figure.axes[0].texts]
+    True
+    """
     tallest = max(network.sizes)
     height = float(np.clip(0.8 * tallest + 0.9, 2.6, 6))
     figure = style.new_figure((style.WIDE[0], height))
@@ -25,15 +46,13 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
     axes.set_axis_off()
     axes.set(xlim=(-0.55, len(network.sizes) - 0.55), ylim=(0, 1))
     diameter = float(np.clip(50 * height / tallest, 2, 46))  # points
-    columns = [
-        np.column_stack([np.full(size, x), 1 - (np.arange(size) + 0.5) / size])
-        for x, size in enumerate(network.sizes)
-    ]
-    largest = max(float(np.abs(W).max()) for W, _ in network.layers) or 1.0
-    for (W, b), sources, units in zip(network.layers, columns, columns[1:], strict=False):
-        _draw_weights(axes, W, sources, units, largest)
+    heights = unit_heights(network)
+    columns = [np.column_stack([np.full(len(y), x), y]) for x, y in enumerate(heights)]
+    all_edges = edges(network, heights)
+    for layer, (_, b) in enumerate(network.layers):
+        _draw_edges(axes, [edge for edge in all_edges if edge.layer == layer])
         if diameter > 40:
-            for (x, y), bias in zip(units, b, strict=True):
+            for (x, y), bias in zip(columns[layer + 1], b, strict=True):
                 axes.text(x, y, f"bias\n{_short(bias)}", ha="center", va="center", size=8.5)
     axes.plot(*columns[0].T, "o", ms=diameter / 2.5, color=style.GREY)
     axes.plot(*np.vstack(columns[1:]).T, "o", ms=diameter, mfc="#f4f6f8", mec=style.INK)
@@ -50,34 +69,32 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
     return figure
 
 
-def _draw_weights(axes: Axes, W: Floats, sources: Floats, units: Floats, largest: float) -> None:
-    edges = [(sources[i], units[j], w) for (j, i), w in np.ndenumerate(W)]
-    boldest = min(3, 25 / W.size**0.5)  # finer, where there are many
+def _draw_edges(axes: Axes, edges: Sequence[Edge]) -> None:
+    widest = min(3, 25 / len(edges) ** 0.5)  # thinner where there are many
     lines = LineCollection(
-        [np.array([source, unit]) for source, unit, _ in edges],
-        colors=[style.BLUE if w >= 0 else style.VERMILION for *_, w in edges],
-        linestyles=["solid" if w >= 0 else "dashed" for *_, w in edges],
-        linewidths=[boldest * (0.13 + abs(w) / largest) for *_, w in edges],
+        [[(edge.layer, edge.start), (edge.layer + 1, edge.end)] for edge in edges],
+        colors=[style.BLUE if edge.weight >= 0 else style.VERMILION for edge in edges],
+        linestyles=["solid" if edge.weight >= 0 else "dashed" for edge in edges],
+        linewidths=[widest * (0.13 + edge.thickness) for edge in edges],
         zorder=1,
     )
     axes.add_collection(lines, autolim=False)
-    if W.size <= MOST_NUMBERED:
-        along = _furthest_apart(sources[:, 1], units[:, 1])
-        box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none"}
-        for source, unit, w in edges:
-            x, y = source + along * (unit - source)
-            axes.text(x, y, _short(w), ha="center", va="center", size=9, bbox=box)
+    if len(edges) > MOST_NUMBERED:
+        return
+
+    def heights(along: float) -> Floats:
+        return np.array([edge.start + along * (edge.end - edge.start) for edge in edges])
+
+    def smallest_gap(along: float) -> float:
+        return float(np.diff(np.sort(heights(along))).min(initial=1).round(6))
+
+    # The numbers go at the fraction of the way along where the lines are furthest apart.
+    along = max((n / 50 for n in range(14, 42)), key=smallest_gap)
+    box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none"}
+    for edge, y in zip(edges, heights(along), strict=True):
+        text = _short(edge.weight)
+        axes.text(edge.layer + along, y, text, ha="center", va="center", size=9, bbox=box)
 
 
-def _furthest_apart(starts: Floats, ends: Floats) -> float:
-    """How far along the lines between these heights their numbers have the most room."""
-
-    def least_gap(along: float) -> float:
-        heights = np.add.outer((1 - along) * starts, along * ends)
-        return float(np.diff(np.sort(heights, None)).min(initial=1).round(6))
-
-    return max((n / 50 for n in range(14, 42)), key=least_gap)
-
-
-def _short(value: SupportsFloat) -> str:
-    return f"{float(value):.4g}".replace("-", "−")
+def _short(value: float) -> str:
+    return f"{value:.4g}".replace("-", "−")

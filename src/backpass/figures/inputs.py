@@ -1,5 +1,6 @@
-"""What a model makes of its inputs."""
+"""Feature importance and partial dependence."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import matplotlib.dates
@@ -12,7 +13,25 @@ from backpass.tables.columns import Column, Kind
 
 
 def bars(lengths: Mapping[str, float], label: str) -> Figure:
-    """A bar for each name, from the top down."""
+    """Plot a horizontal bar for each name.
+
+    Parameters
+    ----------
+    lengths : mapping of str to float
+        The length of each bar by its name, from the top down.
+    label : str
+        The label of the x axis.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = bars({"area": 0.4, "age": 0.1}, "rise in RMSE")
+    >>> [float(bar.get_width()) for bar in figure.axes[0].patches]
+    [0.4, 0.1]
+    """
     figure = style.new_figure((style.WIDE[0], 0.8 + 0.24 * len(lengths)))
     axes = figure.subplots()
     axes.barh(range(len(lengths)), [*lengths.values()], height=0.7, color=style.BLUE)
@@ -24,15 +43,29 @@ def bars(lengths: Mapping[str, float], label: str) -> Figure:
 
 
 def responses(curves: Sequence[tuple[Column, Floats]], label: str, names: Sequence[str]) -> Figure:
-    """A panel for each column, with its outputs against its values. `names` tell outputs apart."""
+    """Plot partial dependence: a panel for each input, with the prediction against its value.
+
+    Parameters
+    ----------
+    curves : sequence of (Column, ndarray of shape (n, outputs))
+        For each input, a column of the n values that were tried, and the predictions at them.
+    label : str
+        The label of the y axis.
+    names : sequence of str
+        A name for each output, for the legend. If it is empty, there is no legend.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     across = 2 if len(curves) == 4 else min(len(curves), 3)
-    down = -(-len(curves) // across)
+    down = math.ceil(len(curves) / across)
     figure = style.new_figure((style.WIDE[0], 0.4 + 2.6 * down))
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
     for n, (axes, (column, outputs)) in enumerate(zip(panels, curves, strict=False)):
         axes.set_prop_cycle(color=style.COLOURS)
         _response(axes, column, outputs)
-        axes.grid(axis="y", color="#e6e9ec", linewidth=0.7)
+        axes.grid(axis="y", color=style.GRID, linewidth=0.7)
         y_label = "" if n % across else style.shortened(label, 26)
         style.label_axes(axes, style.shortened(column.name, 30), y_label)
     for spare in panels[len(curves) :]:
@@ -51,7 +84,7 @@ def _response(axes: Axes, column: Column, outputs: Floats) -> None:
         return
     axes.plot(column.values, outputs, marker="o" if len(column) < 10 else None, markersize=4)
     axes.locator_params(axis="x", nbins=4)
-    if column.kind == Kind.DATE:  # Matplotlib counts days from 1970 too
+    if column.kind == Kind.DATE:  # dates are days since 1970, as in Matplotlib
         locator = matplotlib.dates.AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

@@ -19,7 +19,7 @@ COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE = (
     "#cc79a7",
     "#e69f00",
 )
-INK, GREY = "#1b1f23", "#6a737d"
+INK, GREY, GRID = "#1b1f23", "#6a737d", "#e6e9ec"
 WIDE, HALF = (8.4, 3.3), (4.2, 4.0)  # inches
 
 
@@ -48,7 +48,24 @@ def name_ticks(axis: Axis, names: Sequence[str], slanted: bool = False) -> None:
 
 
 def shortened(name: str, most: int) -> str:
-    """On one line and without its middle, since long names often differ only at their ends."""
+    """Fit a name on one line, by cutting out its middle: long names often differ at the end.
+
+    Parameters
+    ----------
+    name : str
+        Any text. Line breaks and other unprintable characters become spaces.
+    most : int
+        The greatest length to return, in characters.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> shortened("Length of the petal (mm)", 13)
+    'Length…l (mm)'
+    """
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - (most + 1) // 2 :]}"
 
@@ -70,7 +87,24 @@ def add_legend(figure: Figure, marks: Iterable[Artist], labels: Sequence[str], a
 
 
 def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
-    """The figure as a file's bytes, the same on every run. Its layout is fixed from then on."""
+    """Save a figure as the bytes of a file. The same figure always gives the same bytes.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        The figure to save. Its layout is fixed from then on.
+    format : {"png", "svg"}
+        The file format. An SVG holds its text as outlines, so it needs no fonts.
+
+    Returns
+    -------
+    bytes
+
+    Examples
+    --------
+    >>> render(Figure(), "png")[1:4]
+    b'PNG'
+    """
     file = io.BytesIO()
     if engine := figure.get_layout_engine():
         engine.execute(figure)
@@ -84,7 +118,20 @@ def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
 
 
 def render_for_browser(figure: Figure) -> bytes:
-    """An SVG whose text is left for the browser to draw, which has fonts for every script."""
+    """Save a figure as an SVG that keeps its text as text.
+
+    The browser then draws the text, and it has fonts for scripts that Matplotlib lacks.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        The figure to save. Its layout is fixed from then on.
+
+    Returns
+    -------
+    bytes
+        The SVG file.
+    """
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "savefig.dpi": 180}),
         warnings.catch_warnings(),

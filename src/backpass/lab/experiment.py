@@ -1,148 +1,108 @@
-"""What both exercises share: the settings, a task, and one run of the handout's algorithm."""
+"""A data set and its settings, made ready to train. The lab and the playground share it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from backpass.activations import Tanh
-from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.common.text import count
+from backpass.lab.dataset import Dataset
+from backpass.lab.held_out import held_out_share
+from backpass.lab.settings import SOLVERS, Settings
 from backpass.network import Network
-from backpass.solvers.descent import GradientDescent
 from backpass.solvers.stop import Stop
-from backpass.training.diagnostics import Kind
 from backpass.training.driver import train
-from backpass.training.runs import Reason, Run
-from backpass.training.tracing import Layers
-
-HANDOUT_THETA = 0.001
-MOST_HIDDEN = 1000
-MOST_EPOCHS = 10**12
+from backpass.training.many import train_many
+from backpass.training.runs import Run
 
 
-@dataclass(frozen=True, eq=False)
-class Settings:
-    seed: int = 0
-    eta: float = 0.1
-    theta: float = HANDOUT_THETA
-    a: float = 1.0
-    b: float = 1.0
-    hidden: int = 2
-    epochs: int = 100_000
-    weights: Layers | None = None  # to start from, in place of the seed's
+class Experiment:
+    """The scaled inputs `X`, the coded targets `T`, the starting network and the solver.
 
-    def __post_init__(self) -> None:
-        checks.whole("--seed", self.seed, least=0)
-        checks.number("--eta", self.eta, below=1e6)
-        checks.number("--theta", self.theta, zero=True)
-        checks.number("--a", self.a, below=1e6)
-        checks.number("--b", self.b, below=1e6)
-        for name, count, most in (
-            ("--hidden", self.hidden, MOST_HIDDEN),
-            ("--epochs", self.epochs, MOST_EPOCHS),
-        ):
-            checks.whole(name, count)
-            if count > most:
-                raise InputError(f"{name} must be at most {most:,}, not {count:,}")
-        if self.a < 1:
-            raise InputError(f"--a must be at least 1, to reach the targets ±1, not {self.a:g}")
-        if self.weights and (units := len(self.weights[0][1])) != self.hidden:
+    Two classes are the targets +1 and −1 of one tanh output. More classes get softmax outputs
+    and cross-entropy, and a numeric target gets a linear output.
+
+    `held` is True for each row to leave out of the scaling and the training. By default those
+    are a random `settings.held_out` of the rows.
+    """
+
+    def __init__(
+        self, dataset: Dataset, settings: Settings, held: NDArray[np.bool_] | None = None
+    ) -> None:
+        if held is None:
+            held = held_out_share(dataset, settings.held_out, settings.seed)
+        self.dataset, self.settings, self.held = dataset, settings, held
+        self.mean, self.deviation = self._scaling(dataset.X)
+        self.y_mean, self.y_deviation = map(float, self._scaling(dataset.y))
+        self.X = self.scaled(dataset.X)
+
+        classes, outputs, self.loss = len(dataset.classes), 1, "squared"
+        if classes == 2:
+            self.output, self.T = "tanh", 1 - 2 * dataset.y
+        elif classes:
+            self.output, self.T = "softmax", np.eye(classes)[dataset.y.astype(int)]
+            outputs, self.loss = classes, "cross_entropy"
+        else:
+            self.output, self.T = "identity", (dataset.y - self.y_mean) / self.y_deviation
+
+        self._sizes = [len(dataset.inputs), *settings.hidden, outputs]
+        self._hidden = settings.activation_named(settings.activation)
+        self._output = settings.activation_named(self.output)
+        self._solver = SOLVERS[settings.solver][0](**settings.solver_arguments)
+        self.start = self._given_start() or self._random_start(settings.seed)
+
+    def scaled(self, X: Floats) -> Floats:
+        return (X - self.mean) / self.deviation
+
+    def predict(self, network: Network, X: Floats) -> Floats:
+        """The outputs for unscaled inputs. A numeric target comes back in its own units."""
+        z = network.predict(self.scaled(X), threads=1)
+        return z if self.dataset.classes else z * self.y_deviation + self.y_mean
+
+    def correct(self, network: Network) -> NDArray[np.bool_]:
+        """Whether the network puts each row in its class."""
+        z = self.predict(network, self.dataset.X)
+        if self.output == "tanh":
+            return z[:, 0] * self.T > 0
+        return np.asarray(z.argmax(1) == self.dataset.y)
+
+    def train(self, stop: Stop, **options: Any) -> Run:
+        """Train from `start`. The options are passed to `backpass.train`."""
+        return train(self.start, stop=stop, **self._arguments(), **options)
+
+    def train_random_starts(self, seeds: range, stop: Stop) -> list[Run]:
+        return train_many(map(self._random_start, seeds), stop=stop, **self._arguments())
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "X": self.X[~self.held],
+            "T": self.T[~self.held],
+            "solver": self._solver,
+            "loss": self.loss,
+            "average": self.settings.average,
+            "seed": self.settings.seed,
+        }
+
+    def _scaling(self, values: Floats) -> tuple[Floats, Floats]:
+        """The training rows' mean and population deviation. A constant column is only centred."""
+        if not self.settings.standardise:
+            return np.zeros(values.shape[1:]), np.ones(values.shape[1:])
+        if self.held.any():
+            values = values[~self.held]
+        return values.mean(0), np.where(np.ptp(values, axis=0) > 0, values.std(0), 1.0)
+
+    def _random_start(self, seed: int) -> Network:
+        return Network.random(self._sizes, self._hidden, self._output, seed)
+
+    def _given_start(self) -> Network | None:
+        if not self.settings.weights:
+            return None
+        network = Network(self.settings.weights, self._hidden, self._output)
+        if network.sizes[0] != self._sizes[0]:
             raise InputError(
-                f"--hidden is {self.hidden}, but the weights have {units} hidden units"
-            )
-
-    @property
-    def activation(self) -> Tanh:
-        return Tanh(self.a, self.b)
-
-    @property
-    def solver(self) -> GradientDescent:
-        return GradientDescent(rate=self.eta)
-
-    @property
-    def stop(self) -> Stop:
-        return Stop(gradient=self.theta, epochs=self.epochs)
-
-    def random_start(self, inputs: int, seed: int) -> Network:
-        return Network.random([inputs, self.hidden, 1], self.activation, self.activation, seed)
-
-    def start(self, inputs: int) -> Network:
-        if not self.weights:
-            return self.random_start(inputs, self.seed)
-        network = Network(self.weights, self.activation, self.activation)
-        if network.sizes[0] != inputs:
-            raise InputError(
-                f"the weights are for {network.sizes[0]} input(s), but this exercise has {inputs}; "
-                "name one exercise, xor or wine, if they are meant for it alone"
+                f"the weights are for {count(network.sizes[0], 'input')}, but {self.dataset.name} "
+                f"has {self._sizes[0]}; if they are for one exercise only, name it: xor or wine"
             )
         return network
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """Patterns as the network sees them, their targets of ±1, and whether J is their mean."""
-
-    X: Floats
-    T: Floats
-    average: bool = False
-
-    def right(self, network: Network) -> int:
-        """How many patterns the network puts in the right class."""
-        return int(np.sum(network.predict(self.X)[:, 0] * self.T > 0))
-
-    def train(self, start: Network, solver: GradientDescent, stop: Stop) -> Run:
-        run = train(start, self.X, self.T, solver, stop, average=self.average)
-        if run.reason == Reason.INTERRUPTED:
-            raise KeyboardInterrupt
-        return run
-
-
-def classify(network: Network, X: Floats) -> Floats:
-    return np.where(network.predict(X)[:, 0] > 0, 1.0, -1.0)
-
-
-def has(run: Run, *kinds: Kind) -> bool:
-    return any(finding.kind in kinds for finding in run.findings)
-
-
-def outcome(run: Run) -> str:
-    """How a run ended, in a word or two."""
-    for kind in (Kind.DIVERGED, Kind.SATURATED, Kind.LOCAL_MINIMUM):
-        if has(run, kind):
-            return kind.replace("_", " ")
-    if run.converged:
-        return "converged"
-    return "oscillating" if has(run, Kind.OSCILLATING) else "epoch limit"
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A run under the handout's rule, with what it began from."""
-
-    settings: Settings
-    task: Task
-    start: Network
-    run: Run
-
-    @property
-    def right(self) -> int:
-        return self.task.right(self.run.network)
-
-    @property
-    def accuracy(self) -> float:
-        return self.right / len(self.task.T)
-
-    @cached_property
-    def under_change_rule(self) -> Run | None:
-        """The same run stopped on |ΔJ| < θ, or None if that never happens."""
-        if self.settings.theta == 0:
-            return None
-        stop = Stop(change=self.settings.theta, epochs=self.settings.epochs)
-        run = self.task.train(self.start, self.settings.solver, stop)
-        return run if run.reason == Reason.STALLED else None
-
-
-def run_trial(settings: Settings, task: Task, start: Network) -> Trial:
-    return Trial(settings, task, start, task.train(start, settings.solver, settings.stop))

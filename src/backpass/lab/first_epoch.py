@@ -3,31 +3,31 @@
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.lab.experiment import Trial
-from backpass.lab.tables import decimal
+from backpass.lab.experiment import Experiment
+from backpass.lab.text_tables import decimal
 from backpass.reports.blocks import Block, TextTable
 from backpass.training.tracing import trace
 
 PLACES = 8
 NOTATION = (
     "w(y1←x2) is the weight from input 2 to hidden unit 1, and b(y1) is that unit's bias. "
-    "Go down a column beside your own program's numbers: the first that differs is at the fault."
+    "Compare a column with your own program's numbers: the first that differs locates the bug."
 )
 
 
 class FirstEpoch:
-    def __init__(self, trial: Trial) -> None:
-        task = trial.task
-        self._start, self._average = trial.start, task.average
-        self._trace = trace(trial.start, task.X, task.T, trial.settings.eta, average=task.average)
+    def __init__(self, experiment: Experiment) -> None:
+        settings, T = experiment.settings, experiment.T
+        self._start, self._average = experiment.start, settings.average
+        self._trace = trace(self._start, experiment.X, T, settings.rate, average=self._average)
         hidden, output = self._trace.layers
         xs = [f"x{i + 1}" for i in range(hidden.x.shape[1])]
         ys = [f"y{j + 1}" for j in range(hidden.y.shape[1])]
 
-        # Each quantity has a value for each pattern, and they come in the order of computing.
+        # Each quantity has a value for each pattern. They are in the order they are computed.
         self._passes = {
             **_named("{}", xs, hidden.x),
-            "t": task.T,
+            "t": T,
             **_named("net({})", ys, hidden.net),
             **_named("{}", ys, hidden.y),
             "net(z)": output.net[:, 0],
@@ -38,7 +38,7 @@ class FirstEpoch:
         # In the order of `Network.weights`: every W, row by row, then every b.
         self._weights = [f"w({y}←{x})" for y in ys for x in xs] + [f"w(z←{y})" for y in ys]
         self._weights += [f"b({unit})" for unit in (*ys, "z")]
-        changes = [layer.delta_W_by_pattern.reshape(len(task.T), -1) for layer in (hidden, output)]
+        changes = [layer.delta_W_by_pattern.reshape(len(T), -1) for layer in (hidden, output)]
         changes += [hidden.delta_b_by_pattern, output.delta_b_by_pattern]
         self._changes = _named("Δ{}", self._weights, np.hstack(changes))
 
@@ -47,15 +47,15 @@ class FirstEpoch:
         return self._passes | self._changes
 
     def blocks(self) -> list[Block]:
-        """Tables with a column for each pattern, or of many, for the first two and last two."""
-        worked, rows = self._trace, len(self._trace.targets)
+        """Tables with a column for each of the first two and the last two patterns."""
+        epoch, rows = self._trace, len(self._trace.targets)
         shown = sorted({0, 1, rows - 2, rows - 1})
         header = ["", *(f"pattern {n + 1}" for n in shown)]
         passes, changes = (
             [[name, *(decimal(v, PLACES) for v in values[shown])] for name, values in part.items()]
             for part in (self._passes, self._changes)
         )
-        before, after = self._start.weights, worked.network.weights
+        before, after = self._start.weights, epoch.network.weights
         sums = [values.sum() for values in self._changes.values()]
         update = [
             [name, *(decimal(value, PLACES) for value in values)]
@@ -63,7 +63,7 @@ class FirstEpoch:
         ]
         step = f"η δ x / {rows}" if self._average else "η δ x"
         return [
-            f"Before the update, J = {worked.J:.10g} and ‖∇J‖ = {worked.gradient_norm:.10g}.",
+            f"Before the update, J = {epoch.J:.10g} and ‖∇J‖ = {epoch.gradient_norm:.10g}.",
             TextTable("The forward pass, then the sensitivities", header, passes),
             TextTable(f"Each pattern's share of the update, {step}", header, changes),
             TextTable(

@@ -1,14 +1,13 @@
-"""How the outcome spreads over many random starts, within a fixed amount of work.
+"""How the outcome varies over many random starts, within a fixed budget of arithmetic.
 
-Work is counted and not timed, so every machine uses the same starts.
+The budget counts operations and not seconds, so that every machine trains the same starts.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from backpass.lab.experiment import Settings, Task
-from backpass.training.many import train_many
+from backpass.lab.experiment import Experiment
 from backpass.training.runs import Run
 
 FEWEST_STARTS = 5
@@ -22,8 +21,8 @@ class Ending(NamedTuple):
 
 @dataclass(frozen=True)
 class Spread:
-    endings: list[Ending]  # for the seed of the settings, and those after it
-    epoch_limit: int  # lower than that of the settings, if even a few starts would overspend
+    endings: list[Ending]  # one for each seed, counting up from that of the settings
+    epoch_limit: int  # lowered if the budget would not cover FEWEST_STARTS
 
     def by_outcome(self) -> dict[str, list[Ending]]:
         """The commonest outcome comes first."""
@@ -33,21 +32,24 @@ class Spread:
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
-def study(
-    settings: Settings, task: Task, judge: Callable[[Run], str], starts: int, work: int
+def measure_spread(
+    experiment: Experiment, outcome: Callable[[Run], str], starts: int, budget: int
 ) -> Spread:
-    """Train from up to so many starts. `work` counts one weight meeting one pattern as 1."""
-    rows, inputs = task.X.shape
-    weights = settings.hidden * (inputs + 2) + 1
-    epochs_left = work // (300 + max(rows, 16) * weights)  # tiny epochs have a fixed cost
+    """Train from at most `starts` random starts. An epoch costs about weights × patterns."""
+    settings = experiment.settings
+    # The constants stand for the overhead that even a tiny epoch has.
+    epoch_cost = 300 + max(len(experiment.T), 16) * len(experiment.start.weights)
+    epochs_left = budget // epoch_cost
     limit = max(min(settings.epochs, epochs_left // FEWEST_STARTS), 1)
     stop = replace(settings.stop, epochs=limit)
     endings: list[Ending] = []
-    # Each round has as many starts as could all run to the limit.
-    while count := min(starts - len(endings), max(epochs_left // limit, not endings)):
-        first = settings.seed + len(endings)
-        networks = [settings.random_start(inputs, seed) for seed in range(first, first + count)]
-        runs = train_many(networks, task.X, task.T, settings.solver, stop, average=task.average)
-        endings += [Ending(judge(run), run.epochs, task.right(run.network)) for run in runs]
-        epochs_left -= sum(run.epochs for run in runs)
+    # Each round has only as many starts as the budget could take all the way to the limit.
+    affordable = max(epochs_left // limit, 1)
+    while affordable > 0 and len(endings) < starts:
+        seeds = range(settings.seed + len(endings), settings.seed + starts)[:affordable]
+        for run in experiment.train_random_starts(seeds, stop):
+            right = int(experiment.correct(run.network).sum())
+            endings.append(Ending(outcome(run), run.epochs, right))
+            epochs_left -= run.epochs
+        affordable = epochs_left // limit
     return Spread(endings, limit)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from backpass.common.errors import InputError
+from backpass.common.text import listed
 from backpass.network import Network
 from backpass.training.tracing import Layers
 
@@ -32,7 +33,7 @@ Rows = list[list[float]]
 
 
 def text(network: Network, title: str) -> str:
-    """What `read` reads, with every digit kept."""
+    """The weights in the form that `read` accepts, at full precision."""
     arrays = [np.atleast_2d(part) for layer in network.layers for part in layer]
     lines = [f"# {title}", "# The hidden weights have a row for each hidden unit."]
     for label, array in zip(PARTS, arrays, strict=True):
@@ -43,12 +44,13 @@ def text(network: Network, title: str) -> str:
 def read(path: Path) -> Layers:
     """Four labelled parts in any order, the same parts in order without labels, or JSON."""
     content = _read_text(path)
+    # A comment that holds only a label counts as that label. Other comments are dropped.
     content = re.sub(rf"(?im)^[ \t]*[#%]+[ \t]*{_ANY_LABEL}[ :]*$", r"\1", content)
     content = re.sub(r"(#|%|//).*", "", content)
     try:
         parts = _from_json(content) or _labelled(content) or _unlabelled(content)
         return _layers(*parts)
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{path}: {error}.\n{EXAMPLE}") from None
 
 
@@ -100,12 +102,12 @@ def _unlabelled(content: str) -> list[Rows]:
 
 
 def _rows(numbers: str, place: str) -> Rows:
-    """Numbers by row. Words without digits, such as `np.array`, are passed over."""
+    """Numbers by row. Words without digits, such as `np.array`, are ignored."""
     numbers = re.sub(r"(?<!\w)-[ \t]+(?=[\d.])", "-", numbers)
     if re.search(r"[\])]\s*(\.T\b|'(?!\w))", numbers):
         raise InputError(f"{place}: write the numbers out without transposing them")
-    if sum_or_call := _ARITHMETIC.search(numbers):
-        raise InputError(f"{place}: write the numbers out, in place of {sum_or_call[0]!r}")
+    if expression := _ARITHMETIC.search(numbers):
+        raise InputError(f"{place}: write the numbers out, in place of {expression[0]!r}")
     lines = (re.findall(r"""[^\s,:=\[(){}"]+""", line) for line in re.split(r"[\n;\]]", numbers))
     rows = [[_number(w, place) for w in words if _VALUE.search(w)] for words in lines]
     return [row for row in rows if row]
@@ -129,6 +131,6 @@ def _layers(*parts: Rows) -> Layers:
     if len(W1) % units or len(lengths) not in (1, units) or len(set(lengths)) > 1:
         raise InputError(
             f"{units} hidden units need {units} equal rows of hidden weights, "
-            f"not rows of {', '.join(map(str, lengths[:10]))}"
+            f"not rows of {listed([str(length) for length in lengths], most=10)}"
         )
     return [(W1.reshape(units, -1), b1), (W2.reshape(1, units), b2)]

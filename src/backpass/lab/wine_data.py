@@ -3,13 +3,14 @@
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.common.text import count
+from backpass.lab.dataset import Dataset
 from backpass.tables.columns import Kind
 
 PACKAGED = Path(__file__).parent / "data" / "wine.csv"
@@ -37,21 +38,8 @@ COLUMNS = 1 + len(FEATURES)
 MOST_ROWS, LARGEST = 30_000, 1e30
 
 
-@dataclass(frozen=True, eq=False)
-class Wines:
-    """The rows of two classes in original units. The first class has the target +1."""
-
-    X: Floats
-    T: Floats
-    classes: tuple[int, ...]
-    features: tuple[str, ...]
-
-    @property
-    def class_names(self) -> list[str]:
-        return [f"class {number}" for number in self.classes]
-
-
-def select(table: Floats, classes: Sequence[str], features: Sequence[str]) -> Wines:
+def select(table: Floats, classes: Sequence[str], features: Sequence[str]) -> Dataset:
+    """The rows of two classes, in their own units. The first class gets the target +1."""
     numbers = tuple(map(_class_number, classes))
     if len(numbers) != 2 or numbers[0] == numbers[1]:
         raise InputError("--classes needs two different classes, such as 1,3")
@@ -59,11 +47,12 @@ def select(table: Floats, classes: Sequence[str], features: Sequence[str]) -> Wi
     if len(set(columns)) < max(len(columns), 2):
         raise InputError("--features needs two or more different ones, such as alcohol,malic_acid")
     for number in numbers:
-        if (count := np.sum(table[:, 0] == number)) < 2:
-            raise InputError(f"the data has {count} row(s) of class {number}; it needs at least 2")
+        if (found := int(np.sum(table[:, 0] == number))) < 2:
+            raise InputError(f"class {number} has {count(found, 'row')}; it needs at least 2")
     rows = table[np.isin(table[:, 0], numbers)]
-    T = np.where(rows[:, 0] == numbers[0], 1.0, -1.0)
-    return Wines(rows[:, 1:][:, columns], T, numbers, tuple(FEATURES[n] for n in columns))
+    y = np.where(rows[:, 0] == numbers[0], 0.0, 1.0)
+    names = tuple(FEATURES[n] for n in columns)
+    return Dataset("Wine", names, rows[:, 1:][:, columns], y, numbers, about=CREDIT)
 
 
 def _class_number(name: str) -> int:
@@ -77,14 +66,15 @@ def _key(name: str) -> str:
 
 
 def _find(name: str, choices: Sequence[str], kind: str, also: str = "") -> int:
-    """The place of the one choice that starts so, whatever the case and punctuation."""
+    """The index of the only choice that starts with `name`, ignoring case and punctuation."""
     keys = [_key(choice) for choice in choices]
     found = [n for n, key in enumerate(keys) if key.startswith(_key(name))]
     if len(found) == 1:
         return found[0]
     close = difflib.get_close_matches(_key(name), keys, n=1)
     hint = f" Did you mean {choices[keys.index(close[0])]}?" if close else ""
-    raise InputError(f"{name!r} names no one {kind}.{hint} Choose from {also}{', '.join(choices)}.")
+    problem = f"matches more than one {kind}" if found else f"is not a {kind}"
+    raise InputError(f"{name!r} {problem}.{hint} Choose from {also}{', '.join(choices)}.")
 
 
 def read(path: Path | None = None) -> Floats:

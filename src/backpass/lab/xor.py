@@ -1,60 +1,63 @@
 """Exercise 1: XOR."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backpass.lab.experiment import HANDOUT_THETA, Settings, Task, Trial, has, outcome, run_trial
-from backpass.lab.spread import Spread, study
-from backpass.training.diagnostics import Kind
+from backpass.lab.dataset import Dataset
+from backpass.lab.experiment import Experiment
+from backpass.lab.results import FAILURES, Result, has_finding, outcome
+from backpass.lab.settings import Settings
+from backpass.lab.spread import Spread, measure_spread
 from backpass.training.runs import Reason, Run
 
-XOR = Task(X=np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]]), T=np.array([-1.0, 1, 1, -1]))
-INPUTS = ("x1", "x2")
+X, T = np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]]), np.array([-1.0, 1, 1, -1])
+XOR = Dataset("XOR", ("x1", "x2"), X, (1 - T) / 2, (1, -1), about="The lab's first exercise.")
 SOLVED, LOCAL_MINIMUM, TOO_SOON = "solved", "local minimum", "stopped too soon"
 MOST_ATTEMPTS = 10
-STILL_MOVING = 0.02  # with a larger ‖∇J‖, a run is in no minimum
-STARTS, WORK = 1000, 4 * 10**9
+STILL_MOVING = 0.02  # a run with a larger ‖∇J‖ is not at a minimum
+STARTS, BUDGET = 1000, 4 * 10**9
 
 
 @dataclass(frozen=True)
-class XorResult:
-    attempts: dict[int | None, Trial]  # by seed; None for given weights
-    seed: int | None  # of the attempt that solved it, or else the first
+class XorResults:
+    attempts: dict[int | None, Result]  # by seed; None for given weights
+    seed: int | None  # of the attempt that solved XOR, or else of the first
     spread: Spread
 
     @property
-    def headline(self) -> Trial:
+    def main(self) -> Result:
         return self.attempts[self.seed]
 
     @property
     def solved(self) -> bool:
-        return verdict(self.headline.run) == SOLVED
+        return xor_outcome(self.main.run) == SOLVED
 
 
-def verdict(run: Run) -> str:
-    margin = float(np.min(run.network.predict(XOR.X)[:, 0] * XOR.T))
+def xor_outcome(run: Run) -> str:
+    margin = float(np.min(run.network.predict(X)[:, 0] * T))
     moving = run.reason == Reason.GRADIENT and run.gradient_norms[-1] > STILL_MOVING
     if moving and (margin < 0.1 or not run.converged):
         return TOO_SOON
-    if has(run, Kind.DIVERGED, Kind.SATURATED, Kind.LOCAL_MINIMUM):
+    if has_finding(run, *FAILURES):
         return outcome(run)
-    # A run with θ = 0 never stops, but it can come to rest all the same.
-    at_rest = run.reason == Reason.GRADIENT or run.gradient_norms[-1] < HANDOUT_THETA
-    if at_rest and margin < 0.1:  # in a local minimum, outputs near 0 may be right by chance
+    # With θ = 0 the stop rule never fires, so the default θ tells whether the run has settled.
+    settled = run.reason == Reason.GRADIENT or run.gradient_norms[-1] < Settings.theta
+    if settled and margin < 0.1:  # in a local minimum, outputs near 0 may be right by chance
         return LOCAL_MINIMUM
     return SOLVED if margin > 0 else outcome(run)
 
 
-def solve_xor(settings: Settings) -> XorResult:
-    """Train, going on to the next seed for as long as a random start ends in a local minimum."""
-    attempts: dict[int | None, Trial] = {}
+def solve_xor(settings: Settings) -> XorResults:
+    """Train, and try the next seed whenever a random start ends in a local minimum."""
+    attempts: dict[int | None, Result] = {}
     if settings.weights:
-        attempts[None] = run_trial(settings, XOR, settings.start(2))
+        attempts[None] = Result(Experiment(XOR, settings))
     else:
         for seed in range(settings.seed, settings.seed + MOST_ATTEMPTS):
-            attempts[seed] = run_trial(settings, XOR, settings.random_start(2, seed))
-            if verdict(attempts[seed].run) != LOCAL_MINIMUM:
+            attempts[seed] = Result(Experiment(XOR, replace(settings, seed=seed)))
+            if xor_outcome(attempts[seed].run) != LOCAL_MINIMUM:
                 break
-    chosen = max(attempts, key=lambda seed: verdict(attempts[seed].run) == SOLVED)
-    return XorResult(attempts, chosen, study(settings, XOR, verdict, STARTS, WORK))
+    solved = [seed for seed, result in attempts.items() if xor_outcome(result.run) == SOLVED]
+    spread = measure_spread(Experiment(XOR, settings), xor_outcome, STARTS, BUDGET)
+    return XorResults(attempts, solved[0] if solved else next(iter(attempts)), spread)

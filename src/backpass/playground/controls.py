@@ -7,15 +7,11 @@ from typing import Any
 from bokeh.layouts import column, row
 from bokeh.models import CategoricalSlider, Checkbox, Select, Spinner
 
-from backpass.playground.datasets import Dataset, Sheet
-from backpass.playground.settings import (
-    MOST_LAYERS,
-    MOST_UNITS,
-    SOLVER_SETTINGS,
-    SOLVERS,
-    Settings,
-)
+from backpass.lab.dataset import Dataset
+from backpass.lab.settings import SOLVERS, Settings
+from backpass.playground.datasets import LoadedTable
 
+MOST_LAYERS, MOST_UNITS = 4, 12
 NO_INPUT = "(none)"
 _FULL: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": (3, 4), "min_width": 0}
 COMPACT = """
@@ -25,40 +21,27 @@ COMPACT = """
 input[type="checkbox"] { width: 1em; height: 1em; font: inherit }
 .bk-input-group > label { white-space: nowrap }
 """
-_LADDER = [float(f"{digit}e{power}") for power in range(-3, 1) for digit in (1, 2, 5)]
+_RATES = [float(f"{digit}e{power}") for power in range(-3, 1) for digit in (1, 2, 5)]
+_MOMENTA = [*(n / 10 for n in range(10)), 0.95, 0.99]
+_THETAS = {"0": 0.0} | {f"{10**-n:.{n}f}": 1 / 10**n for n in range(6, 0, -1)}
+_SLIDERS = "rate", "momentum", "theta"
 
-#: The settings that are one of a list: the widget, its title, and each value by its label.
-_CHOICES: dict[str, tuple[Any, str, dict[str, Any]]] = {
-    "activation": (Select, "Activation", {name: name for name in ("tanh", "logistic", "relu")}),
-    "solver": (Select, "Solver", {name: name for name in SOLVERS}),
-    "rate": (CategoricalSlider, "Learning rate η", {f"{x:g}": x for x in _LADDER}),
-    "momentum": (
-        CategoricalSlider,
-        "Momentum",
-        {f"{x:g}": x for x in (*(n / 10 for n in range(10)), 0.95, 0.99)},
-    ),
-    "batch_size": (
-        Select,
-        "Batch size",
-        {"all rows": None} | {str(2**n): 2**n for n in range(9)},
-    ),
-    "theta": (
-        CategoricalSlider,
-        "Stop at ‖∇J‖ < θ",
-        {"0": 0.0} | {f"{10**-n:.{n}f}": 1 / 10**n for n in range(6, 0, -1)},
-    ),
-    "epochs": (
-        Select,
-        "Epoch limit",
-        {f"{n:,}": n for n in (100, 500, 2000, 10**4, 10**5, 10**6)},
-    ),
-    "average": (Select, "J over rows", {"summed": False, "averaged": True}),
-    "held_out": (Select, "Held out", {f"{n}0%".removeprefix("0"): n / 10 for n in range(6)}),
+#: The settings that are picked from a list: the control's title, and each value by its label.
+_CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
+    "activation": ("Activation", {name: name for name in ("tanh", "logistic", "relu")}),
+    "solver": ("Solver", {name: name for name in SOLVERS}),
+    "rate": ("Learning rate η", {f"{x:g}": x for x in _RATES}),
+    "momentum": ("Momentum", {f"{x:g}": x for x in _MOMENTA}),
+    "batch_size": ("Batch size", {"all rows": None} | {str(2**n): 2**n for n in range(9)}),
+    "theta": ("Stop at ‖∇J‖ < θ", _THETAS),
+    "epochs": ("Epoch limit", {f"{n:,}": n for n in (100, 500, 2000, 10**4, 10**5, 10**6)}),
+    "average": ("J over rows", {"summed": False, "averaged": True}),
+    "held_out": ("Held out", {f"{n / 10:.0%}": n / 10 for n in range(6)}),
 }
 
 
 class Controls:
-    """Calls back on the user's changes, but not on those made by `show_...`."""
+    """The callbacks are called for the user's changes, but not for those by the `show_` methods."""
 
     def __init__(
         self,
@@ -79,14 +62,7 @@ class Controls:
         ]
         self._seed = Spinner(title="Seed", name="seed", low=0, high=2**32, **_FULL)
         self._standardise = Checkbox(label="Standardise", name="standardise", margin=(4, 4))
-        self._choices = chosen = {
-            name: kind(title=title, name=name, value=next(iter(values)), **_FULL)
-            for name, (kind, title, values) in _CHOICES.items()
-        }
-        for name, widget in chosen.items():
-            setattr(
-                widget, "options" if type(widget) is Select else "categories", [*_CHOICES[name][2]]
-            )
+        self._choices = chosen = {name: _choice_widget(name) for name in _CHOICES}
 
         self._listen(on_data, "value", self.data)
         self._listen(on_columns, "value", self.target, *self.inputs)
@@ -110,7 +86,7 @@ class Controls:
 
     def settings(self) -> Settings:
         """A box that is empty, or holds a fraction, counts as the nearest whole number allowed."""
-        chosen = {name: _CHOICES[name][2][widget.value] for name, widget in self._choices.items()}
+        chosen = {name: _CHOICES[name][1][widget.value] for name, widget in self._choices.items()}
         units = self._units[: int(self._layers.value)]
         return Settings(
             hidden=tuple(min(max(round(box.value or 1), 1), MOST_UNITS) for box in units),
@@ -122,9 +98,9 @@ class Controls:
     def show_settings(self, settings: Settings) -> None:
         with self._quietly():
             for name, widget in self._choices.items():
-                labels = {value: label for label, value in _CHOICES[name][2].items()}
+                labels = {value: label for label, value in _CHOICES[name][1].items()}
                 widget.value = labels[getattr(settings, name)]
-            for name in SOLVER_SETTINGS:
+            for name in ("rate", "momentum", "batch_size"):
                 self._choices[name].visible = name in settings.solver_arguments
             for box, units in zip(self._units, settings.hidden, strict=False):
                 box.value = units
@@ -133,14 +109,16 @@ class Controls:
             self._layers.value, self._seed.value = str(len(settings.hidden)), settings.seed
             self._standardise.active = settings.standardise
 
-    def show_data(self, names: list[str], name: str, dataset: Dataset, sheet: Sheet | None) -> None:
+    def show_data(
+        self, names: list[str], name: str, dataset: Dataset, table: LoadedTable | None
+    ) -> None:
         with self._quietly():
             self.data.update(options=names, value=name)
-            self._columns.visible = sheet is not None
-            if sheet:
-                first, second, *_ = [*(column.name for column in dataset.inputs), ""]
-                numeric = [(name, name) for name in sheet.numeric]
-                self.target.update(options=sheet.targets, value=dataset.target)
+            self._columns.visible = table is not None
+            if table:
+                first, second, *_ = [*dataset.inputs, ""]
+                numeric = [(name, name) for name in table.numeric]
+                self.target.update(options=table.targets, value=dataset.target)
                 self.inputs[0].update(options=numeric, value=first)
                 self.inputs[1].update(options=[("", NO_INPUT), *numeric], value=second)
 
@@ -156,6 +134,14 @@ class Controls:
             yield
         finally:
             self._quiet = False
+
+
+def _choice_widget(name: str) -> Any:
+    title, values = _CHOICES[name]
+    common = {"title": title, "name": name, "value": next(iter(values)), **_FULL}
+    if name in _SLIDERS:
+        return CategoricalSlider(categories=[*values], **common)
+    return Select(options=[*values], **common)
 
 
 def _pair(*widgets: Any) -> Any:

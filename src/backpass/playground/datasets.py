@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.common.text import count
 from backpass.evaluation.guessing import counts_rows, task_of, why_useless
-from backpass.lab import wine_data, xor
+from backpass.lab import wine_data
+from backpass.lab.dataset import Dataset, Label
+from backpass.lab.settings import Settings
+from backpass.lab.xor import XOR
 from backpass.model.targets import Task
 from backpass.tables.columns import Column, Kind
 from backpass.tables.reading import Table
@@ -19,79 +23,76 @@ MOST_CLASSES = 10
 MOST_ROWS = 20_000  # of a larger table, a random sample is used
 LARGEST = 1e30
 
-Label = str | float
+_SCALED = Settings(standardise=True, average=True)
 
-
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """One or two inputs in their own units. y holds quantities, or else places in `classes`."""
-
-    name: str
-    inputs: tuple[Column, ...]
-    target: str
-    y: NDArray[Any]
-    classes: tuple[Label, ...] = ()
-    about: str = ""
-    added: tuple[tuple[float, ...], ...] = ()  # clicked rows: the inputs, then y
-
-    @property
-    def rows(self) -> Floats:
-        """The inputs and then y, for the given rows and then the added ones."""
-        given = np.column_stack([*(column.values for column in self.inputs), self.y])
-        return np.vstack([given, *self.added], dtype=float)
-
-    @property
-    def axes(self) -> list[str]:
-        """What a plot has across and up. With one input, the target goes up."""
-        names = [c.name + " (days since 1970)" * (c.kind == Kind.DATE) for c in self.inputs]
-        return [*names, self.target][:2]
-
-    def with_point(self, across: float, up: float, y: float) -> Self:
-        """With one input, the height of the click is the target."""
-        if len(self.inputs) == 2:
-            return replace(self, added=(*self.added, (across, up, y)))
-        y = float(np.clip(round(up), 0, len(self.classes) - 1)) if self.classes else up
-        return replace(self, added=(*self.added, (across, y)))
+#: The settings that each data set opens with, chosen so that its first run works.
+PRESETS = {
+    "XOR": Settings(),
+    "Wine": _SCALED,
+    "Circles": replace(_SCALED, hidden=(4,), held_out=0.2),
+    "Two spirals": replace(_SCALED, hidden=(10, 8), solver="Adam", rate=0.01, epochs=10_000),
+    "Noisy curve": replace(_SCALED, hidden=(5,), rate=0.05, momentum=0.9),
+}
+TABLE_PRESET = replace(  # with the lab's θ, the first run on a small table would overfit
+    _SCALED, hidden=(6,), solver="Adam", rate=0.02, theta=0.01, epochs=2000, held_out=0.2
+)
 
 
 def built_in() -> dict[str, Dataset]:
     noise = np.random.default_rng(0).normal
-    wines = wine_data.select(wine_data.read(), ("1", "3"), ("alcohol", "malic acid"))
-    side, along = np.arange(200) % 2, np.linspace(0, 1, 200)
+    side, along = np.tile([0.0, 1.0], 100), np.linspace(0, 1, 200)
 
     def polar(radius: Floats, turns: Floats) -> Floats:
         points = radius * np.exp(2j * np.pi * turns)
         return np.column_stack([points.real, points.imag]).round(3)
 
-    def two_classes(
-        name: str, X: Floats, y: NDArray[Any], classes: tuple[Label, ...], about: str
-    ) -> Dataset:
-        names = wines.features if name == "Wine" else xor.INPUTS
-        inputs = tuple(Column(n, Kind.NUMBER, x) for n, x in zip(names, X.T, strict=True))
-        return Dataset(name, inputs, "class", y.astype(int), classes, about)
-
     circles = polar(0.4 + 0.55 * side + noise(0, 0.08, 200), along)
     spirals = polar(0.1 + along + noise(0, 0.015, 200), 1.5 * along + side / 2)
     x = np.linspace(-3, 3, 60).round(3)
-    curve = (np.sin(2 * x) + x / 3 + noise(0, 0.2, 60)).round(3)
-    sets = (
-        two_classes("XOR", xor.XOR.X, xor.XOR.T < 0, (1, -1), "The lab's first exercise."),
-        two_classes("Wine", wines.X, wines.T < 0, wines.classes, wine_data.CREDIT),
-        two_classes("Circles", circles, side, ("inner", "outer"), "One ring inside another."),
-        two_classes("Two spirals", spirals, side, ("A", "B"), "Each makes one and a half turns."),
-        Dataset(
-            "Noisy curve",
-            (Column("x", Kind.NUMBER, x),),
-            "y",
-            curve,
-            about="y = sin 2x + x/3, with noise.",
-        ),
+    y = (np.sin(2 * x) + x / 3 + noise(0, 0.2, 60)).round(3)
+    names = XOR.inputs
+    datasets = (
+        XOR,
+        wine_data.select(wine_data.read(), ("1", "3"), ("alcohol", "malic acid")),
+        Dataset("Circles", names, circles, side, ("inner", "outer"), about="One ring in another."),
+        Dataset("Two spirals", names, spirals, side, ("A", "B"), about="Each makes 1½ turns."),
+        Dataset("Noisy curve", ("x",), x[:, None], y, (), "y", "y = sin 2x + x/3, with noise."),
     )
-    return {dataset.name: dataset for dataset in sets}
+    return {dataset.name: _with_columns(dataset) for dataset in datasets}
+
+
+def _with_columns(dataset: Dataset) -> Dataset:
+    pairs = zip(dataset.inputs, dataset.X.T, strict=True)
+    return replace(dataset, columns=tuple(Column(name, Kind.NUMBER, x) for name, x in pairs))
+
+
+def axis_names(dataset: Dataset) -> list[str]:
+    """The labels of a plot's x and y axes. With one input, y is the target."""
+    names = [
+        f"{column.name} (days since 1970)" if column.kind == Kind.DATE else column.name
+        for column in dataset.columns
+    ]
+    return [*names, dataset.target][:2]
+
+
+def with_point(dataset: Dataset, position: tuple[float, float], y: float) -> Dataset:
+    """Add a clicked row with the target y. With one input, the click's height is the target."""
+    if len(dataset.inputs) == 1:
+        y = position[1]
+        if dataset.classes:
+            y = float(np.clip(round(y), 0, len(dataset.classes) - 1))
+    X = np.vstack([dataset.X, position[: len(dataset.inputs)]])
+    return replace(dataset, X=X, y=np.append(dataset.y, y), added=dataset.added + 1)
+
+
+def without_last_point(dataset: Dataset) -> Dataset:
+    if not dataset.added:
+        return dataset
+    return replace(dataset, X=dataset.X[:-1], y=dataset.y[:-1], added=dataset.added - 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class LoadedTable:
     """A user's table, from which a target and one or two inputs are chosen."""
 
     name: str
@@ -100,12 +101,12 @@ class Sheet:
 
     @classmethod
     def of(cls, table: Table) -> Self:
-        """Keeps the columns that can be read, and that vary."""
+        """Keep the columns that can be read and are not constant."""
         columns, problems = {}, []
         for name in table.names:
             try:
                 column = table.find(name)
-            except ValueError as error:
+            except InputError as error:
                 problems.append(f"A column is left out: {error}")
                 continue
             if _varies(column.values[~column.missing]):
@@ -122,14 +123,15 @@ class Sheet:
         return [name for name, column in self.columns.items() if column.kind != Kind.DATE]
 
     def first_choice(self) -> Dataset:
-        """The last column that can be learned, unless one is named or typed as a target."""
+        """Guess the target and the inputs. Of equally likely targets, take the last column."""
 
-        def promise(name: str) -> tuple[bool, ...]:
+        def suitability(name: str) -> tuple[bool, ...]:
+            """The signs that a column is the target, the most important first."""
             column = self.columns[name]
             return (
                 len(column.levels) <= MOST_CLASSES and bool(set(self.numeric) - {name}),
                 name.casefold() in ("target", "class", "label", "species", "outcome"),
-                not _names_rows(column),
+                not _is_identifier(column),
                 name == self.targets[-1] and _has_classes(column),
                 column.kind == Kind.CATEGORY,
             )
@@ -139,15 +141,15 @@ class Sheet:
                 f"{self.name} needs a column of numbers to use as an input, and another column "
                 f"to predict, each with at least two different values.{self.notes}"
             )
-        target = max(reversed(self.targets), key=promise)
+        target = max(reversed(self.targets), key=suitability)
         inputs = self.inputs_for(target, [])
-        telling = [name for name in inputs if not _names_rows(self.columns[name])]
-        return self.choose(target, telling or inputs)
+        informative = [name for name in inputs if not _is_identifier(self.columns[name])]
+        return self.choose(target, informative or inputs)
 
-    def inputs_for(self, target: str, preferred: Sequence[str], count: int = 2) -> list[str]:
-        """The preferred inputs, filled up with others. Row numbers come last."""
-        others = sorted(self.numeric, key=lambda name: _names_rows(self.columns[name]))
-        return [name for name in dict.fromkeys([*preferred, *others]) if name != target][:count]
+    def inputs_for(self, target: str, preferred: Sequence[str], most: int = 2) -> list[str]:
+        """The preferred inputs, then other columns, and last identifiers such as row numbers."""
+        others = sorted(self.numeric, key=lambda name: _is_identifier(self.columns[name]))
+        return [name for name in dict.fromkeys([*preferred, *others]) if name != target][:most]
 
     def choose(self, target: str, inputs: Sequence[str]) -> Dataset:
         if not inputs:
@@ -162,37 +164,40 @@ class Sheet:
         about += self.notes
         if len(rows) > MOST_ROWS:
             rows = np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
-        *chosen, goal = (column[rows] for column in columns)
-        for column in (*chosen, goal):
+        *chosen, target_column = (column[rows] for column in columns)
+        for column in (*chosen, target_column):
             if not _varies(column.values):
                 raise InputError(
-                    f"{column.name} has fewer than two different values in the {len(rows):,} "
-                    "row(s) that have all the chosen columns"
+                    f"{column.name} has fewer than two different values in the "
+                    f"{count(len(rows), 'row')} where no chosen column is missing"
                 )
             if not 1 / LARGEST < np.abs(column.values).max() < LARGEST:
                 raise InputError(f"{column.name} has numbers too large or small to draw; scale it")
-        if not _has_classes(goal):
-            return Dataset(self.name, tuple(chosen), target, goal.values, about=about)
-        found, y = np.unique(goal.values, return_inverse=True)
+        X = np.column_stack([column.values for column in chosen]).astype(float)
+        y = target_column.values.astype(float)
+        dataset = Dataset(self.name, tuple(inputs), X, y, (), target, about, tuple(chosen))
+        if not _has_classes(target_column):
+            return dataset
+        found, indices = np.unique(target_column.values, return_inverse=True)
         if len(found) > MOST_CLASSES:
             raise InputError(
                 f"{target} has {len(found):,} classes, and the page can draw {MOST_CLASSES}; "
                 "choose another target, or use backpass train"
             )
-        classes = tuple(_label(goal, value) for value in found.tolist())
-        return Dataset(self.name, tuple(chosen), target, y, classes, about)
+        classes = tuple(_label(target_column, value) for value in found.tolist())
+        return replace(dataset, y=indices.astype(float), classes=classes)
 
 
 def _varies(values: NDArray[Any]) -> bool:
     return len(values) > 1 and values.min() < values.max()
 
 
-def _names_rows(column: Column) -> bool:
+def _is_identifier(column: Column) -> bool:
     return bool(why_useless(column)) or counts_rows(column)
 
 
 def _has_classes(column: Column) -> bool:
-    """Numbers that stand for more classes than can be drawn are taken as a quantity."""
+    """A column of numbers with more values than MOST_CLASSES is a numeric target."""
     known = column[~column.missing]
     few = len(np.unique(known.values)) <= MOST_CLASSES
     return column.kind == Kind.CATEGORY or (few and task_of(known)[0] == Task.CLASSIFICATION)

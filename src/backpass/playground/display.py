@@ -7,14 +7,16 @@ from bokeh.layouts import row
 from bokeh.models import Button, Div, Select, Slider
 
 from backpass.figures import style
+from backpass.figures.content.curves import NO_CURVE
+from backpass.lab.experiment import Experiment
 from backpass.network import Network
-from backpass.playground import words
+from backpass.playground import captions
 from backpass.playground.controls import COMPACT
-from backpass.playground.experiment import Curves, Experiment, Result
-from backpass.playground.plots import HELD_OUT, PINNED, CurvePlots, NetworkPlot, RegionsPlot
-from backpass.playground.scene import SHAPES, Scene
+from backpass.playground.plots import HELD_OUT, PINNED, CurvePlot, NetworkPlot, RegionsPlot
+from backpass.playground.recording import History, Recording
+from backpass.playground.scene import Scene
 
-_GLYPHS = dict(zip(SHAPES, "●▲■◆▼", strict=True))
+_GLYPHS = {"circle": "●", "triangle": "▲", "square": "■", "diamond": "◆", "inverted_triangle": "▼"}
 _LOOK = """
 p { margin: 0 0 0.45em }
 .key { margin-right: 0.8em; white-space: nowrap }
@@ -24,12 +26,14 @@ p { margin: 0 0 0.45em }
 
 
 class Display:
-    """Text from a table reaches the page through `_tag`, which escapes it, or on a canvas."""
+    """Text from a user's table is always either escaped or drawn on a canvas."""
 
     scene: Scene
 
     def __init__(self) -> None:
-        self.regions, self._network, self._curves = RegionsPlot(), NetworkPlot(), CurvePlots()
+        self.regions, self._network = RegionsPlot(), NetworkPlot()
+        self._losses = CurvePlot("losses", "criterion J")
+        self._norms = CurvePlot("norms", "gradient ‖∇J‖")
         names = ("notice", "about", "key", "score", "epoch", "verdict", "curve_key")
         self._texts = {
             name: Div(name=name, disable_math=True, margin=0, stylesheets=[_LOOK]) for name in names
@@ -48,7 +52,7 @@ class Display:
         self.undo = Button(label="Undo", name="Undo", align="center", margin=(0, 3))
         transport = self.play, self.back, self.forward, self.slider
         self.roots: list[Any] = [
-            *(view.plot for view in (self.regions, self._network, *self._curves.both)),
+            *(view.plot for view in (self.regions, self._network, self._losses, self._norms)),
             *self._texts.values(),
             self.pin,
             row(*transport, name="transport", sizing_mode="stretch_width"),
@@ -56,21 +60,27 @@ class Display:
         ]
 
     def notice(self, problem: str) -> None:
-        text = problem and _tag("p", problem, 'class="problem" role="alert"')
+        text = _tag("p", problem, 'class="problem" role="alert"') if problem else ""
         self._texts["notice"].update(text=text, visible=bool(problem))
 
     def show_data(self, experiment: Experiment) -> None:
-        self.scene, dataset = Scene(experiment), experiment.dataset
-        self.regions.show_data(self.scene)
-        key = words.key(self.scene)
+        self.scene = scene = Scene(experiment)
+        dataset, key = experiment.dataset, scene.key
+        self.regions.show_data(scene)
         entries = [_key(_GLYPHS[shape], colour, label) for label, colour, shape in key]
-        entries += [_key("○", style.INK, "held out")] * bool(experiment.held_count)
+        if experiment.held.any():
+            entries.append(_key("○", style.INK, "held out"))
         self._texts["key"].text = " ".join(entries)
-        self._texts["about"].text = _tag("span", dataset.about + words.sampling(self.scene))
+        about = dataset.about
+        if len(scene.points) < len(dataset.y):
+            about += f" {len(scene.points):,} are drawn."
+        self._texts["about"].text = _tag("span", about)
 
-        values = range(len(key)) if dataset.classes else self.scene.quantities[::-1]
-        brushes = [(str(value), label) for value, (label, *_) in zip(values, key, strict=False)]
-        brushes = [("0", "a point")] if self.scene.flat else brushes
+        # The brush is the target that a clicked point gets.
+        targets = range(len(key)) if dataset.classes else scene.target_range[::-1]
+        brushes = [(str(y), label) for y, (label, *_) in zip(targets, key, strict=False)]
+        if scene.one_input:
+            brushes = [("0", "a point")]
         if self.brush.options != brushes:
             self.brush.update(options=brushes, value=brushes[0][0])
         self.undo.disabled = not dataset.added
@@ -78,22 +88,33 @@ class Display:
     def show_network(self, network: Network, epoch: int, last: int | None) -> None:
         self.regions.show(self.scene, network)
         self._network.show(self.scene, network)
-        for plot in self._curves.both:
-            plot.mark(epoch)
-        self._texts["score"].text = _tag("span", words.score(self.scene.experiment, network))
+        self._losses.mark(epoch)
+        self._norms.mark(epoch)
+        self._texts["score"].text = _tag("span", captions.score(self.scene.experiment, network))
         total = "" if last is None else f" of {last:,}"
         self._texts["epoch"].text = f"Epoch <b>{epoch:,}</b>{total}"
 
-    def show_curves(self, curves: Curves, pinned: Result | None) -> None:
-        experiment = self.scene.experiment
-        self._curves.show(experiment, curves, pinned.curves if pinned else None)
-        entries = [_key("━", style.BLUE, "training")]
-        entries += [_key("╍", HELD_OUT, "held out")] * bool(experiment.held_count)
-        entries += [_key("┈", style.INK, "θ")] * bool(experiment.settings.theta)
-        entries += [_key("━", PINNED, words.contrast(pinned, experiment))] if pinned else []
+    def show_curves(self, history: History, pinned: Recording | None) -> None:
+        experiment, entries = self.scene.experiment, [_key("━", style.BLUE, "training")]
+        epochs, losses, norms, held_out = history
+        held, theta = experiment.held, experiment.settings.theta
+        if held.any():
+            entries.append(_key("╍", HELD_OUT, "held out"))
+            if not experiment.settings.average:  # scale the sum to the number of training rows
+                held_out = held_out * (~held).sum() / held.sum()
+        if theta:
+            entries.append(_key("┈", style.INK, "θ"))
+        pinned_losses = pinned_norms = NO_CURVE
+        if pinned:
+            entries.append(_key("━", PINNED, captions.pinned_label(pinned, experiment)))
+            earlier = pinned.history
+            pinned_losses = earlier.epochs, earlier.losses
+            pinned_norms = earlier.epochs, earlier.gradient_norms
+        self._losses.show((epochs, losses), (epochs, held_out), pinned_losses)
+        self._norms.show((epochs, norms), NO_CURVE, pinned_norms, theta)
         self._texts["curve_key"].text = " ".join(entries)
 
-    def say(self, headline: str, *findings: str) -> None:
+    def show_status(self, headline: str, *findings: str) -> None:
         paragraphs = [_tag("p", finding, 'class="finding"') for finding in findings]
         self._texts["verdict"].text = "".join([f"<p>{_tag('b', headline)}</p>", *paragraphs])
 

@@ -19,11 +19,13 @@ from tornado.netutil import bind_sockets
 from tornado.web import ErrorHandler, HTTPError, RequestHandler
 
 from backpass.common.errors import InputError
-from backpass.playground import datasets, takeaways
-from backpass.playground.datasets import Dataset, Sheet
-from backpass.playground.experiment import Experiment, Result
+from backpass.lab.dataset import Dataset
+from backpass.lab.experiment import Experiment
+from backpass.lab.settings import SOLVERS, Settings
+from backpass.playground import datasets, downloads
+from backpass.playground.datasets import LoadedTable
 from backpass.playground.page import Page
-from backpass.playground.settings import SOLVERS, Settings
+from backpass.playground.recording import Recording
 from backpass.tables.reading import read_table
 
 ADDRESS, USUAL_PORT = "127.0.0.1", 5006
@@ -36,13 +38,13 @@ _TYPES = {
 }
 
 
-def read(source: Path | bytes, name: str, **hints: Any) -> tuple[Sheet, Dataset]:
-    sheet = Sheet.of(read_table(source, name=name, **hints))
-    return sheet, sheet.first_choice()
+def read(source: Path | bytes, name: str, **hints: Any) -> tuple[LoadedTable, Dataset]:
+    table = LoadedTable.of(read_table(source, name=name, **hints))
+    return table, table.first_choice()
 
 
 def listen(port: int | None) -> list[socket.socket]:
-    """With no port named: the usual one or, if that is taken, any free one."""
+    """Open the port. If none is given, open the usual one or, if that is taken, any free one."""
     try:
         return bind_sockets(USUAL_PORT if port is None else port, ADDRESS)
     except OSError as error:
@@ -57,15 +59,15 @@ def warm_up() -> None:
     xor = datasets.built_in()["XOR"]
     for solver in SOLVERS:
         experiment = Experiment(xor, Settings(solver=solver, epochs=2))
-        experiment.answers(Result.of(experiment).run.network, experiment.X)
+        experiment.predict(Recording(experiment).run.network, xor.X)
 
 
 async def serve(
-    sockets: list[socket.socket], sheet: Sheet | None, ready: Callable[[str], None]
+    sockets: list[socket.socket], table: LoadedTable | None, ready: Callable[[str], None]
 ) -> None:
     """Serve until cancelled. `ready` is told the page's address."""
     port = sockets[0].getsockname()[1]
-    playground = _Playground(port, sheet)
+    playground = _Playground(port, table)
     http = HTTPServer(playground, max_buffer_size=MOST_BYTES + 2**20)
     http.add_sockets(sockets)
     server = BaseServer(IOLoop.current(), playground, http)
@@ -80,11 +82,12 @@ async def serve(
 
 
 class _Playground(BokehTornado):  # type: ignore[misc]
-    def __init__(self, port: int, sheet: Sheet | None) -> None:
+    def __init__(self, port: int, table: LoadedTable | None) -> None:
         self.pages: dict[str, Page] = {}  # by the session's id, which only its own tab knows
-        self._sheet = sheet
+        self._sheet = table
         self._hosts = [f"{host}:{port}" for host in (ADDRESS, "localhost")]
-        self._hosts += [ADDRESS, "localhost"] * (port == 80)
+        if port == 80:  # browsers leave the default port out
+            self._hosts += [ADDRESS, "localhost"]
         super().__init__(
             self._open,
             extra_websocket_origins=self._hosts,
@@ -97,9 +100,9 @@ class _Playground(BokehTornado):  # type: ignore[misc]
         )
 
     def find_handler(self, request: HTTPServerRequest, **options: Any) -> Any:
-        """Every request comes by here, and so does the websocket's."""
+        """Refuse requests from other sites. Every request passes here, the websocket's too."""
         host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
-        # A browser sends no Origin for another site's frame, image or script, but says so here.
+        # A frame, image or script on another site sends no Origin, but it sends these headers.
         site, use = (request.headers.get(f"Sec-Fetch-{name}") for name in ("Site", "Dest"))
         embedded = site in ("cross-site", "same-site") and use != "document"
         if host not in self._hosts or origin not in (None, f"http://{host}") or embedded:
@@ -132,7 +135,7 @@ class _Playground(BokehTornado):  # type: ignore[misc]
         context: Any = document.session_context
         tab, seen = context.id, False
 
-        def left() -> bool:
+        def closed() -> bool:
             nonlocal seen
             watched = bool(context.session and context.session.connection_count)
             seen = seen or watched
@@ -146,7 +149,7 @@ class _Playground(BokehTornado):  # type: ignore[misc]
             css=(ASSETS / "page.css").read_text("utf-8"),
             js=(ASSETS / "page.js").read_text("utf-8"),
         )
-        self.pages[tab] = Page(document, self._sheet, left)
+        self.pages[tab] = Page(document, self._sheet, closed)
         document.on_session_destroyed(lambda context: self.pages.pop(tab).close())
 
 
@@ -170,23 +173,23 @@ class _Upload(_TabRequest):
                     "give it on the command line, as backpass play TABLE"
                 )
             self.page.soon(self.page.open, *await asyncio.to_thread(read, content, name))
-        except ValueError as error:
-            self.page.soon(self.page.complain, f"{str(error).removesuffix('.')}.")
+        except InputError as error:
+            self.page.soon(self.page.show_error, error)
 
 
 class _Download(_TabRequest):
     async def get(self, name: str) -> None:
-        while not (shown := await asyncio.wrap_future(self.page.settled())):
+        while not (shown := await asyncio.wrap_future(self.page.current_view())):
             await asyncio.sleep(0.02)
-        result, epoch, pinned = shown
-        if not result or name not in _TYPES:
+        recording, epoch, pinned = shown
+        if not recording or name not in _TYPES:
             raise HTTPError(404)
-        makers: dict[str, Callable[[Result, int], bytes]] = {
-            "model.json": takeaways.model,
-            "figures.zip": partial(takeaways.pictures, pinned=pinned),
-            "run.py": takeaways.script,
+        makers: dict[str, Callable[[Recording, int], bytes]] = {
+            "model.json": downloads.model,
+            "figures.zip": partial(downloads.figures_zip, pinned=pinned),
+            "run.py": downloads.script,
         }
         self.set_header("Content-Type", _TYPES[name])
         self.set_header("X-Content-Type-Options", "nosniff")
         self.set_header("Cache-Control", "no-store")
-        self.write(await asyncio.to_thread(makers[name], result, epoch))
+        self.write(await asyncio.to_thread(makers[name], recording, epoch))

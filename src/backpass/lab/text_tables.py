@@ -1,20 +1,19 @@
 """The lab's results as tables, for the terminal and the page alike."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from backpass.lab.experiment import Trial, outcome
-from backpass.lab.spread import Spread
-from backpass.lab.wine import WineResult
-from backpass.lab.xor import XorResult, verdict
+from backpass.lab.results import Result, outcome
+from backpass.lab.wine import LABELS, WineResults
+from backpass.lab.xor import XorResults, xor_outcome
 from backpass.network import Network
 from backpass.reports.blocks import TextTable
 
 
 def decimal(value: float, places: int = 6) -> str:
-    """Fixed places, unless they would hide the number or make it very long."""
+    """With fixed decimal places, or with an exponent if the value is very small or large."""
     form = f".{places}f" if value == 0 or 1e-3 <= abs(value) < 1e6 else f".{places - 3}e"
-    return format(value + 0.0, form)
+    return format(value + 0.0, form)  # adding 0 turns −0 into 0
 
 
 def weights(caption: str, network: Network, inputs: Sequence[str]) -> TextTable:
@@ -29,8 +28,8 @@ def weights(caption: str, network: Network, inputs: Sequence[str]) -> TextTable:
     return TextTable(caption, rows[0], rows[1:])
 
 
-def truth(trial: Trial) -> TextTable:
-    X, T, network = trial.task.X, trial.task.T, trial.run.network
+def truth(result: Result) -> TextTable:
+    X, T, network = result.experiment.X, result.experiment.T, result.network
     rows = [
         [f"{x1:+g}, {x2:+g}", f"{t:+g}", f"{z:+.6f}", "right" if z * t > 0 else "wrong"]
         for (x1, x2), t, [z] in zip(X, T, network.predict(X), strict=True)
@@ -38,31 +37,36 @@ def truth(trial: Trial) -> TextTable:
     return TextTable("Truth table", ["x1, x2", "target t", "output z", "sign"], rows)
 
 
-def attempts(xor: XorResult) -> TextTable:
+def attempts(xor: XorResults) -> TextTable:
     rows = [
-        [str(seed), f"{trial.run.epochs:,}", f"{trial.run.losses[-1]:.4g}", verdict(trial.run)]
-        for seed, trial in xor.attempts.items()
+        [
+            str(seed),
+            f"{result.run.epochs:,}",
+            f"{result.run.losses[-1]:.4g}",
+            xor_outcome(result.run),
+        ]
+        for seed, result in xor.attempts.items()
     ]
     return TextTable("Attempts", ["seed", "epochs", "last J", "outcome"], rows)
 
 
-def recipes(wine: WineResult) -> TextTable:
+def variants(wine: WineResults) -> TextTable:
     rows = [
         [
-            recipe.label,
-            f"{trial.run.epochs:,}",
-            outcome(trial.run),
-            f"{trial.right}/{len(trial.task.T)}",
-            f"{trial.run.losses[-1]:.4g}",
-            f"{early.epochs:,}" if (early := trial.under_change_rule) else "never",
+            LABELS[name],
+            f"{result.run.epochs:,}",
+            outcome(result.run),
+            f"{result.right}/{result.rows}",
+            f"{result.run.losses[-1]:.4g}",
+            f"{early.epochs:,}" if (early := result.under_change_rule) else "never",
         ]
-        for recipe, trial in wine.trials.items()
+        for name, result in wine.variants.items()
     ]
     header = ["inputs, criterion", "epochs", "outcome", "right", "last J", "|ΔJ| < θ"]
-    return TextTable("Three runs from one start; the last is the headline", header, rows)
+    return TextTable("Three runs from one start; the last is the main result", header, rows)
 
 
-def confusion(wine: WineResult) -> TextTable:
+def confusion(wine: WineResults) -> TextTable:
     names = wine.wines.class_names
     rows = [
         [name, *map(str, (*trained, *held_out))]
@@ -70,19 +74,20 @@ def confusion(wine: WineResult) -> TextTable:
             names, wine.confusion, wine.held_out_confusion, strict=True
         )
     ]
-    called = [f"{how}called {n}" for how in ("", "held out, ") for n in wine.wines.classes]
+    predicted = [f"called {label}" for label in wine.wines.classes]
+    header = ["truly", *predicted, *(f"held out, {name}" for name in predicted)]
     caption = "Confusion matrix, on the training rows and cross-validated"
-    return TextTable(caption, ["truly", *called], rows)
+    return TextTable(caption, header, rows)
 
 
-def spreads(studies: Mapping[str, Spread]) -> TextTable:
+def spreads(wine: WineResults) -> TextTable:
     rows = []
-    for name, spread in studies.items():
+    for name, spread in wine.spreads.items():
         for n, (ended, endings) in enumerate(spread.by_outcome().items()):
             epochs = [ending.epochs for ending in endings]
             rows.append(
                 [
-                    "" if n else name,
+                    "" if n else LABELS[name],
                     ended,
                     f"{len(endings):,} of {len(spread.endings):,}",
                     f"{statistics.median_low(epochs):,}",

@@ -12,17 +12,35 @@ from backpass.common.checks import Floats
 from backpass.figures import style
 
 MOST_POINTS = 1_500
-MOST_TO_NUMBER = 20  # classes; past that, counts no longer fit in their cells
+MOST_TO_NUMBER = 20  # with more classes, the counts do not fit in their cells
 
 
 def confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
-    """Actual classes down and predicted ones across, shaded by their share of the row."""
+    """Plot a confusion matrix. Each cell is shaded by its share of its row.
+
+    Parameters
+    ----------
+    counts : ndarray of int, of shape (classes, classes)
+        A row for each actual class, and a column for each predicted class.
+    classes : sequence of str
+        The names of the classes, in the same order.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> figure = confusion(np.array([[50, 9], [1, 47]]), ["Barolo", "Barbera"])
+    >>> [text.get_text() for text in figure.axes[0].texts]
+    ['50', '9', '1', '47']
+    """
     size, names = len(classes), [style.shortened(name, 20) for name in classes]
     small = size <= 5
     figure = style.new_figure(style.HALF if small else (style.WIDE[0], min(3.5 + size / 4, 8.4)))
     axes = figure.subplots()
     shares = counts / counts.sum(1, keepdims=True).clip(1)
-    # The root lets a few stray rows show.
+    # The square root makes a small share visible.
     axes.imshow(shares**0.5, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     for (row, column), count in np.ndenumerate(counts):
         if small or (count and size <= MOST_TO_NUMBER):
@@ -37,7 +55,19 @@ def confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
 
 
 def roc(curves: Mapping[str, tuple[Floats, Floats]], wide: bool = False) -> Figure:
-    """Each named curve's true positive rate against its false positive rate."""
+    """Plot ROC curves.
+
+    Parameters
+    ----------
+    curves : mapping of str to (ndarray of shape (n,), ndarray of shape (n,))
+        Each curve's false positive rates and true positive rates, by its name in the legend.
+    wide : bool, default False
+        Whether the figure takes the whole width of a page, and not half of it.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     figure = style.new_figure((style.WIDE[0], style.HALF[1]) if wide else style.HALF)
     axes = figure.subplots()
     marks = [
@@ -46,11 +76,25 @@ def roc(curves: Mapping[str, tuple[Floats, Floats]], wide: bool = False) -> Figu
     ]
     axes.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8, linestyle="dashed")
     style.label_axes(axes, "false positive rate", "true positive rate")
-    style.add_legend(figure, marks, [*curves], across=3 if wide else 1 + (len(curves) > 2))
+    across = 2 if len(curves) > 2 else 1
+    style.add_legend(figure, marks, [*curves], across=3 if wide else across)
     return figure
 
 
 def predicted_against_actual(actual: Floats, predicted: Floats, name: str) -> Figure:
+    """Plot the predictions against the true values, with the line on which they are equal.
+
+    Parameters
+    ----------
+    actual, predicted : ndarray of shape (rows,)
+        The target's true values, and the predictions of them.
+    name : str
+        The target's name, for the labels of the axes.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     name = style.shortened(name, 32)
     figure = _scatter(actual, predicted, f"actual {name}", f"predicted {name}")
     ends = [actual.min(), actual.max()]
@@ -59,6 +103,19 @@ def predicted_against_actual(actual: Floats, predicted: Floats, name: str) -> Fi
 
 
 def residuals(actual: Floats, predicted: Floats, name: str) -> Figure:
+    """Plot the residuals, actual − predicted, against the predictions.
+
+    Parameters
+    ----------
+    actual, predicted : ndarray of shape (rows,)
+        The target's true values, and the predictions of them.
+    name : str
+        The target's name, for the labels of the axes.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     label = f"predicted {style.shortened(name, 32)}"
     figure = _scatter(predicted, actual - predicted, label, "actual − predicted")
     figure.axes[0].axhline(0, color=style.INK, linewidth=0.8)

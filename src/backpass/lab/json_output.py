@@ -3,78 +3,84 @@
 import math
 from typing import Any
 
-from backpass.lab.experiment import Settings, Trial, outcome
+from backpass.lab.results import Result, outcome
+from backpass.lab.settings import Settings
 from backpass.lab.spread import Spread
-from backpass.lab.wine import FOLDS, WineResult, scaling
-from backpass.lab.xor import XOR, XorResult, verdict
+from backpass.lab.wine import FOLDS, WineResults
+from backpass.lab.xor import XOR, XorResults, xor_outcome
 from backpass.network import Network
 
 Record = dict[str, Any]
 
 
-def record(settings: Settings, xor: XorResult | None, wine: WineResult | None) -> Record:
+def as_json(settings: Settings, xor: XorResults | None, wine: WineResults | None) -> Record:
     used = {
-        name: getattr(settings, name) for name in ("eta", "theta", "a", "b", "hidden", "epochs")
+        "eta": settings.rate,
+        "theta": settings.theta,
+        "a": settings.a,
+        "b": settings.b,
+        "hidden": settings.hidden[0],
+        "epochs": settings.epochs,
     }
     results = {"xor": xor and _xor(xor), "wine": wine and _wine(wine)}
     return {name: {**result, "settings": used} for name, result in results.items() if result}
 
 
-def _xor(xor: XorResult) -> Record:
+def _xor(xor: XorResults) -> Record:
     return {
-        **_trial(xor.headline),
+        **_result(xor.main),
         "seed": xor.seed,
         "solved": xor.solved,
-        "outputs": xor.headline.run.network.predict(XOR.X)[:, 0].tolist(),
+        "outputs": xor.main.network.predict(XOR.X)[:, 0].tolist(),
         "attempts": [
-            {"seed": seed, "epochs": trial.run.epochs, "outcome": verdict(trial.run)}
-            for seed, trial in xor.attempts.items()
+            {"seed": seed, "epochs": result.run.epochs, "outcome": xor_outcome(result.run)}
+            for seed, result in xor.attempts.items()
         ],
         "spread": _spread(xor.spread),
     }
 
 
-def _wine(wine: WineResult) -> Record:
-    settings, (mean, deviation) = wine.headline.settings, scaling(wine.wines.X)
+def _wine(wine: WineResults) -> Record:
+    settings, experiment = wine.main.settings, wine.main.experiment
     return {
-        **_trial(wine.headline),
+        **_result(wine.main),
         "seed": None if settings.weights else settings.seed,
         "classes": wine.wines.classes,
-        "features": wine.wines.features,
-        "mean": mean.tolist(),
-        "deviation": deviation.tolist(),
-        "confusion": wine.confusion.tolist(),
+        "features": wine.wines.inputs,
+        "mean": experiment.mean.tolist(),
+        "deviation": experiment.deviation.tolist(),
+        "confusion": wine.confusion,
         "cross_validation": {
             "folds": FOLDS,
             "accuracy": wine.held_out_accuracy,
-            "confusion": wine.held_out_confusion.tolist(),
+            "confusion": wine.held_out_confusion,
         },
         "runs": {
-            recipe.value: {
-                **_trial(trial),
-                "outcome": outcome(trial.run),
-                "spread": _spread(wine.spreads[recipe]),
+            name: {
+                **_result(result),
+                "outcome": outcome(result.run),
+                "spread": _spread(wine.spreads[name]),
             }
-            for recipe, trial in wine.trials.items()
+            for name, result in wine.variants.items()
         },
     }
 
 
-def _trial(trial: Trial) -> Record:
-    run, early = trial.run, trial.under_change_rule
+def _result(result: Result) -> Record:
+    run, early = result.run, result.under_change_rule
     return {
         "epochs": run.epochs,
         "reason": run.reason.value,
         "converged": run.converged,
-        "accuracy": trial.accuracy,
-        "right": trial.right,
-        "rows": len(trial.task.T),
+        "accuracy": result.right / result.rows,
+        "right": result.right,
+        "rows": result.rows,
         "first_loss": _finite(run.losses[0]),
         "last_loss": _finite(run.losses[-1]),
         "last_gradient_norm": _finite(run.gradient_norms[-1]),
         "change_rule_epoch": early.epochs if early else None,
         "findings": [{"kind": f.kind.value, "message": f.message} for f in run.findings],
-        "initial_layers": _layers(trial.start),
+        "initial_layers": _layers(result.experiment.start),
         "layers": _layers(run.network),
     }
 

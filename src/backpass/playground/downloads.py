@@ -1,4 +1,4 @@
-"""What a user can keep of one epoch of a run: a model file, figures and a script."""
+"""What a user can download for one epoch of a run: a model file, figures and a script."""
 
 import io
 import zipfile
@@ -7,24 +7,26 @@ import numpy as np
 
 from backpass import figures
 from backpass.lab import wine_data
+from backpass.lab.settings import SOLVERS
 from backpass.model import file
 from backpass.model.encoding import Encoding, NumberCode
 from backpass.model.ensemble import Model
 from backpass.model.targets import Target, Task
 from backpass.network import Network
-from backpass.playground import words
-from backpass.playground.experiment import Result
+from backpass.playground import captions
+from backpass.playground.datasets import axis_names
+from backpass.playground.recording import Recording
 from backpass.playground.scene import Scene
-from backpass.playground.settings import SOLVERS
 
 
-def model(result: Result, epoch: int) -> bytes:
-    """The same function as the page's, from raw values."""
-    experiment, dataset = result.experiment, result.experiment.dataset
-    layers, scales = result.networks[epoch].layers, experiment.deviation
+def model(recording: Recording, epoch: int) -> bytes:
+    """A model file that takes unscaled inputs, and predicts what the page shows."""
+    experiment, dataset = recording.experiment, recording.experiment.dataset
+    layers, scales = recording.networks[epoch].layers, experiment.deviation
     if not experiment.settings.standardise:
-        # A model clips values far beyond their scale. A power of two divides out exactly.
-        scales = 2.0 ** np.frexp(np.abs(experiment.X).max(0))[1]
+        # A model clips inputs far beyond their scale, so give it one that covers the data.
+        # With a power of two, moving the scale into the weights changes no digit.
+        scales = 2.0 ** np.frexp(np.abs(dataset.X).max(0))[1]
         layers[0] = layers[0][0] * scales, layers[0][1]
     W, b = layers[-1]
     if dataset.classes:
@@ -40,55 +42,52 @@ def model(result: Result, epoch: int) -> bytes:
         target = Target(Task.REGRESSION, dataset.target, True, centre=centre, scale=scale)
     codes = tuple(
         NumberCode(column.name, column.kind, float(mean), float(scale), spelling=column.spelling)
-        for column, mean, scale in zip(dataset.inputs, experiment.mean, scales, strict=True)
+        for column, mean, scale in zip(dataset.columns, experiment.mean, scales, strict=True)
     )
     network = Network(layers, experiment.settings.activation, target.output)
     return file.text(Model(Encoding(codes), target, (network,), (1.0,), named=True)).encode()
 
 
-def script(result: Result, epoch: int) -> bytes:
-    """Python that holds the data and repeats the run. Users' text enters only through `ascii`."""
-    experiment = result.experiment
+def script(recording: Recording, epoch: int) -> bytes:
+    """Python that holds the data and repeats the run. `!a` keeps users' text as text."""
+    experiment = recording.experiment
     dataset, settings = experiment.dataset, experiment.settings
     lines = ["import numpy as np", "", "import backpass as bp", ""]
     if dataset.about == wine_data.CREDIT:
         lines.append(f"# {wine_data.CREDIT}")
-    names = [column.name for column in dataset.inputs]
-    lines += [f"# Inputs {names!a}, target {dataset.target!a}."]
-    lines += [f"X = np.array({experiment.X.tolist()})"]
+    lines += [f"# Inputs {list(dataset.inputs)!a}, target {dataset.target!a}."]
+    lines += [f"X = np.array({dataset.X.tolist()})"]
     if experiment.output == "tanh":
         lines += [f"# +1 is {dataset.classes[0]!a} and -1 is {dataset.classes[1]!a}."]
         lines += [f"T = np.array({experiment.T.astype(int).tolist()})"]
     elif dataset.classes:
         lines += [f"# A column for each of {list(dataset.classes)!a}."]
-        lines += [f"T = np.eye({len(dataset.classes)})[{experiment.y.astype(int).tolist()}]"]
+        lines += [f"T = np.eye({len(dataset.classes)})[{dataset.y.astype(int).tolist()}]"]
     else:
-        lines += [f"T = np.array({experiment.y.tolist()})"]
+        lines += [f"T = np.array({dataset.y.tolist()})"]
     if settings.standardise:
         lines += ["# The training rows' mean and deviation."]
         lines += [f"X = (X - {experiment.mean.tolist()}) / {experiment.deviation.tolist()}"]
         if not dataset.classes:
             lines += [f"T = (T - {experiment.y_mean!r}) / {experiment.y_deviation!r}"]
-    if experiment.held_count:
-        order = f"np.random.default_rng({settings.seed}).permutation({len(dataset.y)})"
-        lines += [f"held = np.isin(range(len(X)), {order}[:{experiment.held_count}])"]
+    data = "X, T"
+    if experiment.held.any():
+        held_rows = np.flatnonzero(experiment.held).tolist()
+        lines += ["# The rows that are held out, counted from 0."]
+        lines += [f"held = np.isin(range(len(X)), {held_rows})"]
+        data = "X[~held], T[~held], validation=(X[held], T[held])"
 
-    whole = epoch == result.run.epochs
+    epochs = settings.epochs if epoch == recording.run.epochs else max(epoch, 1)
     given = ", ".join(f"{name}={value}" for name, value in settings.solver_arguments.items())
-    arguments = [
-        "start",
-        "X[~held], T[~held]" if experiment.held_count else "X, T",
-        f"bp.{SOLVERS[settings.solver][0].__name__}({given})",
-        f"bp.Stop(gradient={settings.theta}, epochs={settings.epochs if whole else epoch or 1})",
-        *["validation=(X[held], T[held])"] * bool(experiment.held_count),
-        f'loss="{experiment.loss}", average={settings.average}, seed={settings.seed}',
-    ]
     kinds = f'hidden="{settings.activation}", output="{experiment.output}"'
     lines += [
         "",
         f"start = bp.Network.random({list(experiment.start.sizes)}, {kinds}, seed={settings.seed})",
         "run = bp.train(",
-        *(f"    {argument}," for argument in arguments),
+        f"    start, {data},",
+        f"    solver=bp.{SOLVERS[settings.solver][0].__name__}({given}),",
+        f"    stop=bp.Stop(gradient={settings.theta}, epochs={epochs}),",
+        f'    loss="{experiment.loss}", average={settings.average}, seed={settings.seed},',
         ")",
         f"network = {'run.network' if epoch else 'start'}",
         "print(run)",
@@ -96,25 +95,19 @@ def script(result: Result, epoch: int) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-def pictures(result: Result, epoch: int, pinned: Result | None = None) -> bytes:
+def figures_zip(recording: Recording, epoch: int, pinned: Recording | None = None) -> bytes:
     """A zip of each view, as PNG and as SVG."""
-    experiment, network = result.experiment, result.networks[epoch]
+    experiment, network = recording.experiment, recording.networks[epoch]
     scene, dataset = Scene(experiment), experiment.dataset
-    runs = {"this run": result.run}
+    runs = {"this run": recording.run}
     if pinned:
-        runs[words.contrast(pinned, experiment)] = pinned.run
+        runs[captions.pinned_label(pinned, experiment)] = pinned.run
     drawn = {
         "regions": figures.painted_plane(
-            *scene.regions(network),
-            (scene.low, scene.high),
-            dataset.axes,
-            zip(scene.points, scene.point_colours, scene.point_shapes, scene.held, strict=True),
-            words.key(scene),
+            *scene.regions(network), scene.plane, axis_names(dataset), scene.points, scene.key
         ),
-        "units": figures.unit_pictures(scene.tiles(network)[1:]),
-        "network": figures.network_diagram(
-            network, [column.name for column in dataset.inputs], words.output_names(experiment)
-        ),
+        "units": figures.unit_pictures(scene.unit_images(network)[1:]),
+        "network": figures.network_diagram(network, dataset.inputs, scene.output_names),
         "curves": figures.learning_curves(runs, experiment.settings.theta),
     }
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:

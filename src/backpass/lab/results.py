@@ -1,0 +1,49 @@
+"""One run of an exercise, and how it ended."""
+
+from functools import cached_property
+
+from backpass.lab.experiment import Experiment
+from backpass.solvers.stop import Stop
+from backpass.training.diagnostics import Kind
+from backpass.training.runs import Reason, Run
+
+FAILURES = Kind.DIVERGED, Kind.SATURATED, Kind.LOCAL_MINIMUM
+
+
+class Result:
+    """Trains an experiment to its end, and counts the rows that it gets right."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, self.settings = experiment, experiment.settings
+        self.run = self._train(self.settings.stop)
+        self.network = self.run.network
+        self.rows = len(experiment.T)
+        self.right = int(experiment.correct(self.network).sum())
+
+    @cached_property
+    def under_change_rule(self) -> Run | None:
+        """The same run stopped on |ΔJ| < θ, or None if that never happens."""
+        if self.settings.theta == 0:
+            return None
+        run = self._train(Stop(change=self.settings.theta, epochs=self.settings.epochs))
+        return run if run.reason == Reason.STALLED else None
+
+    def _train(self, stop: Stop) -> Run:
+        run = self.experiment.train(stop)
+        if run.reason == Reason.INTERRUPTED:  # Ctrl-C ends the whole lab, not just this run
+            raise KeyboardInterrupt
+        return run
+
+
+def has_finding(run: Run, *kinds: Kind) -> bool:
+    return any(finding.kind in kinds for finding in run.findings)
+
+
+def outcome(run: Run) -> str:
+    """How a run ended, in a word or two."""
+    for kind in FAILURES:
+        if has_finding(run, kind):
+            return kind.replace("_", " ")
+    if run.converged:
+        return "converged"
+    return "oscillating" if has_finding(run, Kind.OSCILLATING) else "epoch limit"
