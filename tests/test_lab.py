@@ -36,29 +36,29 @@ def seed_of_a_local_minimum():
 def test_a_local_minimum_is_listed_and_the_next_seed_is_tried():
     seed = seed_of_a_local_minimum()
     result = xor.solve_xor(Settings(seed=seed))
-    assert list(result.attempts) == list(range(seed, result.seed + 1))
+    assert [attempt.seed for attempt in result.attempts] == list(range(seed, result.main.seed + 1))
     assert result.solved
-    assert not result.attempts[seed].run.converged
+    assert not result.attempts[0].run.converged
     assert f"Seed {seed} ended in a local minimum" in summary.xor_answer(result)[0].text
 
 
 def test_a_local_minimum_is_seen_even_if_the_rule_cannot_fire():
     seed = seed_of_a_local_minimum()
     result = xor.solve_xor(Settings(seed=seed, theta=0))
-    assert result.seed > seed
+    assert result.main.seed > seed
     assert result.solved
 
 
 def test_given_weights_are_never_swapped_for_others():
     stuck = bp.Network.random([2, 2, 1], seed=seed_of_a_local_minimum())
     result = xor.solve_xor(Settings(weights=stuck.layers))
-    assert list(result.attempts) == [None]
+    assert [attempt.seed for attempt in result.attempts] == [None]
     assert "does not compute XOR (local minimum)" in summary.xor_answer(result)[0]
 
 
 def test_one_hidden_unit_is_given_up_on():
     result = xor.solve_xor(Settings(hidden=(1,)))
-    assert (result.solved, result.seed, len(result.attempts)) == (False, 0, xor.MOST_ATTEMPTS)
+    assert (result.solved, result.main.seed, len(result.attempts)) == (False, 0, xor.MOST_ATTEMPTS)
 
 
 def test_many_starts_keep_to_their_budget_and_say_so():
@@ -70,25 +70,25 @@ def test_many_starts_keep_to_their_budget_and_say_so():
 
 
 def test_the_explanation_follows_the_runs():
-    usual = " ".join(summary.why_variants_differ(wine.solve_wine(Settings(weights=START), WINES)))
+    usual = summary.why_variants_differ(wine.WineResults(Settings(weights=START), WINES))
     assert "saturation" in usual
     assert "overshoots" in usual
     small = wine_data.select(wine_data.read(), ["1", "3"], ["hue", "nonflavanoid"])
-    gentle = wine.solve_wine(Settings(weights=START, rate=1e-3, epochs=500), small)
-    words = " ".join(summary.why_variants_differ(gentle))
+    gentle = wine.WineResults(Settings(weights=START, rate=1e-3, epochs=500), small)
+    words = summary.why_variants_differ(gentle)
     assert "saturation" not in words
     assert "overshoots" not in words
 
 
 def test_cross_validation_matches_one_built_on_scikit_learn():
     settings = Settings(weights=START, epochs=300)
-    result, expected = wine.solve_wine(settings, WINES), np.zeros(107)
+    result, expected = wine.WineResults(settings, WINES), np.zeros(107)
     T = np.repeat([1.0, -1.0], [59, 48])
     for seen, unseen in model_selection.PredefinedSplit(stratified_folds(WINES, 5, 0)).split():
         X = preprocessing.StandardScaler().fit(WINES.X[seen]).transform(WINES.X)
         run = bp.train(bp.Network(START), X[seen], T[seen], stop=settings.stop, average=True)
         expected[unseen] = np.sign(run.network.predict(X[unseen])[:, 0])
-    assert np.sign(result.held_out).tolist() == expected.tolist()
+    assert np.sign(result.held_out_outputs).tolist() == expected.tolist()
     assert result.held_out_accuracy == metrics.accuracy_score(T, expected)
     scaled = preprocessing.scale(WINES.X)
     np.testing.assert_allclose(result.main.experiment.X, scaled, atol=1e-12)

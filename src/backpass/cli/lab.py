@@ -3,14 +3,11 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from backpass.common.errors import InputError
-
-if TYPE_CHECKING:
-    from backpass.lab.settings import Settings
 
 EXAMPLES = """\b
 Examples:
@@ -21,7 +18,6 @@ Examples:
 """
 FOLDER = Path("lab-report")
 CLASSES, FEATURES = "1,3", "alcohol,malic_acid"
-MOST_HIDDEN, MOST_EPOCHS = 1000, 10**12
 
 
 class Exercise(StrEnum):
@@ -67,7 +63,7 @@ def lab(
     from backpass.lab import summary, weights_file, wine_data
     from backpass.lab.json_output import as_json
     from backpass.lab.settings import Settings
-    from backpass.lab.wine import solve_wine
+    from backpass.lab.wine import WineResults
     from backpass.lab.xor import solve_xor
 
     for option, value in (("--classes", classes), ("--features", features), ("--data", data)):
@@ -76,25 +72,26 @@ def lab(
     start = weights_file.read(weights) if weights else None
     if hidden is None:
         hidden = len(start[0][1]) if start else 2
+    elif start and (units := len(start[0][1])) != hidden:
+        raise InputError(f"--hidden is {hidden}, but the weights have {units} hidden units")
+    _check_ranges(seed, eta, theta, a, b, hidden, epochs)
     settings = Settings(
         hidden=(hidden,), a=a, b=b, rate=eta, theta=theta, epochs=epochs, seed=seed, weights=start
     )
-    _check(settings)
-    wines = wine_data.select(
-        wine_data.read(data), _names(classes, CLASSES), _names(features, FEATURES)
-    )
+    table = wine_data.read(data)
+    wines = wine_data.select(table, _names(classes, CLASSES), _names(features, FEATURES))
     folder = out if json else out or FOLDER
     if folder and folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; --out needs a folder")
 
     with terminal.announcing_compilation():
         xor = solve_xor(settings) if exercise != Exercise.WINE else None
-        wine = solve_wine(settings, wines) if exercise != Exercise.XOR else None
+        wine = WineResults(settings, wines) if exercise != Exercise.XOR else None
         try:
             if json:
                 terminal.show_json(as_json(settings, xor, wine))
             else:
-                terminal.show(summary.terminal_blocks(settings, xor, wine))
+                terminal.show(summary.overview(settings, xor, wine))
         finally:  # write the report even if stdout was closed early, as by `head`
             if folder:
                 from backpass.lab.report import write_report
@@ -103,23 +100,21 @@ def lab(
                 terminal.tell(f"Report: {write_report(folder, settings, xor, wine, inputs)}")
 
 
-def _check(settings: "Settings") -> None:
+def _check_ranges(
+    seed: int, eta: float, theta: float, a: float, b: float, hidden: int, epochs: int
+) -> None:
     from backpass.common import checks
 
-    (hidden,) = settings.hidden
-    checks.whole("--seed", settings.seed, least=0)
-    checks.number("--theta", settings.theta, zero=True)
-    for option, value in (("--eta", settings.rate), ("--a", settings.a), ("--b", settings.b)):
+    checks.whole("--seed", seed, least=0)
+    checks.number("--theta", theta, zero=True)
+    for option, value in (("--eta", eta), ("--a", a), ("--b", b)):
         checks.number(option, value, below=1e6)
-    limits = ("--hidden", hidden, MOST_HIDDEN), ("--epochs", settings.epochs, MOST_EPOCHS)
-    for option, value, most in limits:
+    for option, value, most in (("--hidden", hidden, 1000), ("--epochs", epochs, 10**12)):
         checks.whole(option, value)
         if value > most:
             raise InputError(f"{option} must be at most {most:,}, not {value:,}")
-    if settings.a < 1:
-        raise InputError(f"--a must be at least 1, to reach the targets ±1, not {settings.a:g}")
-    if settings.weights and (units := len(settings.weights[0][1])) != hidden:
-        raise InputError(f"--hidden is {hidden}, but the weights have {units} hidden units")
+    if a < 1:
+        raise InputError(f"--a must be at least 1, to reach the targets ±1, not {a:g}")
 
 
 def _names(given: str | None, default: str) -> list[str]:

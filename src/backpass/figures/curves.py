@@ -78,8 +78,8 @@ def member_curves(runs: Sequence[Run]) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    figure = style.new_figure(style.WIDE)
-    axes, marks = figure.subplots(), {}
+    figure, axes = style.new_plot(style.WIDE)
+    marks = {}
     for run in runs:
         curves = [("training", run.losses, style.BLUE, "solid")]
         if run.validation_losses is not None:
@@ -119,8 +119,7 @@ def histogram(groups: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Fi
     >>> [text.get_text() for text in figure.legends[0].get_texts()]
     ['solved', 'stuck']
     """
-    figure = style.new_figure((style.WIDE[0], 2.5))
-    axes = figure.subplots()
+    figure, axes = style.new_plot((style.WIDE[0], 2.5))
     values = [np.asarray(group) for group in groups.values()]
     low, high = (extreme(np.concatenate(values)) for extreme in (np.min, np.max))
     width = (high - low) // 60 + 1

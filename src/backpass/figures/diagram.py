@@ -41,8 +41,7 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
     """
     tallest = max(network.sizes)
     height = float(np.clip(0.8 * tallest + 0.9, 2.6, 6))
-    figure = style.new_figure((style.WIDE[0], height))
-    axes = figure.subplots()
+    figure, axes = style.new_plot((style.WIDE[0], height))
     axes.set_axis_off()
     axes.set(xlim=(-0.55, len(network.sizes) - 0.55), ylim=(0, 1))
     diameter = float(np.clip(50 * height / tallest, 2, 46))  # points

@@ -32,8 +32,7 @@ def bars(lengths: Mapping[str, float], label: str) -> Figure:
     >>> [float(bar.get_width()) for bar in figure.axes[0].patches]
     [0.4, 0.1]
     """
-    figure = style.new_figure((style.WIDE[0], 0.8 + 0.24 * len(lengths)))
-    axes = figure.subplots()
+    figure, axes = style.new_plot((style.WIDE[0], 0.8 + 0.24 * len(lengths)))
     axes.barh(range(len(lengths)), [*lengths.values()], height=0.7, color=style.BLUE)
     axes.axvline(0, color=style.GREY, linewidth=0.8)
     axes.set_ylim(len(lengths) - 0.4, -0.6)

@@ -37,8 +37,8 @@ def confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
     """
     size, names = len(classes), [style.shortened(name, 20) for name in classes]
     small = size <= 5
-    figure = style.new_figure(style.HALF if small else (style.WIDE[0], min(3.5 + size / 4, 8.4)))
-    axes = figure.subplots()
+    height = min(3.5 + size / 4, 8.4)
+    figure, axes = style.new_plot(style.HALF if small else (style.WIDE[0], height))
     shares = counts / counts.sum(1, keepdims=True).clip(1)
     # The square root makes a small share visible.
     axes.imshow(shares**0.5, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
@@ -68,8 +68,7 @@ def roc(curves: Mapping[str, tuple[Floats, Floats]], wide: bool = False) -> Figu
     -------
     matplotlib.figure.Figure
     """
-    figure = style.new_figure((style.WIDE[0], style.HALF[1]) if wide else style.HALF)
-    axes = figure.subplots()
+    figure, axes = style.new_plot((style.WIDE[0], style.HALF[1]) if wide else style.HALF)
     marks = [
         axes.plot(*curve, color=colour, linewidth=1.6)[0]
         for curve, colour in zip(curves.values(), itertools.cycle(style.COLOURS))
@@ -124,8 +123,8 @@ def residuals(actual: Floats, predicted: Floats, name: str) -> Figure:
 
 def _scatter(x: Floats, y: Floats, x_label: str, y_label: str) -> Figure:
     """Many points become one embedded image, so that none is left out and the file stays small."""
-    figure = style.new_figure(style.HALF)
-    axes, many = figure.subplots(), len(x) > MOST_POINTS
+    figure, axes = style.new_plot(style.HALF)
+    many = len(x) > MOST_POINTS
     look = {"markersize": 2.5 if many else 4, "alpha": 0.25 if many else 0.55, "rasterized": many}
     axes.plot(x, y, "o", color=style.BLUE, markeredgewidth=0, **look)  # type: ignore[arg-type]
     axes.locator_params(nbins=5)

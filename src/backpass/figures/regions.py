@@ -128,8 +128,8 @@ def painted_plane(
     -------
     matplotlib.figure.Figure
     """
-    figure = style.new_figure((5.4, 5.0))
-    axes, ((left, bottom), (right, top)) = figure.subplots(), corners
+    figure, axes = style.new_plot((5.4, 5.0))
+    ((left, bottom), (right, top)) = corners
     axes.imshow(pixels, origin="lower", extent=(left, right, bottom, top), aspect="auto")
     axes.plot(*line.T, color=style.INK, linewidth=1.4)
     markers = {name: np.array(column) for name, column in regions.markers(points).items()}
@@ -169,8 +169,7 @@ def unit_pictures(layers: Sequence[Sequence[NDArray[np.uint8]]]) -> Figure:
     matplotlib.figure.Figure
     """
     widest = max(map(len, layers))
-    figure = style.new_figure((0.9 * widest + 1.2, 0.9 * len(layers) + 0.2))
-    axes = figure.subplots()
+    figure, axes = style.new_plot((0.9 * widest + 1.2, 0.9 * len(layers) + 0.2))
     for row, layer in enumerate(layers):
         for n, pixels in enumerate(layer):
             axes.imshow(pixels, origin="lower", extent=(n, n + 0.9, -row - 0.45, -row + 0.45))

@@ -32,6 +32,11 @@ def new_figure(size: tuple[float, float]) -> Figure:
     return _Figure(figsize=size, layout="constrained")
 
 
+def new_plot(size: tuple[float, float]) -> tuple[Figure, Axes]:
+    figure = new_figure(size)
+    return figure, figure.subplots()
+
+
 def label_axes(axes: Axes, x: str, y: str) -> None:
     axes.set_xlabel(x, parse_math=False)
     axes.set_ylabel(y, parse_math=False)

@@ -29,41 +29,37 @@ def as_json(settings: Settings, xor: XorResults | None, wine: WineResults | None
 def _xor(xor: XorResults) -> Record:
     return {
         **_result(xor.main),
-        "seed": xor.seed,
+        "seed": xor.main.seed,
         "solved": xor.solved,
-        "outputs": xor.main.network.predict(XOR.X)[:, 0].tolist(),
+        "outputs": xor.main.predict(XOR.X).tolist(),
         "attempts": [
-            {"seed": seed, "epochs": result.run.epochs, "outcome": xor_outcome(result.run)}
-            for seed, result in xor.attempts.items()
+            {"seed": result.seed, "epochs": result.run.epochs, "outcome": xor_outcome(result.run)}
+            for result in xor.attempts
         ],
         "spread": _spread(xor.spread),
     }
 
 
 def _wine(wine: WineResults) -> Record:
-    settings, experiment = wine.main.settings, wine.main.experiment
     return {
         **_result(wine.main),
-        "seed": None if settings.weights else settings.seed,
+        "seed": wine.main.seed,
         "classes": wine.wines.classes,
         "features": wine.wines.inputs,
-        "mean": experiment.mean.tolist(),
-        "deviation": experiment.deviation.tolist(),
+        "mean": wine.main.experiment.mean.tolist(),
+        "deviation": wine.main.experiment.deviation.tolist(),
         "confusion": wine.confusion,
         "cross_validation": {
             "folds": FOLDS,
             "accuracy": wine.held_out_accuracy,
             "confusion": wine.held_out_confusion,
         },
-        "runs": {
-            name: {
-                **_result(result),
-                "outcome": outcome(result.run),
-                "spread": _spread(wine.spreads[name]),
-            }
-            for name, result in wine.variants.items()
-        },
+        "runs": {name: _variant(wine.variants[name], wine.spreads[name]) for name in wine.variants},
     }
+
+
+def _variant(result: Result, spread: Spread) -> Record:
+    return {**_result(result), "outcome": outcome(result.run), "spread": _spread(spread)}
 
 
 def _result(result: Result) -> Record:

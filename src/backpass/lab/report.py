@@ -12,8 +12,8 @@ from backpass.lab.first_epoch import NOTATION, FirstEpoch
 from backpass.lab.results import Result
 from backpass.lab.settings import Settings
 from backpass.lab.wine import LABELS, MAIN, WineResults
-from backpass.lab.xor import XOR, XorResults
-from backpass.reports.blocks import Block, Heading, Picture, TextTable
+from backpass.lab.xor import XorResults
+from backpass.reports.blocks import Block, Heading, TextTable
 from backpass.reports.folder import Folder
 from backpass.reports.page import render_page
 
@@ -58,96 +58,67 @@ def write_report(
 
 
 def _xor(folder: Folder, xor: XorResults) -> list[Block]:
-    result, network = xor.main, xor.main.network
-    classes = ["t = +1", "t = −1"]
     epochs = {name: [e.epochs for e in group] for name, group in xor.spread.by_outcome().items()}
+    histogram = figures.histogram(epochs, "epochs", "starts")
     return [
         Heading("XOR"),
         *summary.xor_answer(xor),
-        _learning(folder, "xor", "XOR", result),
-        summary.change_rule(result),
-        Heading("What the network learned", 3),
-        folder.picture(
-            "xor-regions",
-            figures.decision_regions(
-                network.predict, XOR.X, result.experiment.T, ["x₁", "x₂"], classes
-            ),
-            "The decision regions. Their boundary is the contour z = 0.",
-        ),
-        _hidden(folder, "xor", result, classes),
-        *_weights(folder, "xor", result, XOR.inputs),
+        *_training(folder, "xor", "XOR", xor.main),
+        *_trained_network(folder, "xor", xor.main, ["t = +1", "t = −1"]),
         Heading("Other starts", 3),
-        summary.many_starts(result.settings, xor.spread),
-        folder.picture(
-            "xor-starts",
-            figures.histogram(epochs, "epochs", "starts"),
-            "How long each random start trained, by its outcome.",
-        ),
+        summary.many_starts(xor.main.settings, xor.spread),
+        folder.picture("xor-starts", histogram, "How long each random start trained, by outcome."),
     ]
 
 
 def _wine(folder: Folder, wine: WineResults) -> list[Block]:
-    result, wines = wine.main, wine.wines
-    runs = {LABELS[name]: each.run for name, each in reversed(wine.variants.items())}
-    experiment = result.experiment
-    others = ", with the other features at their means" if len(wines.inputs) > 2 else ""
-    scaling = zip(wines.inputs, experiment.mean, experiment.deviation, strict=True)
-    scales = [[name, *map(text_tables.decimal, values)] for name, *values in scaling]
+    main = wine.main
+    runs = {LABELS[name]: result.run for name, result in reversed(wine.variants.items())}
     return [
         Heading("Wine"),
         *summary.wine_answer(wine),
-        _learning(folder, "wine", LABELS[MAIN], result),
-        summary.change_rule(result),
+        *_training(folder, "wine", LABELS[MAIN], main),
         Heading("The handout's method, and two changes to it", 3),
         text_tables.variants(wine),
-        " ".join(summary.why_variants_differ(wine)),
+        summary.why_variants_differ(wine),
         folder.picture(
             "wine-recipes",
-            figures.learning_curves(runs, result.settings.theta),
-            f"The three runs. A summed J starts {result.rows} times as high as an averaged one. "
+            figures.learning_curves(runs, main.settings.theta),
+            f"The three runs. A summed J starts {main.rows} times as high as an averaged one. "
             "A solid band is a curve that swings from one epoch to the next.",
         ),
-        Heading("What the network learned", 3),
-        folder.picture(
-            "wine-regions",
-            figures.decision_regions(
-                wine.predict, wines.X, experiment.T, wines.inputs, wines.class_names
-            ),
-            f"The decision regions in the data's own units{others}.",
-        ),
-        _hidden(folder, "wine", result, wines.class_names),
-        *_weights(folder, "wine", result, wines.inputs),
-        TextTable(
-            "The network's inputs are (x − mean) / deviation", ["", "mean", "deviation"], scales
-        ),
+        *_trained_network(folder, "wine", main, wine.wines.class_names),
+        text_tables.scaling(main),
         Heading("Other starts", 3),
-        summary.many_starts(result.settings, wine.spreads[MAIN])
+        summary.many_starts(main.settings, wine.spreads[MAIN])
         + " The table adds the other two variants, with fewer starts where they are slow.",
         text_tables.spreads(wine),
-        wines.about,
+        wine.wines.about,
     ]
 
 
-def _learning(folder: Folder, name: str, label: str, result: Result) -> Picture:
+def _training(folder: Folder, name: str, label: str, result: Result) -> list[Block]:
     figure = figures.learning_curves({label: result.run}, result.settings.theta)
     caption = "The learning curve and the gradient's norm, before each epoch's update."
-    return folder.picture(f"{name}-learning", figure, caption)
+    return [folder.picture(f"{name}-learning", figure, caption), summary.change_rule(result)]
 
 
-def _hidden(folder: Folder, name: str, result: Result, classes: Sequence[str]) -> Picture:
-    figure = figures.hidden_space(result.network, result.experiment.X, result.experiment.T, classes)
-    caption = (
-        "The patterns in the space of the hidden units' outputs, where the boundary is straight. "
-        "Patterns that map to one place cover each other."
-    )
-    return folder.picture(f"{name}-hidden", figure, caption)
-
-
-def _weights(folder: Folder, name: str, result: Result, inputs: Sequence[str]) -> list[Block]:
-    figure = figures.network_diagram(result.network, inputs, ["z"])
+def _trained_network(folder: Folder, name: str, result: Result, classes: list[str]) -> list[Block]:
+    experiment, dataset = result.experiment, result.experiment.dataset
+    T = experiment.T
+    regions = figures.decision_regions(result.predict, dataset.X, T, dataset.inputs, classes)
+    about_regions = "The decision regions, in the data's own units. The boundary is where z = 0."
+    if len(dataset.inputs) > 2:
+        about_regions += " The other features are held at their means."
+    hidden = figures.hidden_space(result.network, experiment.X, T, classes)
+    about_hidden = "The patterns by their hidden units' outputs. Some may cover each other."
+    diagram = figures.network_diagram(result.network, dataset.inputs, ["z"])
     return [
-        folder.picture(f"{name}-network", figure, "The trained network."),
-        text_tables.weights("Final weights", result.network, inputs),
+        Heading("What the network learned", 3),
+        folder.picture(f"{name}-regions", regions, about_regions),
+        folder.picture(f"{name}-hidden", hidden, about_hidden),
+        folder.picture(f"{name}-network", diagram, "The trained network."),
+        text_tables.weights(result),
     ]
 
 

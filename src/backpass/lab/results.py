@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from backpass.common.checks import Floats
 from backpass.lab.experiment import Experiment
 from backpass.solvers.stop import Stop
 from backpass.training.diagnostics import Kind
@@ -16,9 +17,14 @@ class Result:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.settings = experiment, experiment.settings
         self.run = self._train(self.settings.stop)
+        self.seed = None if self.settings.weights else self.settings.seed
         self.network = self.run.network
         self.rows = len(experiment.T)
         self.right = int(experiment.correct(self.network).sum())
+
+    def predict(self, X: Floats) -> Floats:
+        """The trained network's output z for each row of unscaled inputs."""
+        return self.experiment.predict(self.network, X)[:, 0]
 
     @cached_property
     def under_change_rule(self) -> Run | None:

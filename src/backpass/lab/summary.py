@@ -10,7 +10,7 @@ from backpass.lab.results import Result, has_finding, outcome
 from backpass.lab.settings import Settings
 from backpass.lab.spread import Spread
 from backpass.lab.wine import FOLDS, MAIN, WineResults
-from backpass.lab.xor import TOO_SOON, XOR, XorResults, xor_outcome
+from backpass.lab.xor import TOO_SOON, XorResults, xor_outcome
 from backpass.reports.blocks import Block, Caution, Heading
 from backpass.training.diagnostics import Kind
 from backpass.training.runs import Reason, Run
@@ -18,20 +18,18 @@ from backpass.training.runs import Reason, Run
 MOST_UNITS_LISTED = 12
 
 
-def terminal_blocks(
-    settings: Settings, xor: XorResults | None, wine: WineResults | None
-) -> list[Block]:
+def overview(settings: Settings, xor: XorResults | None, wine: WineResults | None) -> list[Block]:
     """What the terminal shows."""
     blocks: list[Block] = [describe(settings)]
     if xor:
         blocks += [Heading("XOR"), *xor_answer(xor)]
         if settings.hidden[0] <= MOST_UNITS_LISTED:
-            blocks.append(text_tables.weights("Final weights", xor.main.network, XOR.inputs))
+            blocks.append(text_tables.weights(xor.main))
         blocks.append(f"{change_rule(xor.main)} {many_starts(settings, xor.spread)}")
     if wine:
         spread = many_starts(settings, wine.spreads[MAIN])
         blocks += [Heading("Wine"), *wine_answer(wine), text_tables.variants(wine)]
-        blocks += [" ".join(why_variants_differ(wine)), f"{change_rule(wine.main)} {spread}"]
+        blocks += [why_variants_differ(wine), f"{change_rule(wine.main)} {spread}"]
     return blocks
 
 
@@ -48,10 +46,8 @@ def describe(settings: Settings) -> str:
 def xor_answer(xor: XorResults) -> list[Block]:
     result, blocks = xor.main, list[Block]()
     if len(xor.attempts) > 1:
-        first = next(iter(xor.attempts))
-        after = (
-            f"Below is seed {xor.seed}." if xor.solved else "None solved it; below is the first."
-        )
+        first, shown = xor.attempts[0].seed, result.seed
+        after = f"Below is seed {shown}." if xor.solved else "None solved it; below is the first."
         stuck = f"Seed {first} ended in a local minimum, so the lab went on to the next. {after}"
         blocks += [Caution(stuck), text_tables.attempts(xor)]
     answer = "computes XOR" if xor.solved else f"does not compute XOR ({xor_outcome(result.run)})"
@@ -60,9 +56,7 @@ def xor_answer(xor: XorResults) -> list[Block]:
     if result.settings.hidden == (1,):
         cautions = [Caution("One hidden unit draws one line, and no line separates XOR.")]
     elif xor_outcome(result.run) == TOO_SOON:
-        cautions = [
-            Caution("θ is so large that it stopped the run while J was still falling. Try 0.001.")
-        ]
+        cautions = [Caution("θ is so large that it stopped the run too soon. Try 0.001.")]
     return [*blocks, *cautions, text_tables.truth(result)]
 
 
@@ -73,14 +67,13 @@ def wine_answer(wine: WineResults) -> list[Block]:
         f"The network tells {positive} (+1) from {negative} (−1) by {', '.join(features)} and "
         f"{last}. On standardised inputs with J averaged, it gets {result.right} of "
         f"{result.rows} training rows right: {result.right / result.rows:.1%}. "
-        f"{_stop(result.run)} "
-        f"On wines it has not seen it gets {wine.held_out_accuracy:.1%}, by {FOLDS}-fold "
-        "cross-validation with the scaling fitted inside each fold."
+        f"{_stop(result.run)} On wines it has not seen it gets {wine.held_out_accuracy:.1%}, by "
+        f"{FOLDS}-fold cross-validation with the scaling fitted inside each fold."
     )
     return [answer, *_cautions(result.run), text_tables.confusion(wine)]
 
 
-def why_variants_differ(wine: WineResults) -> list[str]:
+def why_variants_differ(wine: WineResults) -> str:
     raw, summed, averaged = wine.variants.values()
     rows, eta = raw.rows, raw.settings.rate
     largest = np.abs(wine.wines.X).max()
@@ -93,17 +86,11 @@ def why_variants_differ(wine: WineResults) -> list[str]:
     else:
         first = f"On raw inputs, which reach {largest:g}, {_how_it_went(raw)}."
     if summed.run.rises > summed.run.epochs / 100:
-        second = (
-            f"Standardised, η = {eta:g} on a sum of {rows} gradients still overshoots: "
-            f"{_how_it_went(summed)}."
-        )
+        second = f"Standardised, η = {eta:g} on a sum of {rows} gradients still overshoots:"
     else:
-        second = f"Standardised, with J summed, {_how_it_went(summed)}."
-    return [
-        first,
-        second,
-        f"Averaging makes each step {rows} times smaller: {_how_it_went(averaged)}.",
-    ]
+        second = "Standardised, with J summed,"
+    third = f"Averaging makes each step {rows} times smaller:"
+    return f"{first} {second} {_how_it_went(summed)}. {third} {_how_it_went(averaged)}."
 
 
 def change_rule(result: Result) -> str:

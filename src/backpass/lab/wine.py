@@ -1,6 +1,6 @@
 """Exercise 2: Wine, in three variants from the same starting weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from backpass.lab.experiment import Experiment
 from backpass.lab.held_out import stratified_folds
 from backpass.lab.results import Result, outcome
 from backpass.lab.settings import Settings
-from backpass.lab.spread import Spread, measure_spread
+from backpass.lab.spread import measure_spread
 
 FOLDS = 5
 STARTS, BUDGET = 24, 10**9  # for each variant
@@ -22,46 +22,23 @@ LABELS = {
 MAIN = "averaged"
 
 
-@dataclass(frozen=True)
 class WineResults:
-    wines: Dataset
-    variants: dict[str, Result]
-    spreads: dict[str, Spread]
-    held_out: Floats  # each row's output, from a network that was not trained on that row
+    """Trains each variant, and cross-validates the main one."""
 
-    @property
-    def main(self) -> Result:
-        return self.variants[MAIN]
-
-    @property
-    def confusion(self) -> list[list[int]]:
-        return confusion_matrix(self.main.experiment.T, self.predict(self.wines.X))
-
-    @property
-    def held_out_confusion(self) -> list[list[int]]:
-        return confusion_matrix(self.main.experiment.T, self.held_out)
-
-    @property
-    def held_out_accuracy(self) -> float:
-        return float(np.trace(self.held_out_confusion) / self.main.rows)
-
-    def predict(self, X: Floats) -> Floats:
-        """The main network's output for unscaled inputs."""
-        return self.main.experiment.predict(self.main.network, X)[:, 0]
-
-
-def solve_wine(settings: Settings, wines: Dataset) -> WineResults:
-    experiments = {
-        "raw": Experiment(wines, settings),
-        "standardised": Experiment(wines, replace(settings, standardise=True)),
-        "averaged": Experiment(wines, replace(settings, standardise=True, average=True)),
-    }
-    return WineResults(
-        wines,
-        {name: Result(each) for name, each in experiments.items()},
-        {name: measure_spread(each, outcome, STARTS, BUDGET) for name, each in experiments.items()},
-        cross_validate(wines, experiments[MAIN].settings),
-    )
+    def __init__(self, settings: Settings, wines: Dataset) -> None:
+        scaled = replace(settings, standardise=True)
+        variants = {"raw": settings, "standardised": scaled, MAIN: replace(scaled, average=True)}
+        self.wines = wines
+        self.variants = {name: Result(Experiment(wines, each)) for name, each in variants.items()}
+        self.spreads = {
+            name: measure_spread(result.experiment, outcome, STARTS, BUDGET)
+            for name, result in self.variants.items()
+        }
+        self.main = main = self.variants[MAIN]
+        self.confusion = confusion_matrix(main.experiment.T, main.predict(wines.X))
+        self.held_out_outputs = cross_validate(wines, main.settings)
+        self.held_out_confusion = confusion_matrix(main.experiment.T, self.held_out_outputs)
+        self.held_out_accuracy = float(np.trace(self.held_out_confusion) / main.rows)
 
 
 def cross_validate(wines: Dataset, settings: Settings) -> Floats:
@@ -69,8 +46,7 @@ def cross_validate(wines: Dataset, settings: Settings) -> Floats:
     folds, outputs = stratified_folds(wines, FOLDS, settings.seed), np.empty(len(wines.y))
     for fold in np.unique(folds):
         held = folds == fold
-        experiment = Experiment(wines, settings, held)
-        outputs[held] = experiment.predict(Result(experiment).network, wines.X[held])[:, 0]
+        outputs[held] = Result(Experiment(wines, settings, held)).predict(wines.X[held])
     return outputs
 
 

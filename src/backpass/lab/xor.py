@@ -21,17 +21,10 @@ STARTS, BUDGET = 1000, 4 * 10**9
 
 @dataclass(frozen=True)
 class XorResults:
-    attempts: dict[int | None, Result]  # by seed; None for given weights
-    seed: int | None  # of the attempt that solved XOR, or else of the first
+    attempts: list[Result]
+    main: Result  # the attempt that solved XOR, or else the first
+    solved: bool
     spread: Spread
-
-    @property
-    def main(self) -> Result:
-        return self.attempts[self.seed]
-
-    @property
-    def solved(self) -> bool:
-        return xor_outcome(self.main.run) == SOLVED
 
 
 def xor_outcome(run: Run) -> str:
@@ -50,14 +43,11 @@ def xor_outcome(run: Run) -> str:
 
 def solve_xor(settings: Settings) -> XorResults:
     """Train, and try the next seed whenever a random start ends in a local minimum."""
-    attempts: dict[int | None, Result] = {}
-    if settings.weights:
-        attempts[None] = Result(Experiment(XOR, settings))
-    else:
-        for seed in range(settings.seed, settings.seed + MOST_ATTEMPTS):
-            attempts[seed] = Result(Experiment(XOR, replace(settings, seed=seed)))
-            if xor_outcome(attempts[seed].run) != LOCAL_MINIMUM:
-                break
-    solved = [seed for seed, result in attempts.items() if xor_outcome(result.run) == SOLVED]
-    spread = measure_spread(Experiment(XOR, settings), xor_outcome, STARTS, BUDGET)
-    return XorResults(attempts, solved[0] if solved else next(iter(attempts)), spread)
+    attempts = []
+    for seed in range(settings.seed, settings.seed + MOST_ATTEMPTS):
+        attempts.append(Result(Experiment(XOR, replace(settings, seed=seed))))
+        if settings.weights or xor_outcome(attempts[-1].run) != LOCAL_MINIMUM:
+            break
+    solved = xor_outcome(attempts[-1].run) == SOLVED
+    spread = measure_spread(attempts[0].experiment, xor_outcome, STARTS, BUDGET)
+    return XorResults(attempts, attempts[-1] if solved else attempts[0], solved, spread)

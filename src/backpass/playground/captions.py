@@ -11,7 +11,7 @@ from backpass.training.diagnostics import Finding, Kind
 from backpass.training.runs import Reason
 
 
-def ending(recording: Recording) -> str:
+def _ending(recording: Recording) -> str:
     run, settings = recording.run, recording.experiment.settings
     epochs = count(recording.last, "epoch")
     if run.reason == Reason.INTERRUPTED:
@@ -23,8 +23,10 @@ def ending(recording: Recording) -> str:
     return f"Stopped after {epochs}: {run.reason.explanation}."
 
 
-def findings(recording: Recording) -> list[str]:
-    return [_explained(finding, recording.experiment) for finding in recording.run.findings]
+def status(recording: Recording) -> list[str]:
+    """How the run ended, and then each of its findings."""
+    findings = [_explained(finding, recording.experiment) for finding in recording.run.findings]
+    return [_ending(recording), *findings]
 
 
 def _explained(finding: Finding, experiment: Experiment) -> str:

@@ -40,7 +40,8 @@ class Page:
         self._worker = ThreadPoolExecutor(1)
         self._job: threading.Event | None = None  # setting it stops the training under way
         self._playing: Any = None
-        self._data, self._tables, self._name = datasets.built_in(), dict[str, LoadedTable](), "XOR"
+        self._table = table
+        self._data, self._name = datasets.built_in(), "XOR"
         self._slider_epochs = [0]  # the epoch at each of the slider's positions
         self.recording: Recording | None = None
         self.pinned: Recording | None = None
@@ -76,13 +77,13 @@ class Page:
 
     def current_view(self) -> Future[tuple[Recording | None, int, Recording | None] | None]:
         """From any thread: the run, the epoch shown and the pinned run; None while training."""
-        answer: Future[Any] = Future()
-        self.soon(
-            lambda: answer.set_result(
-                None if self.busy else (self.recording, self.epoch, self.pinned)
-            )
-        )
-        return answer
+
+        def look() -> None:
+            view.set_result(None if self.busy else (self.recording, self.epoch, self.pinned))
+
+        view: Future[Any] = Future()
+        self.soon(look)
+        return view
 
     def show_error(self, error: InputError) -> None:
         self._display.notice(f"{str(error).removesuffix('.')}.")
@@ -92,8 +93,7 @@ class Page:
     def open(self, table: LoadedTable, dataset: Dataset) -> None:
         """Show a table, in place of any earlier one."""
         self._data = {name: data for name, data in self._data.items() if name in PRESETS}
-        self._name = f"Table: {table.name}"
-        self._tables = {self._name: table}
+        self._table, self._name = table, f"Table: {table.name}"
         self._begin(dataset, TABLE_PRESET)
 
     def _data_chosen(self) -> None:
@@ -101,7 +101,8 @@ class Page:
         self._begin(self._data[self._name], PRESETS.get(self._name, TABLE_PRESET))
 
     def _columns_chosen(self) -> None:
-        table, target = self._tables[self._name], self._controls.target.value
+        table, target = self._table, self._controls.target.value
+        assert table  # these controls show only for a table
         wanted = [box.value for box in self._controls.inputs if box.value]
         try:
             dataset = table.choose(target, table.inputs_for(target, wanted, len(wanted)))
@@ -130,7 +131,8 @@ class Page:
         self._pause()
         self._data[self._name], self.recording = dataset, None
         self.experiment = experiment = Experiment(dataset, settings)
-        self._controls.show_data([*self._data], self._name, dataset, self._tables.get(self._name))
+        table = None if self._name in PRESETS else self._table
+        self._controls.show_data([*self._data], self._name, dataset, table)
         self._controls.show_settings(settings)
         self._display.show_data(experiment)
         self._display.notice("")
@@ -191,24 +193,16 @@ class Page:
         display.show_status("Training…")
 
     def _trained(self, recording: Recording) -> None:
-        self.recording, self._slider_epochs, display = (
-            recording,
-            sorted(recording.networks),
-            self._display,
-        )
-        display.play.label = "Play"
-        self.epoch = recording.last
-        display.slider.update(end=max(len(self._slider_epochs) - 1, 1), disabled=False)
+        self.recording, self._slider_epochs = recording, sorted(recording.networks)
+        self.epoch, self._display.play.label = recording.last, "Play"
+        self._display.slider.update(end=max(len(self._slider_epochs) - 1, 1), disabled=False)
         self._go(recording.last)
-        self._show_curves()
-        display.show_status(captions.ending(recording), *captions.findings(recording))
+        self._display.show_curves(recording.history, self.pinned)
+        self._display.show_status(*captions.status(recording))
 
     def _pin(self) -> None:
         self.pinned = None if self.pinned else self.recording
         self._display.pin.label = "Unpin" if self.pinned else "Pin run"
-        self._show_curves()
-
-    def _show_curves(self) -> None:
         if self.recording:
             self._display.show_curves(self.recording.history, self.pinned)
 
@@ -228,16 +222,12 @@ class Page:
             self._start(partial(self.recording.replay, epoch), self._replayed, self._replaying)
 
     def _replaying(self, reports: list[Progress]) -> None:
-        self._display.show_status(
-            f"Training again to reach that epoch: now at {reports[-1].epoch:,}…"
-        )
+        self._display.show_status(f"Replaying to reach that epoch: now at {reports[-1].epoch:,}…")
 
     def _replayed(self, networks: dict[int, Network]) -> None:
         if self.recording and not self._closed():
             self.recording.networks.update(networks)
-            self._display.show_status(
-                captions.ending(self.recording), *captions.findings(self.recording)
-            )
+            self._display.show_status(*captions.status(self.recording))
             self._go(self.epoch)
 
     def _slid(self, attr: str, old: float, new: float) -> None:
