@@ -13,11 +13,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import backpass as bp
+from backpass import activations
+from backpass.engine.activations import ACTIVATIONS
+from backpass.engine.losses import LOSSES
 
-HIDDEN = ["tanh", bp.Tanh(1.716, 2 / 3), "logistic", "relu", "silu", "identity"]
-ENDS = [
-    (output, loss) for output in [*HIDDEN, "softmax"] for loss in ("squared", "absolute", "huber")
-]
+HIDDEN = [*activations.HIDDEN, bp.Tanh(1.716, 2 / 3)]
+ELEMENTWISE_LOSSES = [loss for loss in LOSSES if loss != "cross_entropy"]
+ENDS = [(output, loss) for output in [*HIDDEN, "softmax"] for loss in ELEMENTWISE_LOSSES]
 ENDS += [("logistic", "cross_entropy"), ("softmax", "cross_entropy")]
 DTYPES = ["float32", "float64"]
 ragged = st.sampled_from([1, 2, 3, 7, 8, 16, 17, 33, 64, 129])
@@ -123,6 +125,31 @@ def test_vector_loads_stay_inside_the_callers_array(rows, columns):
     at_the_edge[:] = X
     assert bp.gradient(network, at_the_edge, T)[0] == bp.gradient(network, X, T)[0]
     assert_array_equal(network.predict(at_the_edge), network.predict(X))
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_an_activations_range_and_onnx_form_agree_with_its_kernel(name):
+    reference = pytest.importorskip("onnx.reference")
+    from onnx import helper
+
+    record, nodes = ACTIVATIONS[name], []
+    X = np.linspace(-30, 30, 6000).reshape(2, -1).T * [1, -0.5]
+    X = np.vstack([X, -X])
+    values = {"x": X}
+
+    def node(operator, *inputs):
+        names = [x if isinstance(x, str) else f"constant {x}" for x in inputs]
+        values.update({n: np.array(x) for n, x in zip(names, inputs, strict=True) if n != x})
+        nodes.append(helper.make_node(operator, names, [f"node {len(nodes)}"]))
+        return nodes[-1].output[0]
+
+    result = record.onnx(node, "x")
+    for step in nodes:
+        inputs = {n: values[n] for n in step.input}
+        [values[step.output[0]]] = reference.ReferenceEvaluator(step).run(None, inputs)
+    y = bp.Network([(np.eye(2), np.zeros(2))], output=name).predict(X)
+    assert_allclose(values[result], y, atol=1e-12)
+    assert record.range[0] <= y.min() < y.max() <= record.range[1]
 
 
 def test_predict_recovers_after_bad_input():

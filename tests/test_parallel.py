@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import joblib
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.testing import assert_array_equal
 import backpass as bp
 from backpass.engine import workspace
 from backpass.solvers import descent
+from backpass.training.many import side_by_side
 
 SOLVERS = [bp.GradientDescent(0.1), bp.Adam(0.01, 300), bp.LBFGS(), bp.LevenbergMarquardt(True)]
 
@@ -36,11 +38,11 @@ def test_threads_do_not_change_the_result(solver):
 def test_pauses_do_not_change_the_result(solver, monkeypatch):
     usual = fit(solver)
     monkeypatch.setattr(descent, "BURST_SECONDS", 0)
-    monkeypatch.setattr(workspace, "STRIDE_WORK", 1)
-    np.testing.assert_allclose(fit(solver), usual, atol=1e-12)  # a stride regroups the sums
-    strided = fit(solver)
+    monkeypatch.setattr(workspace, "CHUNK_WORK", 1)
+    np.testing.assert_allclose(fit(solver), usual, atol=1e-12)  # a chunk regroups the sums
+    chunked = fit(solver)
     monkeypatch.setattr(descent, "BURST_SECONDS", 10)
-    assert_array_equal(fit(solver), strided)
+    assert_array_equal(fit(solver), chunked)
 
 
 def test_calls_from_several_threads():
@@ -86,7 +88,50 @@ def test_train_many_on_a_dask_cluster(tmp_path):
     assert str(os.getpid()) not in workers
 
 
-def test_ctrl_c_stops_every_thread_of_train_many():
+def jobs(count, epochs=3):
+    given = oracle.example([4, 6, 1], 90)
+    return [partial(bp.train, *given, stop=bp.Stop(epochs=epochs + n)) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("backend", "threads"),
+    [("threading", 1), ("threading", 2), ("sequential", 2), ("loky", 2), ("multiprocessing", 2)],
+)
+def test_progress_is_reported_in_the_callers_process(backend, threads):
+    lock, heard = threading.Lock(), [[] for _ in range(4)]
+
+    def progress(index, state):
+        with lock:  # a lock cannot be pickled
+            heard[index].append(state and state.epoch)
+        return True
+
+    with joblib.parallel_config(backend):
+        runs = side_by_side(jobs(4), threads, progress=progress)
+    assert [(run.epochs, run.reason) for run in runs] == [(3 + n, "epochs") for n in range(4)]
+    if backend in ("threading", "sequential"):
+        assert [epochs[-2:] for epochs in heard] == [[3 + n, None] for n in range(4)]
+    else:
+        assert heard == [[None]] * 4
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_callback_stops_only_its_own_run(threads):
+    runs = side_by_side(jobs(3, epochs=10**12), threads, callback=lambda _: True)
+    assert [run.reason for run in runs] == ["interrupted"] * 3
+
+
+def test_an_error_in_one_job_stops_the_others():
+    def fail(threads, callback):
+        raise bp.InputError("bad job")
+
+    with pytest.raises(bp.InputError, match="bad job") as caught:
+        side_by_side([*jobs(1, epochs=10**12), fail, *jobs(9, epochs=10**12)], threads=2)
+    assert {run.reason for run in caught.value.runs} == {"interrupted"}
+    assert len(caught.value.runs) <= 2
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_every_thread_of_train_many(threads):
     network, X, T = oracle.example([4, 6, 1], 90)
     once = threading.Lock()
 
@@ -96,9 +141,10 @@ def test_ctrl_c_stops_every_thread_of_train_many():
 
     with pytest.raises(KeyboardInterrupt) as caught:
         bp.train_many(
-            [network] * 6, X, T, stop=bp.Stop(epochs=10**12), threads=2, callback=interrupt
+            [network] * 6, X, T, stop=bp.Stop(epochs=10**12), threads=threads, callback=interrupt
         )
     assert {run.reason for run in caught.value.runs} == {"interrupted"}
+    assert len(caught.value.runs) <= threads
 
 
 PROGRAM = """

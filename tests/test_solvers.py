@@ -119,6 +119,20 @@ def test_going_on_from_a_run_is_as_if_it_had_not_stopped(solver):
         assert_array_equal(rest.network.weights, whole.network.weights)
 
 
+@pytest.mark.parametrize(
+    ("solver", "names"),
+    [
+        (bp.GradientDescent(), set()),
+        (bp.GradientDescent(momentum=0.5), {"velocity"}),
+        (bp.Adam(), {"mean", "variance"}),
+        (bp.Rprop(), {"last_sign", "step_size", "last_change", "previous_J"}),
+    ],
+)
+def test_a_runs_memory_names_the_solvers_state(solver, names):
+    run = bp.train(*oracle.example([3, 4, 2], 20), solver, bp.Stop(epochs=3))
+    assert set(run.memory) == names | {"steps", "random_state"}
+
+
 @pytest.mark.parametrize("solver", [bp.LBFGS(), bp.LevenbergMarquardt()], ids=repr)
 @pytest.mark.parametrize("output", ["softmax", "logistic"])
 def test_a_convex_problem_ends_at_scipys_minimum(solver, output):

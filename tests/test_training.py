@@ -121,6 +121,13 @@ def test_stop_rules(solver):
     assert_array_equal(pickle.loads(pickle.dumps(run)).network.predict(X), run.network.predict(X))
 
 
+def test_findings_are_not_fooled_by_rows_that_repeat_with_a_period():
+    # Saturated at +1, which is right for the even rows only.
+    T = np.resize([1.0, -1.0], 1023)
+    run = bp.train(bp.Network([([[0.0]], [30.0])]), T, T)
+    assert kinds(run) == {"saturated"}
+
+
 def test_theta_zero_runs_to_the_limit_and_says_why():
     run = bp.train(START, XOR_X, XOR_T, stop=bp.Stop(gradient=0, epochs=50))
     assert run.reason == "epochs"
@@ -201,6 +208,12 @@ def test_ctrl_c_returns_the_run_so_far(solver):
         (lambda: bp.Network.random([2, 1], dtype="float32").predict([[1e300, 0]]), "too large"),
         (lambda: bp.GradientDescent(rate=-0.1), "learning rate must be positive"),
         (lambda: bp.GradientDescent(momentum=1), "below 1"),
+        (lambda: bp.train(START, XOR_X, XOR_T, seed=-1), "seed must be"),
+        (lambda: bp.Network.random([2, 1], seed=-1), "seed must be"),
+        (lambda: bp.gradient([2, 1], XOR_X, XOR_T), "network must be a Network"),
+        (lambda: START.with_weights(["a"] * 9), "real numbers"),
+        (lambda: START.predict([[10**400, 0]]), "real numbers"),
+        (lambda: START.predict(XOR_X, threads=0), "threads must be at least 1"),
         (lambda: bp.Stop(epochs=0), "at least 1"),
         (lambda: bp.Network.random([2, 0, 1]), "at least 1"),
         (lambda: bp.Network.random([2, 2, 1], hidden="softmax"), "hidden must be one of"),
@@ -209,5 +222,5 @@ def test_ctrl_c_returns_the_run_so_far(solver):
     ],
 )
 def test_errors_name_the_cause(call, cause):
-    with pytest.raises((ValueError, TypeError), match=cause):
+    with pytest.raises((bp.InputError, TypeError), match=cause):
         call()

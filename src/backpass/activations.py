@@ -1,15 +1,29 @@
 """The activations by name, and the textbook's tanh with its two constants."""
 
-import math
 from dataclasses import dataclass
 
 from backpass.common import checks
-from backpass.engine.activations import Kind
+from backpass.engine.activations import ACTIVATION_CODES, ACTIVATIONS
 
 
+# Pickles of version 0.1.0 name `backpass.activations.Tanh`, so it must stay in this module.
 @dataclass(frozen=True)
 class Tanh:
-    """f(x) = a·tanh(b·x). The book suggests a = 1.716 and b = 2/3."""
+    """The activation f(x) = a·tanh(b·x). Duda, Hart and Stork suggest a = 1.716 and b = 2/3.
+
+    Parameters
+    ----------
+    a : float, default 1.0
+        The amplitude: values lie between −a and a. Positive.
+    b : float, default 1.0
+        The factor on the unit's net input. Positive.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> bp.Network.random([2, 3, 1], hidden=bp.Tanh(1.716, 2 / 3))
+    <Network 2-3-1, hidden 1.716·tanh(0.666667·x), output tanh, float64>
+    """
 
     a: float = 1.0
     b: float = 1.0
@@ -23,22 +37,19 @@ class Tanh:
 
 
 Activation = str | Tanh
-OUTPUT = tuple(kind.name.lower() for kind in Kind)
+OUTPUT = tuple(ACTIVATIONS)
 HIDDEN = tuple(name for name in OUTPUT if name != "softmax")
 
 
-def for_engine(activation: Activation) -> tuple[Kind, float, float]:
+def for_engine(activation: Activation) -> tuple[int, float, float]:
+    """The activation's code in compiled code, and its constants a and b."""
     if isinstance(activation, Tanh):
-        return Kind.TANH, activation.a, activation.b
-    return Kind[activation.upper()], 1.0, 1.0
+        return ACTIVATION_CODES["tanh"], activation.a, activation.b
+    return ACTIVATION_CODES[activation], 1.0, 1.0
 
 
 def reach(activation: Activation) -> tuple[float, float]:
     """The lowest and the highest value that a unit can approach."""
-    kind, a, _ = for_engine(activation)
-    return {
-        Kind.IDENTITY: (-math.inf, math.inf),
-        Kind.TANH: (-a, a),
-        Kind.RELU: (0.0, math.inf),
-        Kind.SILU: (-0.2785, math.inf),
-    }.get(kind, (0.0, 1.0))
+    if isinstance(activation, Tanh):
+        return -activation.a, activation.a
+    return ACTIVATIONS[activation].range

@@ -24,6 +24,7 @@ def number(name: str, value: Any, *, zero: bool = False, below: float = math.inf
 
 
 def whole(name: str, value: Any, least: int = 1) -> None:
+    """Require an integer of at least `least`."""
     if not isinstance(value, numbers.Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
@@ -31,22 +32,29 @@ def whole(name: str, value: Any, least: int = 1) -> None:
 
 
 def choice(name: str, value: Any, choices: Iterable[str]) -> None:
+    """Require one of the given strings."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
 
 
+def seed(value: Any) -> None:
+    """Refuse a negative seed. NumPy raises TypeError for a seed of the wrong type."""
+    if isinstance(value, numbers.Integral) and int(value) < 0:
+        raise InputError(f"seed must be zero or positive, not {value}")
+
+
 def floats(name: str, values: ArrayLike, dtype: np.dtype[Any]) -> Floats:
-    """An array that the engine can read. One of float32 or float64 is not copied."""
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(np.ma.asarray(values, dtype), np.nan)
+    """Convert to an array that the engine can read. float32 and float64 arrays are not copied."""
     try:
+        if np.ma.isMaskedArray(values):
+            values = np.ma.filled(np.ma.asarray(values, dtype), np.nan)
         array = np.asarray(values)
         if array.dtype.char in "fd" and array.dtype.isnative and array.flags.aligned:
             return array
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its dtype is {array.dtype}")
         return array.astype(dtype)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
 
@@ -79,6 +87,7 @@ def finite(name: str, array: Floats, dtype: np.dtype[Any]) -> tuple[float, float
 
 
 def sample_weight(name: str, values: ArrayLike, rows: int, dtype: np.dtype[Any]) -> Floats:
+    """One finite weight for each row, none negative and not all zero."""
     weights = floats(name, values, dtype)
     if weights.shape != (rows,):
         raise InputError(f"{name} has shape {weights.shape}, but there are {rows} rows")

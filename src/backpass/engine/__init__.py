@@ -1,1 +1,1 @@
-"""Compiled arithmetic on flat arrays. Start reading at `passes`; `machine` is the plumbing."""
+"""Compiled arithmetic on flat arrays. Start reading at `passes`; `machine` is the low level."""

@@ -1,78 +1,120 @@
-"""Activation functions. Each sets y = f(net) and, beside it, slope = f′(net)."""
+"""The activation functions. To add one, write its kernel and add its record to `_RECORDS`."""
 
-from enum import IntEnum
+from collections.abc import Callable
+from math import inf
+from typing import NamedTuple
 
 from backpass.engine.machine import functions
 from backpass.engine.machine.jit import inlined
-from backpass.engine.machine.kernels import Cell, copy, elementwise, multiply_by
+from backpass.engine.machine.kernels import Cell, copy, elementwise, elementwise_switch, multiply_by
 from backpass.engine.machine.vectors import Value, where
 from backpass.engine.state import Layer, Shard
 
-
-class Kind(IntEnum):
-    IDENTITY = 0
-    TANH = 1
-    LOGISTIC = 2
-    RELU = 3
-    SILU = 4
-    SOFTMAX = 5
+#: `kernel(net, a, b)` returns f(net) and f′(net). Only tanh uses the layer's constants a and b.
+Kernel = Callable[[Value, Value, Value], tuple[Value, Value]]
 
 
-@elementwise
-def identity(net: Cell, y: Cell, slope: Cell) -> None:
-    y.set(net)
-    slope.set(1)
+class ActivationRecord(NamedTuple):
+    """All that training, checking and exporting need to know about one activation.
+
+    Attributes
+    ----------
+    name : str
+        What users call it.
+    kernel : Kernel or None
+        The function and its derivative. None for softmax, which is not elementwise.
+    range : (float, float)
+        The lowest and the highest value that a unit can approach.
+    c : str
+        A C expression for one unit's value, as a format string: `{x}` is its net, and `{f}` is
+        "f" for float and "" for double. Empty for identity and softmax.
+    onnx : callable
+        `onnx(node, x)` applies the activation to the tensor named x, and returns the result's
+        name. `node(operator, *inputs)` adds an ONNX node, and returns its output's name.
+    """
+
+    name: str
+    kernel: Kernel | None
+    range: tuple[float, float]
+    c: str
+    onnx: Callable[[Callable[..., str], str], str]
 
 
-@elementwise
-def tanh(net: Cell, y: Cell, slope: Cell, a: Value, b: Value) -> None:
+def _identity(net: Value, *_: Value) -> tuple[Value, Value]:
+    return net, net.like(1)
+
+
+def _tanh(net: Value, a: Value, b: Value) -> tuple[Value, Value]:
     f = functions.tanh(b * net)
-    y.set(a * f)
-    slope.set(a * b * (1 - f * f))
+    return a * f, a * b * (1 - f * f)
 
 
-@elementwise
-def logistic(net: Cell, y: Cell, slope: Cell) -> None:
+def _logistic(net: Value, *_: Value) -> tuple[Value, Value]:
     f = functions.logistic(net)
-    y.set(f)
-    slope.set(f * (1 - f))
+    return f, f * (1 - f)
 
 
-@elementwise
-def relu(net: Cell, y: Cell, slope: Cell) -> None:
-    y.set(functions.at_least(net, 0))
-    slope.set(where(net > 0, net.like(1), 0))
+def _relu(net: Value, *_: Value) -> tuple[Value, Value]:
+    return functions.at_least(net, 0), where(net > 0, net.like(1), 0)
 
 
-@elementwise
-def silu(net: Cell, y: Cell, slope: Cell) -> None:
+def _silu(net: Value, *_: Value) -> tuple[Value, Value]:
     gate = functions.logistic(net)
-    y.set(net * gate)
-    slope.set(gate + net * gate * (1 - gate))
+    return net * gate, gate + net * gate * (1 - gate)
+
+
+_RECORDS = [
+    ActivationRecord("identity", _identity, (-inf, inf), "", lambda node, x: x),
+    ActivationRecord("tanh", _tanh, (-1.0, 1.0), "tanh{f}({x})", lambda node, x: node("Tanh", x)),
+    ActivationRecord(
+        "logistic",
+        _logistic,
+        (0.0, 1.0),
+        "1 / (1 + exp{f}(-{x}))",
+        lambda node, x: node("Sigmoid", x),
+    ),
+    ActivationRecord(
+        "relu", _relu, (0.0, inf), "{x} > 0 ? {x} : 0", lambda node, x: node("Relu", x)
+    ),
+    ActivationRecord(
+        "silu",
+        _silu,
+        (-0.2785, inf),
+        "{x} / (1 + exp{f}(-{x}))",
+        lambda node, x: node("Mul", x, node("Sigmoid", x)),
+    ),
+    ActivationRecord("softmax", None, (0.0, 1.0), "", lambda node, x: node("Softmax", x)),
+]
+ACTIVATIONS = {record.name: record for record in _RECORDS}
+#: Compiled code knows an activation by its position in the list.
+ACTIVATION_CODES = {record.name: code for code, record in enumerate(_RECORDS)}
+LOGISTIC, SOFTMAX = ACTIVATION_CODES["logistic"], ACTIVATION_CODES["softmax"]
+
+
+def _apply_kernel(kernel: Kernel, net: Cell, y: Cell, slope: Cell, a: Value, b: Value) -> None:
+    value, derivative = kernel(net, a, b)
+    y.set(value)
+    slope.set(derivative)
+
+
+_activate_units = elementwise_switch(_apply_kernel, [record.kernel for record in _RECORDS])
 
 
 @inlined
 def activate(shard: Shard, layer: Layer) -> None:
-    kind, size, net, y, slope = layer.activation, layer.size, layer.net, layer.y, layer.slope
-    if kind == Kind.TANH:
-        tanh(size, net, y, slope, layer.a, layer.b)
-    elif kind == Kind.LOGISTIC:
-        logistic(size, net, y, slope)
-    elif kind == Kind.RELU:
-        relu(size, net, y, slope)
-    elif kind == Kind.SILU:
-        silu(size, net, y, slope)
-    elif kind == Kind.SOFTMAX:
+    """Set y = f(net) and slope = f′(net)."""
+    if layer.activation == SOFTMAX:
         softmax(shard, layer)
     else:
-        identity(size, net, y, slope)
+        net, y, slope = layer.net, layer.y, layer.slope
+        _activate_units(layer.activation, layer.size, net, y, slope, layer.a, layer.b)
 
 
 @inlined
-def through_slope(shard: Shard, layer: Layer) -> None:
+def apply_derivative(shard: Shard, layer: Layer) -> None:
     """Turn `delta` from −∂J/∂y into δ = −∂J/∂net."""
-    if layer.activation == Kind.SOFTMAX:
-        through_softmax(shard, layer)
+    if layer.activation == SOFTMAX:
+        _apply_softmax_derivative(shard, layer)
     else:
         multiply_by(layer.size, layer.delta, layer.slope)
 
@@ -84,7 +126,7 @@ def softmax(shard: Shard, layer: Layer) -> None:
     copy(n, shard.peak, layer.net)
     copy(n, shard.total, 0.0)
     for k in range(1, layer.units):
-        _raise_to(n, shard.peak, layer.net + k * n)
+        _running_max(n, shard.peak, layer.net + k * n)
     for k in range(layer.units):
         _exponentiate(n, layer.net + k * n, layer.y + k * n, shard.peak, shard.total)
     for k in range(layer.units):
@@ -92,7 +134,7 @@ def softmax(shard: Shard, layer: Layer) -> None:
 
 
 @inlined
-def through_softmax(shard: Shard, layer: Layer) -> None:
+def _apply_softmax_derivative(shard: Shard, layer: Layer) -> None:
     """δ_k = z_k (e_k − Σ_m z_m e_m), since every output depends on every net."""
     n = layer.unit_step
     copy(n, shard.total, 0.0)
@@ -103,7 +145,7 @@ def through_softmax(shard: Shard, layer: Layer) -> None:
 
 
 @elementwise
-def _raise_to(peak: Cell, net: Cell) -> None:
+def _running_max(peak: Cell, net: Cell) -> None:
     peak.set(functions.at_least(net, peak))
 
 

@@ -2,27 +2,33 @@
 
 import math
 
-from backpass.engine.crew import Crew, begin_batch, each_shard, gather_sums, share
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import Cell, add_scaled, copy, dot, elementwise
 from backpass.engine.machine.memory import Reals, Struct, struct
 from backpass.engine.machine.threads import call
 from backpass.engine.machine.vectors import Value
-from backpass.engine.monitor import Monitor, Verdict
+from backpass.engine.monitor import Monitor, StopCode
 from backpass.engine.state import Goal, Patterns, Shard
+from backpass.engine.thread_pool import (
+    ThreadPool,
+    add_shard_sums,
+    begin_batch,
+    propagate_range,
+    run_on_shards,
+)
 
 
 @struct
 class Descent(Struct):
-    crew: Crew
+    pool: ThreadPool
     training: Patterns
     validation: Patterns
     monitor: Monitor
     close_epoch: int  # the address of `monitor.close_epoch`
-    update: int  # and of `update`, below
+    update_weights: int  # the address of that entry, below
 
     batch_size: int
-    stride: int  # the most patterns between two chances to pause
+    chunk: int  # the most patterns processed without a chance to pause
     average: bool
     scale: float  # turns the sum over all patterns into J
     validation_scale: float
@@ -30,7 +36,7 @@ class Descent(Struct):
     in_place: bool  # whether the backward pass adds η δ x straight to the weights
     rate: float
     decays: Reals
-    random: int
+    random_state: int
     steps: int
 
     budget: int  # patterns left before returning to Python
@@ -40,13 +46,13 @@ class Descent(Struct):
     batch_start: int
     J: float
     validation_J: float
-    epoch_downhill: Reals
+    epoch_negative_gradient: Reals
 
 
 @Entry
 def descend(d: Descent) -> None:
     m, rows = d.monitor, d.training.count
-    while d.budget > 0 and m.verdict == Verdict.GO_ON and m.epoch < d.pause_epoch:
+    while d.budget > 0 and m.stop_code == StopCode.RUNNING and m.epoch < d.pause_epoch:
         before = d.cursor
         if d.cursor < rows:
             _train(d)
@@ -61,19 +67,21 @@ def descend(d: Descent) -> None:
 
 @inlined
 def _train(d: Descent) -> None:
-    """Go one stride further through the current batch, and update if that finishes it."""
-    crew, m, rows = d.crew, d.monitor, d.training.count
+    """Process the next chunk of the current batch, and update the weights if that finishes it."""
+    pool, m, rows = d.pool, d.monitor, d.training.count
     batch_stop = min(d.batch_start + d.batch_size, rows)
-    start, stop = d.cursor, min(d.cursor + d.stride, batch_stop)
-    portion = (batch_stop - d.batch_start) / rows
-    gain = d.scale / portion if d.average else 1.0
+    start, stop = d.cursor, min(d.cursor + d.chunk, batch_stop)
+    fraction = (batch_stop - d.batch_start) / rows
+    delta_scale = d.scale / fraction if d.average else 1.0
     if d.training.shuffled:
         _shuffle(d, start, stop)
     if d.in_place:
-        gain *= d.rate
+        delta_scale *= d.rate
     elif start == d.batch_start:
-        begin_batch(d.crew)
-    d.J += d.scale * share(d.crew, d.training, start, stop, Goal.GRADIENT.value, gain)
+        begin_batch(d.pool)
+    d.J += d.scale * propagate_range(
+        d.pool, d.training, start, stop, Goal.GRADIENT.value, delta_scale
+    )
     d.cursor = stop
     if stop < batch_stop:
         return
@@ -81,39 +89,42 @@ def _train(d: Descent) -> None:
     if d.in_place:
         return
     if d.penalised:
-        downhill, strength = crew.shards[0].downhill, 1.0 if d.average else portion
-        d.J += portion * penalise(m.size, downhill, m.weights, d.decays, strength)
-    for s in range(crew.count):
-        step = crew.shards[s].step
-        step.J, step.number = d.J, d.steps
-        step.progress = (m.epoch + stop / rows - portion / 2) / m.epoch_limit
-        step.portion = 0.0 if d.batch_size == rows else portion if d.average else 1.0
-    each_shard(crew, d.update)
+        negative_gradient = pool.shards[0].negative_gradient
+        strength = 1.0 if d.average else fraction
+        d.J += fraction * penalise(m.size, negative_gradient, m.weights, d.decays, strength)
+    batch_weight = fraction if d.average else 1.0
+    if d.batch_size == rows:  # the batch's gradient is already the epoch's
+        batch_weight = 0.0
+    for s in range(pool.count):
+        update = pool.shards[s].update
+        update.J, update.step, update.batch_weight = d.J, d.steps, batch_weight
+        update.elapsed = (m.epoch + stop / rows - fraction / 2) / m.epoch_limit
+    run_on_shards(pool, d.update_weights)
 
 
 @Entry
-def update(shard: Shard) -> None:
-    """Finish a batch, for the weights in this shard's care."""
-    step = shard.step
-    gather_sums(shard)
-    if step.portion:
-        add_scaled(step.size, step.epoch_downhill, step.portion, step.downhill)
-    call(step.rule, step)
+def update_weights(shard: Shard) -> None:
+    """Finish a batch: apply the solver's rule to this shard's range of the weights."""
+    u = shard.update
+    add_shard_sums(shard)
+    if u.batch_weight:
+        add_scaled(u.size, u.epoch_negative_gradient, u.batch_weight, u.negative_gradient)
+    call(u.rule, u)
 
 
 @inlined
 def _validate(d: Descent) -> None:
     start = d.cursor - d.training.count
-    stop = min(start + d.stride, d.validation.count)
-    J = share(d.crew, d.validation, start, stop, Goal.LOSS.value, 1.0)
+    stop = min(start + d.chunk, d.validation.count)
+    J = propagate_range(d.pool, d.validation, start, stop, Goal.LOSS.value, 1.0)
     d.validation_J += d.validation_scale * J
     d.cursor += stop - start
 
 
 @elementwise
-def penalise(downhill: Cell, w: Cell, decay: Cell, strength: Value) -> Value:
+def penalise(negative_gradient: Cell, w: Cell, decay: Cell, strength: Value) -> Value:
     """Return ½ λ w², and add its gradient."""
-    downhill.set(downhill - strength * decay * w)
+    negative_gradient.set(negative_gradient - strength * decay * w)
     return 0.5 * decay * w * w
 
 
@@ -125,26 +136,26 @@ def _squared_distance(a: Cell, b: Cell) -> Value:
 @inlined
 def _gradient_norm(d: Descent) -> float:
     """‖∇J‖. With mini-batches, that of the epoch's gradients added up."""
-    m, downhill = d.monitor, d.crew.shards[0].downhill
-    if d.in_place:
+    m, negative_gradient = d.monitor, d.pool.shards[0].negative_gradient
+    if d.in_place:  # no gradient was stored, so infer it from how far the weights moved
         moved = math.sqrt(_squared_distance(m.size, m.weights, m.weights_before)) / d.rate
         return moved * d.batch_size / d.training.count if d.average else moved
     if d.batch_size >= d.training.count:
-        return math.sqrt(dot(m.size, downhill, downhill))
-    norm = math.sqrt(dot(m.size, d.epoch_downhill, d.epoch_downhill))
-    copy(m.size, d.epoch_downhill, 0.0)
+        return math.sqrt(dot(m.size, negative_gradient, negative_gradient))
+    norm = math.sqrt(dot(m.size, d.epoch_negative_gradient, d.epoch_negative_gradient))
+    copy(m.size, d.epoch_negative_gradient, 0.0)
     return norm
 
 
 @inlined
 def _shuffle(d: Descent, start: int, stop: int) -> None:
-    """The next places of a Fisher–Yates shuffle, from the top bits of Knuth's 64-bit generator."""
-    order, rows, random = d.training.order, d.training.count, d.random
-    if start == 0:  # so that an epoch's order depends on `random` alone, and a run can be resumed
+    """Fisher–Yates shuffle places `start` to `stop`, by the top bits of Knuth's 64-bit LCG."""
+    order, rows, random = d.training.order, d.training.count, d.random_state
+    if start == 0:  # an epoch's order then depends on the state alone, so a run can be resumed
         for place in range(rows):
             order[place] = place
     for place in range(start, stop):
         random = random * 6364136223846793005 + 1442695040888963407
         other = place + (((random >> 32) & 0xFFFFFFFF) * (rows - place) >> 32)
         order[place], order[other] = order[other], order[place]
-    d.random = random
+    d.random_state = random

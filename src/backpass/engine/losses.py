@@ -1,62 +1,75 @@
-"""Criteria. Each returns a pattern's share of J and, beside it, sets the error −∂J/∂z."""
+"""The losses. To add an elementwise one, write its kernel and name it in `_KERNELS`."""
 
-from enum import IntEnum
+from collections.abc import Callable
 
-from backpass.engine.activations import Kind, through_slope
+from backpass.engine.activations import LOGISTIC, apply_derivative
 from backpass.engine.machine.functions import at_least, at_most, exp, log1p, sign
 from backpass.engine.machine.jit import inlined
-from backpass.engine.machine.kernels import Cell, elementwise
+from backpass.engine.machine.kernels import Cell, elementwise, elementwise_switch
 from backpass.engine.machine.vectors import Value, where
 from backpass.engine.state import Shard
 
-
-class Criterion(IntEnum):
-    SQUARED = 0
-    CROSS_ENTROPY = 1
-    ABSOLUTE = 2
-    HUBER = 3
+#: `kernel(t, z)` returns one output's term of J, and the error −∂J/∂z.
+LossKernel = Callable[[Value, Value], tuple[Value, Value]]
 
 
-def _weigh(J: Value, error: Value, delta: Cell, importance: Cell, gain: Value) -> Value:
-    # Chosen, not just multiplied: padding may hold anything, and 0 × ∞ is not 0.
-    delta.set(where(importance > 0, gain * importance * error, 0))
-    return where(importance > 0, importance * J, 0)
+def _squared(t: Value, z: Value) -> tuple[Value, Value]:
+    return 0.5 * (t - z) * (t - z), t - z
 
 
-@elementwise
-def squared(t: Cell, z: Cell, delta: Cell, importance: Cell, gain: Value) -> Value:
-    return _weigh(0.5 * (t - z) * (t - z), t - z, delta, importance, gain)
+def _absolute(t: Value, z: Value) -> tuple[Value, Value]:
+    return abs(t - z), sign(t - z)
 
 
-@elementwise
-def absolute(t: Cell, z: Cell, delta: Cell, importance: Cell, gain: Value) -> Value:
-    return _weigh(abs(t - z), sign(t - z), delta, importance, gain)
-
-
-@elementwise
-def huber(t: Cell, z: Cell, delta: Cell, importance: Cell, gain: Value) -> Value:
+def _huber(t: Value, z: Value) -> tuple[Value, Value]:
     """Squared for errors up to 1, and linear beyond."""
     clipped = at_most(at_least(t - z, -1), 1)
-    return _weigh(clipped * (t - z - 0.5 * clipped), clipped, delta, importance, gain)
+    return clipped * (t - z - 0.5 * clipped), clipped
 
 
-# With cross-entropy f′ cancels, leaving δ = t − z. J is worked out from net, because z may
-# have been rounded to 0 or 1.
+_KERNELS: dict[str, LossKernel | None] = {
+    "squared": _squared,
+    "cross_entropy": None,  # it depends on the output activation; see below
+    "absolute": _absolute,
+    "huber": _huber,
+}
+#: Compiled code knows a loss by its position here.
+LOSSES = tuple(_KERNELS)
+CROSS_ENTROPY = LOSSES.index("cross_entropy")
+
+
+def _weighted(J: Value, error: Value, delta: Cell, weight: Cell, scale: Value) -> Value:
+    """Set `delta` from the error and return J, both multiplied by the sample weight."""
+    # Padding has weight 0 but may hold anything, and 0 × ∞ is NaN, so multiplying is not enough.
+    delta.set(where(weight > 0, scale * weight * error, 0))
+    return where(weight > 0, weight * J, 0)
+
+
+def _apply_kernel(
+    kernel: LossKernel, t: Cell, z: Cell, delta: Cell, weight: Cell, scale: Value
+) -> Value:
+    return _weighted(*kernel(t, z), delta, weight, scale)
+
+
+_elementwise_loss = elementwise_switch(_apply_kernel, list(_KERNELS.values()))
+
+# With cross-entropy f′ cancels, leaving δ = t − z. J is computed from net, because z may have been
+# rounded to 0 or 1.
 
 
 @elementwise
-def logistic_cross_entropy(
-    t: Cell, z: Cell, delta: Cell, importance: Cell, gain: Value, net: Cell
+def _logistic_cross_entropy(
+    t: Cell, z: Cell, delta: Cell, weight: Cell, scale: Value, net: Cell
 ) -> Value:
     J = at_least(net, 0) - t * net + log1p(exp(-abs(net)))
-    return _weigh(J, t - z, delta, importance, gain)
+    return _weighted(J, t - z, delta, weight, scale)
 
 
 @elementwise
-def softmax_cross_entropy(
-    t: Cell, z: Cell, delta: Cell, importance: Cell, gain: Value, net: Cell, peak: Cell, log: Cell
+def _softmax_cross_entropy(
+    t: Cell, z: Cell, delta: Cell, weight: Cell, scale: Value, net: Cell, peak: Cell, log: Cell
 ) -> Value:
-    return _weigh(t * (peak - net + log), t - z, delta, importance, gain)
+    return _weighted(t * (peak - net + log), t - z, delta, weight, scale)
 
 
 @elementwise
@@ -65,34 +78,21 @@ def _take_log(total: Cell) -> None:
 
 
 @inlined
-def judge(shard: Shard) -> float:
+def evaluate_loss(shard: Shard) -> float:
     """Return the tile's J, and set the output layer's δ_k = (t_k − z_k) f′(net_k)."""
-    out = shard.layers[shard.depth]
-    t, z, delta, importance, gain = shard.targets, out.y, out.delta, shard.importance, shard.gain
-    if shard.criterion == Criterion.SQUARED:
-        J = squared(out.size, t, z, delta, importance, gain)
-    elif shard.criterion == Criterion.ABSOLUTE:
-        J = absolute(out.size, t, z, delta, importance, gain)
-    elif shard.criterion == Criterion.HUBER:
-        J = huber(out.size, t, z, delta, importance, gain)
-    elif out.activation == Kind.LOGISTIC:
-        return logistic_cross_entropy(out.size, t, z, delta, importance, gain, out.net)
-    else:
-        J, n = 0.0, out.unit_step
-        _take_log(n, shard.total)
-        for k in range(out.units):
-            at = k * n
-            J += softmax_cross_entropy(
-                n,
-                t + at,
-                z + at,
-                delta + at,
-                importance,
-                gain,
-                out.net + at,
-                shard.peak,
-                shard.total,
-            )
+    out, weight, scale = shard.layers[shard.depth], shard.sample_weight, shard.delta_scale
+    t, z, delta, net = shard.targets, out.y, out.delta, out.net
+    if shard.loss != CROSS_ENTROPY:
+        J = _elementwise_loss(shard.loss, out.size, t, z, delta, weight, scale)
+        apply_derivative(shard, out)
         return J
-    through_slope(shard, out)
+    if out.activation == LOGISTIC:
+        return _logistic_cross_entropy(out.size, t, z, delta, weight, scale, net)
+    J, n = 0.0, out.unit_step
+    _take_log(n, shard.total)
+    for k in range(out.units):
+        at = k * n
+        J += _softmax_cross_entropy(
+            n, t + at, z + at, delta + at, weight, scale, net + at, shard.peak, shard.total
+        )
     return J

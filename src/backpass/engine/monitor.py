@@ -1,4 +1,4 @@
-"""The end of an epoch, whatever the solver: record it, keep the best weights, apply the rules."""
+"""The end of an epoch, whatever the solver: record it, keep the best weights, check for a stop."""
 
 import math
 from enum import IntEnum
@@ -9,11 +9,11 @@ from backpass.engine.machine.memory import Doubles, Reals, Struct, struct
 
 CURVES = 3  # J, ‖∇J‖ and the validation loss
 HISTORY = 2**19  # epochs on record; beyond this, every other one is dropped
-BLOW_UP = 1e12
+DIVERGENCE_FACTOR = 1e12  # J has diverged once it is this many times its first value
 
 
-class Verdict(IntEnum):
-    GO_ON = 0
+class StopCode(IntEnum):
+    RUNNING = 0
     GRADIENT = 1
     LOSS = 2
     VALIDATION = 3
@@ -24,13 +24,13 @@ class Verdict(IntEnum):
 
 @struct
 class Monitor(Struct):
-    # The rules. One that is off has a limit that cannot be met.
+    # The stop rules. A rule that is off has a limit that cannot be met.
     gradient_limit: float
     loss_limit: float
     change_limit: float
     epoch_limit: int
     patience: int
-    judged_on_validation: bool
+    watches_validation: bool
 
     # The epoch being closed: J and ‖∇J‖ from before its update, the validation loss from after.
     J: float
@@ -45,18 +45,18 @@ class Monitor(Struct):
     best_epoch: int
 
     epoch: int
-    verdict: int
+    stop_code: int
     first_J: float
     previous_J: float
     rises: int
     history: Doubles
     recorded: int
-    spacing: int  # a power of two
+    spacing: int  # epochs between two records; a power of two
 
 
 @inlined
 def _record(m: Monitor) -> None:
-    if m.epoch & (m.spacing - 1):
+    if m.epoch & (m.spacing - 1):  # not a multiple of the spacing
         return
     if m.recorded == HISTORY:
         m.recorded //= 2
@@ -75,23 +75,24 @@ def close_epoch(m: Monitor) -> None:
     if m.epoch == 1:
         m.first_J = m.J
     change, m.previous_J = m.J - m.previous_J, m.J
-    m.rises += change > 1e-6 * m.J  # more than rounding
+    if change > 1e-6 * m.J:  # by more than rounding
+        m.rises += 1
 
-    score = m.validation_J if m.judged_on_validation else m.J
+    score = m.validation_J if m.watches_validation else m.J
     if score < m.best_score:
         m.best_score, m.best_epoch = score, m.epoch
-        copy(m.size, m.best_weights, m.weights if m.judged_on_validation else m.weights_before)
+        copy(m.size, m.best_weights, m.weights if m.watches_validation else m.weights_before)
     copy(m.size, m.weights_before, m.weights)
 
-    if not (math.isfinite(m.J + m.norm) and m.J <= BLOW_UP * max(m.first_J, 1.0)):
-        m.verdict = Verdict.DIVERGED
+    if not (math.isfinite(m.J + m.norm) and m.J <= DIVERGENCE_FACTOR * max(m.first_J, 1.0)):
+        m.stop_code = StopCode.DIVERGED
     elif m.norm < m.gradient_limit:
-        m.verdict = Verdict.GRADIENT
+        m.stop_code = StopCode.GRADIENT
     elif m.J <= m.loss_limit:
-        m.verdict = Verdict.LOSS
+        m.stop_code = StopCode.LOSS
     elif abs(change) < m.change_limit:
-        m.verdict = Verdict.STALLED
+        m.stop_code = StopCode.STALLED
     elif m.epoch - m.best_epoch >= m.patience:
-        m.verdict = Verdict.VALIDATION if m.judged_on_validation else Verdict.STALLED
+        m.stop_code = StopCode.VALIDATION if m.watches_validation else StopCode.STALLED
     elif m.epoch >= m.epoch_limit:
-        m.verdict = Verdict.EPOCHS
+        m.stop_code = StopCode.EPOCHS

@@ -4,8 +4,8 @@ The notation is that of Duda, Hart and Stork. Each matrix has a column per patte
 """
 
 from backpass.engine import tiles
-from backpass.engine.activations import activate, through_slope
-from backpass.engine.losses import judge
+from backpass.engine.activations import activate, apply_derivative
+from backpass.engine.losses import evaluate_loss
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import copy
 from backpass.engine.machine.matrices import Matrix, product, transposed
@@ -36,7 +36,7 @@ def backward(shard: Shard) -> None:
         layer, above = shard.layers[n], shard.layers[n + 1]
         delta_j, delta_k = matrix(shard, layer, layer.delta), matrix(shard, above, above.delta)
         product(delta_j, transposed(weights(above)), delta_k, Matrix(shard.zero, 1, 1, 0, 0))
-        through_slope(shard, layer)
+        apply_derivative(shard, layer)
 
 
 @inlined
@@ -46,16 +46,16 @@ def accumulate(shard: Shard) -> None:
     for n in range(1, shard.depth + 1):
         below, layer = shard.layers[n - 1], shard.layers[n]
         x, delta = matrix(shard, below, below.y), matrix(shard, layer, layer.delta)
-        sums = Matrix(layer.W_downhill, layer.units, layer.fan_in, layer.fan_in, 1)
-        product(sums, delta, transposed(x), zero if shard.fresh else sums)
-        sums = Matrix(layer.bias_downhill, 1, layer.units, 0, 1)
-        product(sums, ones, transposed(delta), zero if shard.fresh else sums)
-    shard.fresh = False
+        sums = Matrix(layer.W_negative_gradient, layer.units, layer.fan_in, layer.fan_in, 1)
+        product(sums, delta, transposed(x), zero if shard.overwrite else sums)
+        sums = Matrix(layer.bias_negative_gradient, 1, layer.units, 0, 1)
+        product(sums, ones, transposed(delta), zero if shard.overwrite else sums)
+    shard.overwrite = False
 
 
 @Entry
 def propagate(shard: Shard) -> None:
-    """Take the shard's patterns as far as its goal, in tiles that stay in the cache."""
+    """Compute the shard's goal (outputs, loss or gradient), in tiles that stay in the cache."""
     J, start = 0.0, shard.start
     while start < shard.stop:
         tiles.load(shard, start, min(shard.capacity, shard.stop - start))
@@ -63,11 +63,11 @@ def propagate(shard: Shard) -> None:
         if shard.goal == Goal.OUTPUTS:
             J += tiles.unload(shard, start)
         else:
-            J += judge(shard)
+            J += evaluate_loss(shard)
         if shard.goal == Goal.GRADIENT:
             backward(shard)
             accumulate(shard)
         start += shard.capacity
-    if shard.fresh and shard.goal == Goal.GRADIENT:  # a short batch left it no patterns
-        copy(shard.size, shard.downhill, 0.0)
+    if shard.overwrite and shard.goal == Goal.GRADIENT:  # a short batch left this shard empty
+        copy(shard.size, shard.negative_gradient, 0.0)
     shard.J = J

@@ -7,16 +7,17 @@ from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Patterns
 from backpass.engine.workspace import Architecture, Floats, Workspace, patterns
 
-TILE, FEW_CELLS = 256, 2**15  # for so few values, copying is quicker than pointing to them
+TILE = 256
+FEW_VALUES = 2**15  # up to here, copying X is quicker than reading it in place
 
 
-class _Desk:
-    """A workspace wired to arrays of its own, so that a few rows cost two copies and one call."""
+class _BufferedPass:
+    """A forward pass with its own buffers, so that a few rows cost two copies and one call."""
 
-    def __init__(self, architecture: Architecture, weights: Floats, room: int) -> None:
+    def __init__(self, architecture: Architecture, weights: Floats, max_rows: int) -> None:
         sizes, _, dtype = architecture
-        self.X = aligned_zeros(room * sizes[0], dtype).reshape(room, -1)
-        self.outputs = np.zeros((room, sizes[-1]), dtype)
+        self.X = aligned_zeros(max_rows * sizes[0], dtype).reshape(max_rows, -1)
+        self.outputs = np.zeros((max_rows, sizes[-1]), dtype)
         rows = patterns(dtype, self.X)
         rows.set(outputs=self.outputs)
         self.shard = Workspace(architecture, weights, TILE, one_tile=True).shards[0]
@@ -29,30 +30,30 @@ class Predictor:
 
     def __init__(self, architecture: Architecture, weights: Floats) -> None:
         self._architecture, self._weights = architecture, weights
-        self._few_rows = max(FEW_CELLS // max(architecture.sizes), TILE)
-        # Setting up costs more than a thousand rows do, so what is set up is kept.
-        self._free_desks: list[_Desk] = []
+        self._few_rows = max(FEW_VALUES // max(architecture.sizes), TILE)
+        # Setting one of these up takes longer than predicting a thousand rows, so they are reused.
+        self._free_passes: list[_BufferedPass] = []
         self._free_workspaces: list[Workspace] = []
 
     def __call__(self, X: Floats, threads: int | None) -> Floats | None:
         count = len(X)
         if count > self._few_rows or X.itemsize > self._weights.itemsize:
-            return self._many(X, threads)
+            return self._predict_in_place(X, threads)
         try:
-            desk = self._free_desks.pop()
+            buffered = self._free_passes.pop()
         except IndexError:
-            desk = _Desk(self._architecture, self._weights, self._few_rows)
-        shard = desk.shard
-        desk.X[:count] = X
+            buffered = _BufferedPass(self._architecture, self._weights, self._few_rows)
+        shard = buffered.shard
+        buffered.X[:count] = X
         shard.stop = count
-        desk.propagate(shard.address)
+        buffered.propagate(shard.address)
         if shard.J != 0:
-            return None  # the desk goes too, since NaN may linger in its padding
-        outputs = desk.outputs[:count].copy()
-        self._free_desks.append(desk)
+            return None  # do not reuse the buffers, since NaN may remain in their padding
+        outputs = buffered.outputs[:count].copy()
+        self._free_passes.append(buffered)
         return outputs
 
-    def _many(self, X: Floats, threads: int | None) -> Floats | None:
+    def _predict_in_place(self, X: Floats, threads: int | None) -> Floats | None:
         sizes, _, dtype = self._architecture
         outputs = np.empty((len(X), sizes[-1]), dtype)
         rows = patterns(dtype, np.require(X, requirements="A"))
@@ -66,6 +67,6 @@ class Predictor:
             finite = space.sweep(rows, Goal.OUTPUTS) == 0
         if not finite:
             return None
-        space.crew.set(patterns=Patterns())  # lets go of the caller's arrays
+        space.pool.set(patterns=Patterns())  # releases the caller's arrays
         self._free_workspaces.append(space)
         return outputs

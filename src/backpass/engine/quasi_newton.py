@@ -1,4 +1,4 @@
-"""L-BFGS's direction: the gradient, bent by what the last few steps showed of the curvature."""
+"""L-BFGS's search direction, from the gradient and the last few steps."""
 
 import math
 
@@ -8,8 +8,8 @@ from backpass.engine.machine.memory import Doubles, Reals, Struct, struct
 
 
 @struct
-class Pairs(Struct):
-    """A ring of steps s, and of the changes y of the gradient over them."""
+class CorrectionPairs(Struct):
+    """A ring buffer of steps s, and of the gradient's change y over each step."""
 
     size: int
     spacing: int  # from one vector of the ring to the next
@@ -18,32 +18,32 @@ class Pairs(Struct):
     y: Reals
     rho: Doubles  # 1 / (s·y)
     alpha: Doubles
-    count: int  # of all pairs so far
+    count: int  # pairs stored so far, including overwritten ones
 
     length: float  # of the step just taken, as a multiple of `direction`; 0 if none was
-    downhill: Reals
-    downhill_before: Reals
+    negative_gradient: Reals
+    previous_negative_gradient: Reals
     direction: Reals
     norm: float  # ‖∇J‖
 
 
 @Entry
-def turn(p: Pairs) -> None:
+def update_direction(p: CorrectionPairs) -> None:
     """Remember the step just taken, then set the next direction by the two-loop recursion."""
     n, q = p.size, p.direction
     if p.length > 0:
         slot = p.count % p.capacity
         s, y = p.s + slot * p.spacing, p.y + slot * p.spacing
-        add_scaled(n, p.downhill_before, -1.0, p.downhill)
+        add_scaled(n, p.previous_negative_gradient, -1.0, p.negative_gradient)
         multiply_by(n, q, p.length)
-        curvature = dot(n, q, p.downhill_before)
+        curvature = dot(n, q, p.previous_negative_gradient)
         if curvature > 0:
             copy(n, s, q)
-            copy(n, y, p.downhill_before)
+            copy(n, y, p.previous_negative_gradient)
             p.rho[slot] = 1 / curvature
             p.count += 1
-    copy(n, p.downhill_before, p.downhill)
-    copy(n, q, p.downhill)
+    copy(n, p.previous_negative_gradient, p.negative_gradient)
+    copy(n, q, p.negative_gradient)
     p.norm = math.sqrt(dot(n, q, q))
     if p.count == 0:
         multiply_by(n, q, 1 / max(p.norm, 1e-30))

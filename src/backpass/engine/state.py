@@ -14,7 +14,7 @@ from backpass.engine.machine.memory import (
 
 
 class Goal(IntEnum):
-    """How far a tile of patterns is taken."""
+    """What a pass over the patterns computes."""
 
     OUTPUTS = 0
     LOSS = 1
@@ -23,8 +23,8 @@ class Goal(IntEnum):
 
 
 @struct
-class Table(Struct):
-    """The caller's array, read where it lies: either dtype, any strides."""
+class StridedArray(Struct):
+    """The caller's array, read in place. It may have either dtype and any strides."""
 
     values: Reals
     other_values: OtherReals  # the same address
@@ -36,10 +36,10 @@ class Table(Struct):
 @struct
 class Patterns(Struct):
     count: int
-    X: Table
-    T: Table
+    X: StridedArray
+    T: StridedArray
     weighted: bool
-    sample_weight: Table
+    sample_weight: StridedArray
     shuffled: bool
     order: Indices
     outputs: Reals  # where `Goal.OUTPUTS` writes
@@ -51,13 +51,13 @@ class Layer(Struct):
 
     units: int
     fan_in: int
-    activation: int
-    a: float
+    activation: int  # from `activations.ACTIVATION_CODES`
+    a: float  # a and b are the constants of a·tanh(b·net)
     b: float
     W: Reals  # units × fan_in
     bias: Reals
-    W_downhill: Reals  # where Σ δ x is summed: −∂J/∂W
-    bias_downhill: Reals
+    W_negative_gradient: Reals  # where Σ δ x is summed: −∂J/∂W
+    bias_negative_gradient: Reals
 
     # A value for each unit and each pattern of the tile, laid out as `tiles.arrange` says.
     net: Reals
@@ -70,77 +70,70 @@ class Layer(Struct):
 
 
 @struct
-class Step(Struct):
-    """What a rule of `updates` works on: a range of the weights, after one batch."""
+class Update(Struct):
+    """What every rule in `updates` is given after a batch, for one range of the weights."""
 
-    rule: int  # its address
+    rule: int  # the rule's address
     size: int
     weights: Reals
-    downhill: Reals
+    negative_gradient: Reals
     decays: Reals  # each weight's λ; 0 for a bias
-    decoupled_decay: bool
-    epoch_downhill: Reals  # the epoch's batches added up
+    decoupled_decay: bool  # whether the rule applies the decay itself, as opposed to J including it
 
     J: float
-    number: int  # of this step, from 1
-    progress: float  # the share of the epoch limit that has passed
-    portion: float  # this batch's weight in `epoch_downhill`; 0 if that is not needed
+    previous_J: float  # set by a rule that compares the two
+    step: int  # the number of this update, from 1
 
-    # What the rule remembers.
-    first: Reals
-    second: Reals
-    third: Reals
-    previous_J: float
-
-    # Its settings.
+    # The learning rate and its schedule.
     rate: float
-    momentum: float
-    square_momentum: float
-    epsilon: float
     warmup: float
     cosine: bool
+    elapsed: float  # the fraction of the epoch limit that has passed
+
+    epoch_negative_gradient: Reals  # the sum over the epoch's batches
+    batch_weight: float  # this batch's factor in that sum; 0 if the sum is not needed
 
 
 @struct
 class Shard(Struct):
-    """A share of a batch, which one thread works through a tile at a time."""
+    """A part of a batch, which one thread processes a tile at a time."""
 
     layers: Array[Layer]
-    depth: int  # the number of the output layer
+    depth: int  # the index of the output layer
     lanes: int
     capacity: int  # patterns in a full tile
-    criterion: int
+    loss: int  # its position in `losses.LOSSES`
 
-    # The task.
+    # The work to do.
     patterns: Patterns
     start: int
     stop: int
     goal: int
-    gain: float  # multiplies every δ
-    fresh: bool  # whether to overwrite the sums in `downhill`, or add to them
-    progress: Integers  # how threads agree who does it
+    delta_scale: float  # multiplies every δ
+    overwrite: bool  # whether to overwrite `negative_gradient`, or add to it
+    status: Integers  # one `ShardStatus`, which threads read and write atomically
 
     # The results.
     J: float
-    downhill: Reals
+    negative_gradient: Reals
     size: int  # the number of weights
 
-    # Its part in finishing a batch: a range of the weights.
+    # The range of the weights that this shard updates after a batch.
     first_weight: int
     weight_count: int
-    all_sums: Array[Reals]  # every shard's `downhill`
-    siblings: int
-    step: Step
+    all_sums: Array[Reals]  # every shard's `negative_gradient`
+    shard_count: int
+    update: Update
 
     # The tile.
     count: int
     columns: int  # `count`, or more where padding to whole vectors is quicker
-    held: int  # which rows it already holds; see `tiles.load`
+    loaded_start: int  # the first row that the tile holds, or `tiles.NOT_LOADED`
     rows: Integers
     offsets: Integers
     targets: Reals
-    importance: Reals  # the sample weight of each target; 0 in padding
+    sample_weight: Reals  # one for each target; 0 in padding
     ones: Reals
     zero: Reals
-    peak: Reals  # per pattern, for softmax
-    total: Reals
+    peak: Reals  # for softmax: each pattern's largest net
+    total: Reals  # for softmax: each pattern's sum of exponentials

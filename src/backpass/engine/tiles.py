@@ -1,6 +1,6 @@
 """Moving patterns into and out of a tile, laid out so that vectors are full."""
 
-from backpass.engine.activations import Kind
+from backpass.engine.activations import SOFTMAX
 from backpass.engine.machine.jit import compiled, inlined
 from backpass.engine.machine.kernels import Cell, copy, elementwise
 from backpass.engine.machine.matrices import (
@@ -11,9 +11,9 @@ from backpass.engine.machine.matrices import (
 )
 from backpass.engine.machine.memory import Reals
 from backpass.engine.machine.vectors import Value
-from backpass.engine.state import Goal, Layer, Shard, Table
+from backpass.engine.state import Goal, Layer, Shard, StridedArray
 
-NOTHING = -1
+NOT_LOADED = -1
 
 
 @inlined
@@ -27,16 +27,17 @@ def load(shard: Shard, start: int, count: int) -> None:
     """Bring patterns into the tile, unless it still holds them from the last epoch."""
     if count != shard.count:
         arrange(shard, count)
-    if shard.held != start:
+    if shard.loaded_start != start:
         _fetch(shard, start)
 
 
 @compiled
 def arrange(shard: Shard, count: int) -> None:
-    """Run vectors along the units in the first few layers, and along the patterns in the rest.
+    """Choose each layer's memory layout for a tile of `count` patterns.
 
-    Wide layers and small batches want the former, narrow layers the latter. The product has a
-    form for every such split, so take the one with the fewest estimated vector operations.
+    Vectors run along the units in the layers below `split`, and along the patterns in the rest.
+    The former suits wide layers and small batches, and the latter suits narrow layers. Any split
+    works, so this takes the one with the fewest estimated vector operations.
     """
     lanes, depth = shard.lanes, shard.depth
     vectors = -(-count // lanes)
@@ -48,7 +49,7 @@ def arrange(shard: Shard, count: int) -> None:
         saving -= layer.units * count * (passes * -(-layer.fan_in // lanes) + 3)
         if saving > best and shard.goal != Goal.JACOBIAN:
             split, best = n, saving
-    if split == depth and count < lanes and shard.layers[depth].activation != Kind.SOFTMAX:
+    if split == depth and count < lanes and shard.layers[depth].activation != SOFTMAX:
         split += 1
     for n in range(depth + 1):
         layer = shard.layers[n]
@@ -57,22 +58,23 @@ def arrange(shard: Shard, count: int) -> None:
         else:
             layer.unit_step, layer.pattern_step = vectors * lanes, 1
             layer.size = layer.units * vectors * lanes
-    shard.count, shard.columns = count, count if split else vectors * lanes
-    shard.held = NOTHING
+    shard.count = count
+    shard.columns = count if split else vectors * lanes
+    shard.loaded_start = NOT_LOADED
 
     if shard.goal == Goal.OUTPUTS:
         return
     out = shard.layers[depth]
-    copy(out.size, shard.importance, 0.0)
+    copy(out.size, shard.sample_weight, 0.0)
     for k in range(out.units):
         for p in range(count):
-            shard.importance[k * out.unit_step + p * out.pattern_step] = 1.0
+            shard.sample_weight[k * out.unit_step + p * out.pattern_step] = 1.0
 
 
 @compiled
 def _fetch(shard: Shard, start: int) -> None:
     patterns, count, out = shard.patterns, shard.count, shard.layers[shard.depth]
-    # Fields are read before a loop, or each store in it would have them read again.
+    # Read the fields before the loop. Inside it, LLVM would reload them after every store.
     rows, order, shuffled = shard.rows, patterns.order, patterns.shuffled
     for p in range(count):
         rows[p] = order[start + p] if shuffled else start + p
@@ -81,38 +83,39 @@ def _fetch(shard: Shard, start: int) -> None:
     if shard.goal != Goal.OUTPUTS:
         _gather(shard, patterns.T, matrix(shard, out, shard.targets))
         if patterns.weighted:
-            weights = Matrix(shard.importance, out.units, count, out.unit_step, out.pattern_step)
+            weights = Matrix(shard.sample_weight, out.units, count, out.unit_step, out.pattern_step)
             _gather(shard, patterns.sample_weight, weights)
-    shard.held = NOTHING if patterns.shuffled else start
+    shard.loaded_start = NOT_LOADED if patterns.shuffled else start
 
 
 @compiled
-def _gather(shard: Shard, table: Table, M: Matrix) -> None:
-    """Column p of M becomes the table's row `shard.rows[p]`. Padding repeats the last row."""
+def _gather(shard: Shard, array: StridedArray, M: Matrix) -> None:
+    """Column p of M becomes the array's row `shard.rows[p]`. Padding repeats the last row."""
     offsets, count = shard.offsets, M.columns
-    rows, filled, step = shard.rows, shard.count, table.row_step
+    rows, filled, step = shard.rows, shard.count, array.row_step
     for p in range(filled):
         offsets[p] = rows[p] * step
     for p in range(filled, count if M.row_step == 1 else M.row_step):
         offsets[p] = offsets[p - 1]
     done = 0
-    if table.column_step == 1 and not table.is_other:
+    if array.column_step == 1 and not array.is_other:
         if M.row_step == 1:
-            copy_rows(M.data, M.column_step, table.values, offsets, count, M.rows)
+            copy_rows(M.data, M.column_step, array.values, offsets, count, M.rows)
             return
         if shard.patterns.shuffled:
-            prefetch_rows(table.values, offsets, count, M.rows)
-        few = M.rows & (shard.lanes - 1)
-        done = M.rows - few if 4 * few < shard.lanes else M.rows  # a block is not worth a few
-        copy_rows_to_columns(M.data, M.row_step, table.values, offsets, count, done)
+            prefetch_rows(array.values, offsets, count, M.rows)
+        # Transpose in square blocks, but leave a nearly empty last block to the loop below.
+        remainder = M.rows & (shard.lanes - 1)
+        done = M.rows - remainder if 4 * remainder < shard.lanes else M.rows
+        copy_rows_to_columns(M.data, M.row_step, array.values, offsets, count, done)
     for i in range(done, M.rows):
-        row, column = M.data + i * M.row_step, i * table.column_step
-        if table.is_other:
-            source = table.other_values + column
+        row, column = M.data + i * M.row_step, i * array.column_step
+        if array.is_other:
+            source = array.other_values + column
             for p in range(count):
                 row[p * M.column_step] = source[offsets[p]]
         else:
-            values = table.values + column
+            values = array.values + column
             for p in range(count):
                 row[p * M.column_step] = values[offsets[p]]
 
@@ -131,6 +134,6 @@ def unload(shard: Shard, start: int) -> float:
         target, z = shard.patterns.outputs + (start * units + k), out.y + k * out.unit_step
         for p in range(shard.count):
             target[p * units] = z[p * step]
-    verdict = _nan_unless_finite(inputs.size, inputs.y) + _nan_unless_finite(out.size, out.y)
-    shard.held = NOTHING
-    return verdict
+    zero_or_nan = _nan_unless_finite(inputs.size, inputs.y) + _nan_unless_finite(out.size, out.y)
+    shard.loaded_start = NOT_LOADED
+    return zero_or_nan

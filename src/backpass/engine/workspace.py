@@ -1,4 +1,4 @@
-"""The Python side of the engine: memory for one network's passes, and the threads that share it."""
+"""The Python side of the engine: the memory and the threads for one network's passes."""
 
 import itertools
 import threading
@@ -8,32 +8,31 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.engine.activations import Kind
-from backpass.engine.crew import Crew, assist, sweep
-from backpass.engine.losses import Criterion
+from backpass.engine.losses import LOSSES
 from backpass.engine.machine.jit import CORES
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
-from backpass.engine.machine.threads import GIVE_WAY, start_beside
+from backpass.engine.machine.threads import YIELD_CORE, start_on_other_core
 from backpass.engine.machine.vectors import VECTOR_BYTES
 from backpass.engine.passes import propagate
-from backpass.engine.state import Goal, Layer, Patterns, Shard, Table
-from backpass.engine.tiles import NOTHING
+from backpass.engine.state import Goal, Layer, Patterns, Shard, StridedArray
+from backpass.engine.thread_pool import ThreadPool, run_worker, sweep
+from backpass.engine.tiles import NOT_LOADED
 
 Floats = NDArray[np.floating[Any]]
 
-# Work is counted in bytes of weights times patterns; a core does about 60,000 in a microsecond.
-SHARD_WORK = 300_000  # less is not worth handing to another thread
-HELPER_WORK = 40_000_000  # less is not worth starting a thread for
-STRIDE_WORK = 1_000_000_000  # the most between two chances to pause
+# Work is measured as bytes of weights × patterns. A core does about 60,000 in a microsecond.
+SHARD_WORK = 300_000  # the least that is worth handing to another thread
+WORKER_WORK = 40_000_000  # the least that is worth starting a thread for
+CHUNK_WORK = 1_000_000_000  # the most that is done without a chance to pause
 MOST_SHARDS = 8
 TILE_BYTES = 96 * 1024
 
 
 class Architecture(NamedTuple):
-    """The unit counts from inputs to outputs, each later layer's (kind, a, b), and the dtype."""
+    """The layer sizes, each non-input layer's (activation code, a, b), and the dtype."""
 
     sizes: tuple[int, ...]
-    activations: tuple[tuple[Kind, float, float], ...]
+    activations: tuple[tuple[int, float, float], ...]
     dtype: np.dtype[Any]
 
     @property
@@ -56,9 +55,9 @@ def patterns(
 ) -> Patterns:
     """Describe float32 or float64 arrays to the engine, without copying them."""
 
-    def table(values: Floats) -> Table:
+    def strided(values: Floats) -> StridedArray:
         row_step, column_step = (step // values.itemsize for step in values.strides)
-        return Table(
+        return StridedArray(
             values=values,
             other_values=values,
             is_other=values.dtype != dtype,
@@ -66,20 +65,20 @@ def patterns(
             column_step=column_step,
         )
 
-    described = Patterns(count=len(X), X=table(X))
+    described = Patterns(count=len(X), X=strided(X))
     if T is not None:
-        described.set(T=table(T))
+        described.set(T=strided(T))
     if sample_weight is not None:  # every output of a pattern has the same weight
         repeated = np.broadcast_to(sample_weight[:, None], (len(X), 2))
-        described.set(weighted=True, sample_weight=table(repeated))
+        described.set(weighted=True, sample_weight=strided(repeated))
     return described
 
 
 class Workspace:
     """Everything that the passes need for batches of about `batch` patterns.
 
-    The passes read `weights` where it lies, and leave −∇J in `downhill`.
-    One thread at a time may use a workspace; it brings in helpers by itself.
+    The passes read `weights` in place, and leave −∇J in `negative_gradient`.
+    One thread at a time may use a workspace; it starts its own worker threads.
     """
 
     def __init__(
@@ -87,7 +86,7 @@ class Workspace:
         architecture: Architecture,
         weights: Floats,
         batch: int,
-        criterion: Criterion = Criterion.SQUARED,
+        loss: str = "squared",
         threads: int | None = None,
         one_tile: bool = False,
     ) -> None:
@@ -95,80 +94,88 @@ class Workspace:
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
         # An activation costs about as much as twenty weights.
         self.work = (len(weights) + 20 * sum(architecture.sizes[1:])) * self.dtype.itemsize
-        worthwhile = min(batch * self.work // SHARD_WORK, batch // 64, MOST_SHARDS)
-        if batch < 1024:  # here, adding up more shards would cost more than it gains
-            worthwhile = min(worthwhile, 2)
-        count = 1 if one_tile else 1 << max(worthwhile, 1).bit_length() - 1
-        self.capacity = self._whole(batch) if one_tile else self._tile(-(-batch // count))
-        self.stride = (
-            max(STRIDE_WORK // self.work // self.capacity // count, 1) * self.capacity * count
+        count = 1 if one_tile else self._shard_count(batch)
+        self.capacity = (
+            self._round_up(batch) if one_tile else self._tile_capacity(-(-batch // count))
         )
+        rows_at_once = self.capacity * count
+        self.chunk = max(CHUNK_WORK // self.work // rows_at_once, 1) * rows_at_once
 
         self._sums = [aligned_zeros(len(weights), self.dtype) for _ in range(count)]
-        self.downhill = self._sums[0]
+        self.negative_gradient = self._sums[0]
         self.layers: list[list[Layer]] = []
-        self.shards = [self._shard(sums, criterion) for sums in self._sums]
-        each = self._whole(-(-len(weights) // count))
+        self.shards = [self._shard(sums, loss) for sums in self._sums]
+        per_shard = self._round_up(-(-len(weights) // count))
         addresses = np.array([sums.ctypes.data for sums in self._sums], np.uintp)
-        for first, shard in zip(itertools.count(0, each), self.shards):
-            care = max(min(each, len(weights) - first), 0)
-            shard.set(first_weight=first, weight_count=care, all_sums=addresses, siblings=count)
-        self.crew = Crew(
+        for first, shard in zip(itertools.count(0, per_shard), self.shards):
+            weight_count = max(min(per_shard, len(weights) - first), 0)
+            shard.set(
+                first_weight=first, weight_count=weight_count, all_sums=addresses, shard_count=count
+            )
+        self.pool = ThreadPool(
             shards=self.shards,
             count=count,
             propagate=propagate.address(self.dtype),
-            give_way=GIVE_WAY,
+            yield_core=YIELD_CORE,
         )
         self.threads = threads
-        self._helpers: list[threading.Thread] = []
+        self._workers: list[threading.Thread] = []
 
-    def _whole(self, count: int) -> int:
+    def _shard_count(self, batch: int) -> int:
+        """A power of two. It ignores the number of threads, so that the result does too."""
+        worthwhile = min(batch * self.work // SHARD_WORK, batch // 64, MOST_SHARDS)
+        if batch < 1024:  # adding up more than two shards would cost more than it saves
+            worthwhile = min(worthwhile, 2)
+        return 1 << (max(worthwhile, 1).bit_length() - 1)
+
+    def _round_up(self, count: int) -> int:
+        """Round up to whole vectors."""
         return -(-count // self.lanes) * self.lanes
 
-    def _tile(self, share: int) -> int:
-        """Patterns per tile: few enough for the cache, in tiles of about equal size."""
+    def _tile_capacity(self, shard_rows: int) -> int:
+        """Patterns per tile: few enough for the tile to stay in the processor's cache."""
         sizes, block = self.architecture.sizes, 4 * self.lanes
         footprint = (sizes[0] + 3 * sum(sizes[1:])) * self.dtype.itemsize
         most = min(max(TILE_BYTES // footprint // block * block, 192), 512)
-        return min(self._whole(share), most)
+        return min(self._round_up(shard_rows), most)
 
-    def _shard(self, downhill: Floats, criterion: Criterion) -> Shard:
+    def _shard(self, negative_gradient: Floats, loss: str) -> Shard:
         sizes, capacity = self.architecture.sizes, self.capacity
         # Inputs and targets arrive in square blocks, so they need whole vectors of rows.
-        heights = [self._whole(sizes[0]), self._whole(sizes[-1]), sizes[-1], 1, 1, 1, 1]
+        heights = [self._round_up(sizes[0]), self._round_up(sizes[-1]), sizes[-1], 1, 1, 1, 1]
         heights += [units for units in sizes[1:] for _ in range(3)]
-        inputs, targets, importance, ones, zero, peak, total, *rest = self._carve(heights)
+        inputs, targets, sample_weight, ones, zero, peak, total, *rest = self._allocate(heights)
         ones[:] = 1
         layers = [Layer(units=sizes[0], y=inputs)]
-        for n, (kind, a, b) in enumerate(self.architecture.activations):
+        for n, (code, a, b) in enumerate(self.architecture.activations):
             net, y, slope = rest[3 * n : 3 * n + 3]
-            layers.append(Layer(units=sizes[n + 1], fan_in=sizes[n], activation=kind, a=a, b=b))
+            layers.append(Layer(units=sizes[n + 1], fan_in=sizes[n], activation=code, a=a, b=b))
             layers[-1].set(net=net, delta=net, y=y, slope=slope)
         for layer, (W, bias) in zip(layers[1:], self.architecture.split(self.weights), strict=True):
             layer.set(W=W, bias=bias)
-        self._sum_into(layers, downhill)
+        self._sum_into(layers, negative_gradient)
         self.layers.append(layers)
         return Shard(
             layers=layers,
             depth=len(sizes) - 1,
             lanes=self.lanes,
             capacity=capacity,
-            criterion=criterion,
-            progress=aligned_zeros(1, np.int64),
-            downhill=downhill,
-            size=len(downhill),
-            held=NOTHING,
+            loss=LOSSES.index(loss),
+            status=aligned_zeros(1, np.int64),
+            negative_gradient=negative_gradient,
+            size=len(negative_gradient),
+            loaded_start=NOT_LOADED,
             rows=np.zeros(capacity, np.int64),
             offsets=np.zeros(capacity, np.int64),
             targets=targets,
-            importance=importance,
+            sample_weight=sample_weight,
             ones=ones,
             zero=zero,
             peak=peak,
             total=total,
         )
 
-    def _carve(self, heights: Sequence[int]) -> Iterator[Floats]:
+    def _allocate(self, heights: Sequence[int]) -> Iterator[Floats]:
         # The gaps keep arrays of equal size from competing for the same sets of the cache.
         gap = 3 * CACHE_LINE // self.dtype.itemsize
         lengths = [height * self.capacity + gap for height in heights]
@@ -178,48 +185,48 @@ class Workspace:
 
     def _sum_into(self, layers: list[Layer], flat: Floats) -> None:
         for layer, (W, bias) in zip(layers[1:], self.architecture.split(flat), strict=True):
-            layer.set(W_downhill=W, bias_downhill=bias)
+            layer.set(W_negative_gradient=W, bias_negative_gradient=bias)
 
     def update_in_place(self) -> None:
         """Have the backward pass add straight to the weights. A batch must be a single tile."""
         self._sum_into(self.layers[0], self.weights)
 
-    def summon(self, rows: int) -> None:
-        """See that helpers are at hand, if so many patterns are worth it."""
+    def start_workers(self, rows: int) -> None:
+        """Start any missing worker threads, if there are enough rows to be worth it."""
         wanted = min(self.threads or CORES, len(self.shards)) - 1
-        if not wanted or rows * self.work < HELPER_WORK:
+        if not wanted or rows * self.work < WORKER_WORK:
             return
-        assist.bind(self.dtype)  # compiled here, where Ctrl-C and errors are seen
-        self.crew.dismissed = False
-        self._helpers = [helper for helper in self._helpers if helper.is_alive()]
-        while len(self._helpers) < wanted:
-            self._helpers.append(start_beside(self._help))
+        run_worker.bind(self.dtype)  # compile on this thread, which sees Ctrl-C and errors
+        self.pool.stopping = False
+        self._workers = [worker for worker in self._workers if worker.is_alive()]
+        while len(self._workers) < wanted:
+            self._workers.append(start_on_other_core(self._work))
 
-    def _help(self) -> None:
-        assist.bind(self.dtype)(self.crew.address)
+    def _work(self) -> None:
+        run_worker.bind(self.dtype)(self.pool.address)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.dismiss()
+        self.stop_workers()
 
-    def dismiss(self) -> None:
-        self.crew.dismissed = True
+    def stop_workers(self) -> None:
+        self.pool.stopping = True
 
-    def sweep(self, patterns: Patterns, goal: Goal, gain: float = 1.0) -> float:
-        """Take all the patterns as far as the goal, and return the sum of their J."""
-        crew, run = self.crew, sweep.bind(self.dtype)
-        if crew.patterns != patterns.address:  # type: ignore[comparison-overlap]
-            crew.set(patterns=patterns)
+    def sweep(self, patterns: Patterns, goal: Goal, delta_scale: float = 1.0) -> float:
+        """Compute the goal over all the patterns, and return the sum of their J."""
+        pool, run = self.pool, sweep.bind(self.dtype)
+        if pool.patterns != patterns.address:  # type: ignore[comparison-overlap]
+            pool.set(patterns=patterns)
             for shard in self.shards:
                 shard.count = 0
-        crew.goal, crew.gain = goal, gain
-        for start in range(0, patterns.count, self.stride):
-            crew.start, crew.stop = start, min(start + self.stride, patterns.count)
-            self.summon(patterns.count)
-            run(crew.address)
-        return crew.J
+        pool.goal, pool.delta_scale = goal, delta_scale
+        for start in range(0, patterns.count, self.chunk):
+            pool.start, pool.stop = start, min(start + self.chunk, patterns.count)
+            self.start_workers(patterns.count)
+            run(pool.address)
+        return pool.J
 
     def tile(self, layer: int, name: str) -> Floats:
         """A copy of one of a layer's arrays in the last tile, as patterns × units."""
@@ -228,7 +235,7 @@ class Workspace:
         shape = (self.shards[0].count, state.units)
         return np.ndarray(shape, self.dtype, state.target(name), strides=strides).copy()
 
-    def activity(self, X: Floats) -> list[tuple[Floats, Floats]]:
+    def layer_values(self, X: Floats) -> list[tuple[Floats, Floats]]:
         """Each layer's (net, y) for patterns that fit in one tile."""
         rows = patterns(self.dtype, X)
         rows.set(outputs=np.empty((len(X), self.architecture.sizes[-1]), self.dtype))

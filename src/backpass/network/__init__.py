@@ -1,5 +1,6 @@
 """A fully connected network: its sizes, its activations, and one flat vector of weights."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -17,12 +18,34 @@ from backpass.engine.prediction import Predictor
 from backpass.engine.workspace import Architecture
 
 MOST_WEIGHTS = 50_000_000
+_STATE_VERSION = 1
 
 
+# Pickles of version 0.1.0 name `backpass.network.Network`, so it must stay in this module.
 class Network:
-    """Layers of units, given as `[(W, b), ...]`; `W[j, i]` goes from unit i to unit j.
+    """A fully connected feed-forward network.
 
-    The weights are copied. They are float32 if all that were given are, and otherwise float64.
+    Parameters
+    ----------
+    layers : iterable of (W, b)
+        One pair for each layer after the inputs. W has shape (n_units, n_units_below), and
+        `W[j, i]` is the weight from unit i to unit j. b has shape (n_units,). They are copied,
+        as float32 if all are float32 and otherwise as float64.
+    hidden : str or Tanh, default "tanh"
+        The hidden layers' activation: "identity", "tanh", "logistic", "relu" or "silu".
+    output : str or Tanh, default "tanh"
+        The output layer's activation: any of those, or "softmax".
+
+    See Also
+    --------
+    Network.random : A network of given sizes, with random weights.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> net = bp.Network([([[2.0, -1.0]], [0.5])], output="identity")
+    >>> net.predict([[1, 1], [3, 0]]).tolist()
+    [[1.5], [6.5]]
     """
 
     def __init__(
@@ -31,7 +54,7 @@ class Network:
         hidden: Activation = "tanh",
         output: Activation = "tanh",
     ) -> None:
-        given = _consistent(layers)
+        given = _checked_layers(layers)
         sizes = (given[0][0].shape[1], *(len(b) for _, b in given))
         parts = [W.ravel() for W, _ in given] + [b for _, b in given]
         if not isinstance(hidden, Tanh):
@@ -40,14 +63,14 @@ class Network:
             checks.choice("output", output, activations.OUTPUT)
         if output == "softmax" and sizes[-1] < 2:
             raise InputError("softmax needs at least 2 outputs; for one, use logistic")
-        self._adopt(sizes, hidden, output, np.concatenate(parts))
+        self._initialise(sizes, hidden, output, np.concatenate(parts))
 
-    def _adopt(
+    def _initialise(
         self, sizes: tuple[int, ...], hidden: Activation, output: Activation, weights: Floats
     ) -> None:
         self._hidden, self._output = hidden, output
-        kinds = tuple(map(activations.for_engine, [hidden] * (len(sizes) - 2) + [output]))
-        self.architecture = Architecture(sizes, kinds, np.dtype(weights.dtype.name))
+        codes = tuple(map(activations.for_engine, [hidden] * (len(sizes) - 2) + [output]))
+        self.architecture = Architecture(sizes, codes, np.dtype(weights.dtype.name))
         self._weights = aligned_zeros(len(weights), self.dtype)
         self._weights[:] = weights
         self._predictor = Predictor(self.architecture, self._weights)
@@ -61,7 +84,32 @@ class Network:
         seed: int | np.random.Generator | None = None,
         dtype: DTypeLike = "float64",
     ) -> Self:
-        """Draw each layer's weights and biases uniformly from ±1/√(fan-in), as the book does."""
+        """Make a network whose weights and biases are drawn uniformly from ±1/√(fan-in).
+
+        Parameters
+        ----------
+        sizes : sequence of int
+            The number of units in each layer, from the inputs to the outputs.
+        hidden : str or Tanh, default "tanh"
+            The hidden layers' activation: "identity", "tanh", "logistic", "relu" or "silu".
+        output : str or Tanh, default "tanh"
+            The output layer's activation: any of those, or "softmax".
+        seed : int or numpy.random.Generator, optional
+            The source of the weights. By default they differ at each call.
+        dtype : {"float64", "float32"}, default "float64"
+            The precision of the weights, and so of training and prediction.
+
+        Returns
+        -------
+        Network
+            The new network. It may have at most 50 million weights.
+
+        Examples
+        --------
+        >>> import backpass as bp
+        >>> bp.Network.random([4, 8, 3], hidden="relu", output="softmax", seed=0)
+        <Network 4-8-3, hidden relu, output softmax, float64>
+        """
         if len(sizes) < 2:
             raise InputError(f"sizes must count at least the inputs and the outputs, not {sizes}")
         for size in sizes:
@@ -70,68 +118,111 @@ class Network:
         shapes = [(int(units), int(fan_in) + 1) for fan_in, units in itertools.pairwise(sizes)]
         if (count := sum(rows * columns for rows, columns in shapes)) > MOST_WEIGHTS:
             raise InputError(f"{count:,} weights are more than the limit of {MOST_WEIGHTS:,}")
+        checks.seed(seed)
         generator = np.random.default_rng(seed)
         drawn = [generator.uniform(-1, 1, shape) / np.sqrt(shape[1] - 1) for shape in shapes]
         return cls([(w[:, 1:].astype(dtype), w[:, 0].astype(dtype)) for w in drawn], hidden, output)
 
     def with_weights(self, weights: ArrayLike) -> Self:
-        """The same kind of network with other weights, in the order of `weights`."""
-        flat = np.asarray(weights, self.dtype)
+        """Make a network with the same sizes, activations and dtype, but other weights.
+
+        Parameters
+        ----------
+        weights : array-like of shape (n_weights,)
+            In the order of `Network.weights`. They are copied.
+
+        Returns
+        -------
+        Network
+            The new network. This one is unchanged.
+        """
+        flat = checks.floats("weights", weights, self.dtype).astype(self.dtype, copy=False)
         if flat.shape != self._weights.shape:
             raise InputError(f"expected {len(self._weights)} weights, not shape {flat.shape}")
-        twin = object.__new__(type(self))
-        twin._adopt(self.sizes, self.hidden, self.output, flat)
-        return twin
+        network = object.__new__(type(self))
+        network._initialise(self.sizes, self.hidden, self.output, flat)
+        return network
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        """tuple of int: The number of units in each layer, from the inputs to the outputs."""
         return self.architecture.sizes
 
     @property
     def hidden(self) -> Activation:
+        """str or Tanh: The hidden layers' activation."""
         return self._hidden
 
     @property
     def output(self) -> Activation:
+        """str or Tanh: The output layer's activation."""
         return self._output
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """numpy.dtype: The precision of the weights, float32 or float64."""
         return self.architecture.dtype
 
     @property
     def weights(self) -> Floats:
-        """Every W, row by row, then every b."""
+        """ndarray of shape (n_weights,): Every W, row by row, then every b. Not a copy."""
         return self._weights
 
     @property
     def layers(self) -> list[tuple[Floats, Floats]]:
-        """`[(W, b), ...]`, as views of `weights`."""
+        """list of (W, b): Views of `weights`, of shapes (n_units, n_units_below) and (n_units,)."""
         return self.architecture.split(self._weights)
 
     def predict(self, X: ArrayLike, threads: int | None = None) -> Floats:
-        """The outputs for each row of X, as rows × outputs."""
+        """Compute the outputs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_inputs)
+            Finite numbers, a row for each pattern. For one input it may be 1-D.
+        threads : int, optional
+            The most threads to use; by default, all cores. It never changes the result.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+            The outputs, in the network's dtype.
+        """
         sizes, _, dtype = self.architecture
         if not (type(X) is np.ndarray and X.dtype == dtype and X.shape[1:] == sizes[:1]):
             X = checks.table("X", X, sizes[0], "input", dtype)
+        if threads is not None:
+            checks.whole("threads", threads)
         outputs = self._predictor(X, threads)
         if outputs is None:
             checks.finite("X", X, dtype)
             raise InputError(f"the outputs overflow {dtype}: X or the weights are too large")
         return outputs
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self.sizes, self.hidden, self.output, self._weights
+    def __getstate__(self) -> dict[str, Any]:
+        hidden, output = (
+            dataclasses.asdict(f) if isinstance(f, Tanh) else f for f in (self.hidden, self.output)
+        )
+        state = {"sizes": list(self.sizes), "hidden": hidden, "output": output}
+        return {"version": _STATE_VERSION, **state, "weights": self._weights}
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._adopt(*state)
+    def __setstate__(self, state: dict[str, Any] | tuple[Any, ...]) -> None:
+        if isinstance(state, tuple):  # as version 0.1.0 wrote it
+            self._initialise(*state)
+            return
+        if state["version"] > _STATE_VERSION:
+            raise InputError("this network was pickled by a newer backpass; upgrade to open it")
+        hidden, output = (
+            Tanh(**f) if isinstance(f, dict) else f for f in (state["hidden"], state["output"])
+        )
+        self._initialise(tuple(state["sizes"]), hidden, output, state["weights"])
 
     def __repr__(self) -> str:
         shape = "-".join(map(str, self.sizes))
         return f"<Network {shape}, hidden {self.hidden}, output {self.output}, {self.dtype}>"
 
 
-def _consistent(layers: Iterable[tuple[ArrayLike, ArrayLike]]) -> list[tuple[Floats, Floats]]:
+def _checked_layers(layers: Iterable[tuple[ArrayLike, ArrayLike]]) -> list[tuple[Floats, Floats]]:
     double = np.dtype(np.float64)
     given: list[tuple[Floats, Floats]] = []
     for n, layer in enumerate(layers, start=1):

@@ -1,1 +1,1 @@
-"""Solvers are small frozen values. Each starts a `Search`, which `train` moves along."""
+"""The solvers. Each holds its settings and starts a `Search`, which `train` advances."""

@@ -10,10 +10,11 @@ import numpy as np
 
 from backpass.common import checks
 from backpass.engine import updates
-from backpass.engine.descent import Descent, descend, update
+from backpass.engine.descent import Descent, descend, update_weights
 from backpass.engine.machine.jit import Entry
+from backpass.engine.machine.memory import Reals
 from backpass.engine.monitor import close_epoch
-from backpass.engine.state import Patterns, Step
+from backpass.engine.state import Patterns
 from backpass.solvers.problem import Problem
 from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
 from backpass.solvers.stop import Stop
@@ -22,11 +23,11 @@ from backpass.solvers.stop import Stop
 class FirstOrder(Solver):
     """A solver that changes the weights by a fixed rule after each batch.
 
-    η rises from 0 to `rate` over the first `warmup` share of the epoch limit;
-    `schedule="cosine"` then lowers it to 0 at the limit.
+    A subclass is a frozen dataclass. It sets `rule` to an entry of `engine.updates`, and
+    defines `settings`.
     """
 
-    rule: ClassVar[Entry[Step]]
+    rule: ClassVar[Entry[Any]]
     rate: float
     batch_size: int | None = None
     schedule: str = "constant"
@@ -41,7 +42,18 @@ class FirstOrder(Solver):
 
     @abstractmethod
     def settings(self, problem: Problem) -> dict[str, Any]:
-        """The fields of `Step` that the rule reads."""
+        """Give the settings of the update rule.
+
+        Parameters
+        ----------
+        problem : Problem
+            What is being minimised.
+
+        Returns
+        -------
+        dict
+            Values for the fields of the rule's struct in `engine.updates`, by name.
+        """
 
     def start(
         self, problem: Problem, stop: Stop, seed: int | None, threads: int | None, memory: Memory
@@ -51,10 +63,31 @@ class FirstOrder(Solver):
 
 @dataclass(frozen=True)
 class GradientDescent(FirstOrder):
-    """The textbook's rule: Δw = −η ∇J + α Δw(previous), with η = `rate` and α = `momentum`.
+    """Gradient descent with momentum: Δw = −η ∇J + α Δw(previous).
 
-    `batch_size=None` updates once an epoch, and `batch_size=1` after every pattern.
-    Choose it to follow the book; the other solvers get further sooner.
+    Choose it to follow a textbook. The other solvers usually converge sooner.
+
+    Parameters
+    ----------
+    rate : float, default 0.1
+        The learning rate η.
+    momentum : float, default 0.0
+        α, at least 0 and below 1.
+    batch_size : int, optional
+        The patterns per update, shuffled each epoch. By default all of them; 1 updates after
+        every pattern.
+    schedule : {"constant", "cosine"}, default "constant"
+        With "cosine", η falls after the warm-up, and reaches 0 at the epoch limit.
+    warmup : float, default 0.0
+        The fraction of the epoch limit over which η rises from 0 to `rate`.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> net = bp.Network.random([2, 4, 1], seed=0)
+    >>> bp.train(net, X, T, bp.GradientDescent(0.1, momentum=0.5), bp.Stop(loss=0.01)).converged
+    True
     """
 
     rule = updates.gradient_descent
@@ -74,10 +107,38 @@ class GradientDescent(FirstOrder):
 
 @dataclass(frozen=True)
 class Adam(FirstOrder):
-    """Δw = −η m / (√v + ε) − η λ w, where m and v are running means of ∇J and of its square.
+    """Adam: Δw = −η m / (√v + ε) − η λ w, where m and v are moving averages of ∇J and its square.
 
-    The weight decay λ is not part of J, unless `decoupled=False` makes it a penalty as for the
-    other solvers. Choose it, with mini-batches, for more than a few thousand rows.
+    Choose it, with mini-batches, for more than a few thousand rows.
+
+    Parameters
+    ----------
+    rate : float, default 0.001
+        The learning rate η.
+    batch_size : int, optional
+        The patterns per update, shuffled each epoch. By default all of them; 1 updates after
+        every pattern.
+    schedule : {"constant", "cosine"}, default "constant"
+        With "cosine", η falls after the warm-up, and reaches 0 at the epoch limit.
+    warmup : float, default 0.0
+        The fraction of the epoch limit over which η rises from 0 to `rate`.
+    beta1 : float, default 0.9
+        The decay rate of m.
+    beta2 : float, default 0.999
+        The decay rate of v.
+    epsilon : float, default 1e-8
+        ε, which keeps the step finite where v is 0.
+    decoupled : bool, default True
+        Whether `train`'s `weight_decay` λ shrinks the weights directly, as in AdamW. If False,
+        it is a penalty in J, as for the other solvers.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> net = bp.Network.random([2, 4, 1], seed=0)
+    >>> bp.train(net, X, T, bp.Adam(0.01, batch_size=2), bp.Stop(loss=0.01)).converged
+    True
     """
 
     rule = updates.adam
@@ -98,8 +159,8 @@ class Adam(FirstOrder):
 
     def settings(self, problem: Problem) -> dict[str, Any]:
         return {
-            "momentum": self.beta1,
-            "square_momentum": self.beta2,
+            "beta1": self.beta1,
+            "beta2": self.beta2,
             "epsilon": self.epsilon,
             "decoupled_decay": self.decoupled and problem.weight_decay > 0,
         }
@@ -107,10 +168,23 @@ class Adam(FirstOrder):
 
 @dataclass(frozen=True)
 class Rprop(FirstOrder):
-    """iRprop+: Δw = −sign(∂J/∂w) Δ, where each weight has its own Δ, at first `rate`.
+    """Resilient backpropagation (iRprop+): Δw = −sign(∂J/∂w) Δ, with a step size Δ per weight.
 
-    Δ grows by 1.2 while the sign holds, and halves when it changes.
-    Choose it for full-batch training with nothing to tune.
+    Δ is multiplied by 1.2 while the sign stays the same, and halved when it changes. Choose it for
+    full-batch training with nothing to tune.
+
+    Parameters
+    ----------
+    rate : float, default 0.01
+        The first value of every Δ.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> net = bp.Network.random([2, 4, 1], seed=0)
+    >>> bp.train(net, X, T, bp.Rprop(), bp.Stop(loss=0.01)).converged
+    True
     """
 
     rule = updates.rprop
@@ -134,59 +208,74 @@ class _Descent(Search):
         rows, data, validation = problem.rows, problem.data, problem.validation
         batch = min(solver.batch_size or rows, rows)
         self.workspace = space = problem.workspace(self.weights, batch, threads)
-        self._remembered = {name: self.vector() for name in ("first", "second", "third")}
-        for name, vector in self._remembered.items():
-            if name in memory:
-                vector[:] = memory[name]
-        decays, epoch_downhill, settings = problem.decays(), self.vector(), solver.settings(problem)
-        vectors = {"weights": self.weights, "downhill": space.downhill, **self._remembered}
-        vectors |= {"decays": decays, "epoch_downhill": epoch_downhill}
+        fields = solver.rule.state_type.__annotations__
+        self._rule_vectors = {name: self.vector() for name in fields if fields[name] is Reals}
+        for name, vector in self._rule_vectors.items():
+            vector[:] = memory.get(name, 0)
+        vectors = self._rule_vectors | {
+            "weights": self.weights,
+            "negative_gradient": space.negative_gradient,
+            "epoch_negative_gradient": self.vector(),
+            "decays": problem.decays(),
+        }
         for shard in space.shards:
-            step = Step(**{name: vector[shard.first_weight :] for name, vector in vectors.items()})
-            step.set(rule=solver.rule.address(self.dtype), size=shard.weight_count, **settings)
-            step.set(rate=solver.rate, warmup=solver.warmup, cosine=solver.schedule == "cosine")
-            step.set(previous_J=memory.get("J", math.inf))
-            shard.set(step=step)
-        self._step = step
+            update = solver.rule.state_type(
+                rule=solver.rule.address(self.dtype),
+                size=shard.weight_count,
+                rate=solver.rate,
+                warmup=solver.warmup,
+                cosine=solver.schedule == "cosine",
+                previous_J=memory.get("previous_J", math.inf),
+                **solver.settings(problem),
+                **{name: vector[shard.first_weight :] for name, vector in vectors.items()},
+            )
+            shard.set(update=update)
+        self._update = update  # its numbers are the same in every shard
         self._state = state = Descent(
-            crew=space.crew,
+            pool=space.pool,
             training=problem.patterns(data),
             validation=problem.patterns(validation) if validation else Patterns(),
             monitor=self.monitor,
             close_epoch=close_epoch.address(self.dtype),
-            update=update.address(self.dtype),
+            update_weights=update_weights.address(self.dtype),
             batch_size=batch,
-            stride=space.stride,
+            chunk=space.chunk,
             average=bool(problem.average),
             scale=problem.scale(data),
             validation_scale=problem.scale(validation) if validation else 0.0,
-            penalised=bool(problem.weight_decay and not self._step.decoupled_decay),
-            epoch_downhill=epoch_downhill,
+            penalised=bool(problem.weight_decay and not update.decoupled_decay),
+            epoch_negative_gradient=vectors["epoch_negative_gradient"],
             rate=solver.rate,
-            decays=decays,
+            decays=vectors["decays"],
             steps=memory.get("steps", 0),
         )
         if batch < rows:
             state.target("training").set(shuffled=True, order=np.empty(rows, np.uint32))
-            state.random = memory.get("random") or int(np.random.default_rng(seed).integers(2**63))
+            first_state = memory.get("random_state") or np.random.default_rng(seed).integers(2**63)
+            state.random_state = int(first_state)
+            # Plain stochastic descent needs no stored gradient, so it can skip the update step.
             plain = solver == GradientDescent(solver.rate, batch_size=solver.batch_size)
             single_tile = len(space.shards) == 1 and batch <= space.capacity
             if plain and single_tile and not state.penalised and stop.gradient is None:
                 state.in_place = True
                 space.update_in_place()
         self._descend = descend.bind(self.dtype)
-        self._budget = space.stride // 4
+        self._budget = space.chunk // 4
 
     def advance(self, pause_epoch: int) -> None:
-        state, left = self._state, (pause_epoch - self.monitor.epoch) * self.problem.rows
-        self.workspace.summon(min(left, self.workspace.stride))
+        state = self._state
+        rows_left = (pause_epoch - self.monitor.epoch) * self.problem.rows
+        self.workspace.start_workers(min(rows_left, self.workspace.chunk))
         state.budget, state.pause_epoch = self._budget, pause_epoch
         began = time.perf_counter()
         self._descend(state.address)
-        pace = (self._budget - state.budget) / max(time.perf_counter() - began, 1e-6)
-        self._budget = max(int(pace * BURST_SECONDS), 1)
+        rows_per_second = (self._budget - state.budget) / max(time.perf_counter() - began, 1e-6)
+        self._budget = max(int(rows_per_second * BURST_SECONDS), 1)
 
     def memory(self) -> Memory:
-        memory: Memory = {name: vector for name, vector in self._remembered.items() if vector.any()}
-        memory |= {"steps": self._state.steps, "J": self._step.previous_J}
-        return memory | {"random": self._state.random}
+        memory: Memory = {
+            name: vector for name, vector in self._rule_vectors.items() if vector.any()
+        }
+        if math.isfinite(self._update.previous_J):
+            memory["previous_J"] = self._update.previous_J
+        return memory | {"steps": self._state.steps, "random_state": self._state.random_state}

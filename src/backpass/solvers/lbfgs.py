@@ -8,20 +8,35 @@ import numpy as np
 
 from backpass.common import checks
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
-from backpass.engine.quasi_newton import Pairs, turn
+from backpass.engine.quasi_newton import CorrectionPairs, update_direction
 from backpass.solvers.problem import Problem
 from backpass.solvers.search import FullBatchSearch, Memory, Search, Solver
 from backpass.solvers.stop import Stop
 
-SUFFICIENT_DECREASE, SUFFICIENT_FLATTENING, MOST_TRIALS = 1e-4, 0.9, 25
+SUFFICIENT_DECREASE, CURVATURE_CONDITION = 1e-4, 0.9  # Wolfe's c₁ and c₂
+MOST_TRIALS = 25
 
 
 @dataclass(frozen=True)
 class LBFGS(Solver):
-    """Δw = −α B⁻¹ ∇J, where B estimates the Hessian from the last `history` steps.
+    """Limited-memory BFGS: Δw = −α B⁻¹ ∇J, where B estimates the Hessian from recent steps.
 
-    A line search finds α, so there is no learning rate. Choose it for smooth activations and
-    up to some tens of thousands of rows, when there are too many weights for Levenberg–Marquardt.
+    A line search finds α, so there is no learning rate. One accepted step is one epoch. Choose it
+    for smooth activations and up to some tens of thousands of rows, when there are too many
+    weights for Levenberg–Marquardt.
+
+    Parameters
+    ----------
+    history : int, default 30
+        How many recent steps B is estimated from.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> net = bp.Network.random([2, 4, 1], seed=0)
+    >>> bp.train(net, X, T, bp.LBFGS(), bp.Stop(loss=0.01)).converged
+    True
     """
 
     history: int = 30
@@ -39,8 +54,9 @@ class _Search(FullBatchSearch):
     def __init__(self, problem: Problem, stop: Stop, threads: int | None, history: int) -> None:
         super().__init__(problem, stop, threads)
         size, self.direction = len(self.weights), self.vector()
-        spacing, history = size + -size % CACHE_LINE, min(history, stop.epochs)
-        self.pairs = Pairs(
+        spacing = size + -size % CACHE_LINE  # rounded up, so that each vector is aligned
+        history = min(history, stop.epochs)
+        self.pairs = CorrectionPairs(
             size=size,
             spacing=spacing,
             capacity=history,
@@ -48,47 +64,49 @@ class _Search(FullBatchSearch):
             y=aligned_zeros(history * spacing, self.dtype),
             rho=np.zeros(history),
             alpha=np.zeros(history),
-            downhill=self.objective.downhill,
-            downhill_before=self.vector(),
+            negative_gradient=self.objective.downhill,
+            previous_negative_gradient=self.vector(),
             direction=self.direction,
         )
-        self.turn = turn.bind(self.dtype)
+        self.update_direction = update_direction.bind(self.dtype)
 
     def steps(self) -> Iterator[None]:
         pairs, J = self.pairs, self.objective()
         while True:
-            self.turn(pairs.address)
-            pairs.length, lower = yield from self._line_search(J)
-            if pairs.length == 0 and pairs.count:  # the pairs mislead; try the plain gradient
+            self.update_direction(pairs.address)
+            pairs.length, trial_J = yield from self._line_search(J)
+            if pairs.length == 0 and pairs.count:  # no step found: restart from the plain gradient
                 self.trial[:], pairs.count = self.weights, 0
                 self.objective()
                 continue
             self.close_epoch(J, pairs.norm, moved=pairs.length > 0)
-            J = lower
+            J = trial_J
             yield
 
     def _line_search(self, J: float) -> Generator[None, None, tuple[float, float]]:
         """A step length that lowers J, and J there; or 0 if there is none."""
-        descent = self._descent()
-        length, short, long = 1.0, 0.0, math.inf
-        for trial in range(MOST_TRIALS if descent > 0 else 0):
+        descent_rate = self._descent_rate()
+        if not descent_rate > 0:
+            return 0.0, J
+        length, too_short, too_long = 1.0, 0.0, math.inf
+        for trial in range(MOST_TRIALS):
             np.multiply(self.direction, length, out=self.trial)
             self.trial += self.weights
-            lower = self.objective()
-            if lower < J and lower <= J - SUFFICIENT_DECREASE * length * descent:
-                flat_enough = self._descent() <= SUFFICIENT_FLATTENING * descent
-                if flat_enough or long < math.inf or trial == MOST_TRIALS - 1:
-                    return length, lower
-                short, length = length, 3 * length
-            elif short:
-                long, length = length, short
-            else:  # to the lowest point of a parabola through what is known
-                bend = lower - J + length * descent
-                shrink = length * descent / (2 * bend) if bend > 0 else 0.1
-                long, length = length, length * min(max(shrink, 0.1), 0.5)
+            trial_J = self.objective()
+            if trial_J < J and trial_J <= J - SUFFICIENT_DECREASE * length * descent_rate:
+                flat_enough = self._descent_rate() <= CURVATURE_CONDITION * descent_rate
+                if flat_enough or too_long < math.inf or trial == MOST_TRIALS - 1:
+                    return length, trial_J
+                too_short, length = length, 3 * length
+            elif too_short:
+                too_long, length = length, too_short
+            else:  # backtrack to the minimum of the parabola that fits J, its slope and trial_J
+                curvature = trial_J - J + length * descent_rate
+                shrink = length * descent_rate / (2 * curvature) if curvature > 0 else 0.1
+                too_long, length = length, length * min(max(shrink, 0.1), 0.5)
             yield
         return 0.0, J
 
-    def _descent(self) -> float:
-        """How fast J falls along the direction, where it was last evaluated."""
+    def _descent_rate(self) -> float:
+        """−∇J · direction, at the weights that were last evaluated."""
         return float(np.einsum("i,i", self.direction, self.objective.downhill))

@@ -13,16 +13,30 @@ from backpass.solvers.problem import Problem
 from backpass.solvers.search import FullBatchSearch, Memory, Search, Solver
 from backpass.solvers.stop import Stop
 
-MOST_WEIGHTS = 4_000
+WEIGHT_LIMIT = 4_000
 
 
 @dataclass(frozen=True)
 class LevenbergMarquardt(Solver):
-    """Δw = −(JᵀJ + μ I)⁻¹ ∇J, where J is the outputs' Jacobian. MATLAB's `trainlm`.
+    """Levenberg–Marquardt: Δw = −(GᵀG + μ I)⁻¹ ∇J, where G is the Jacobian of the outputs.
 
-    The damping μ falls while steps do as predicted, and rises when one fails. With
-    `bayesian=True` the weight decay is estimated from the data as it goes, as `trainbr` does.
-    Choose it for the closest fit of a small network to smooth data.
+    The damping μ falls while steps lower J as predicted, and rises when one fails. One accepted
+    step is one epoch. Choose it for the closest fit of a small network to smooth data. It takes
+    at most 4,000 weights, and the squared or cross-entropy loss.
+
+    Parameters
+    ----------
+    bayesian : bool, default False
+        Whether to estimate the weight decay from the data during training, by MacKay's evidence
+        framework. `train`'s `weight_decay` must then be 0.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> net = bp.Network.random([2, 4, 1], seed=0)
+    >>> bp.train(net, X, T, bp.LevenbergMarquardt(), bp.Stop(loss=0.01)).converged
+    True
     """
 
     bayesian: bool = False
@@ -30,9 +44,9 @@ class LevenbergMarquardt(Solver):
     def start(
         self, problem: Problem, stop: Stop, seed: int | None, threads: int | None, memory: Memory
     ) -> Search:
-        if (size := len(problem.network.weights)) > MOST_WEIGHTS:
+        if (size := len(problem.network.weights)) > WEIGHT_LIMIT:
             raise InputError(
-                f"Levenberg–Marquardt takes at most {MOST_WEIGHTS:,} weights, and this network "
+                f"Levenberg–Marquardt takes at most {WEIGHT_LIMIT:,} weights, and this network "
                 f"has {size:,}; use LBFGS or Adam, or fewer hidden units"
             )
         if problem.loss not in ("squared", "cross_entropy"):
@@ -52,41 +66,45 @@ class _Search(FullBatchSearch):
         super().__init__(problem, stop, threads)
         self.curvature = Curvature(problem, self.trial, threads)
         self.bayesian = bayesian
-        self.decay: float = memory.get("decay", 0.0) if bayesian else 0.0  # the evidence's λ
+        self.decay: float = memory.get("decay", 0.0) if bayesian else 0.0  # the estimated λ
         self.effective_parameters: float | None = None
 
     def steps(self) -> Iterator[None]:
         damping, fixed_decays = 0.0, self.problem.decays().astype(np.float64)
         while True:
             J, w = self.objective(), self.weights.astype(np.float64)
-            self.workspace.dismiss()  # the cores are wanted for JᵀJ
+            self.workspace.stop_workers()  # free the cores for GᵀG
             H = yield from self.curvature()
-            peak = max(float(H.diagonal().max()), 1e-30)
+            max_diagonal = max(float(H.diagonal().max()), 1e-30)
             if self.bayesian:
-                self._weigh_evidence(H, J, w, peak)
-            downhill = self.objective.downhill - self.decay * w
-            before = J + 0.5 * self.decay * (w @ w)
+                self._update_decay(H, J, w, max_diagonal)
+            negative_gradient = self.objective.downhill - self.decay * w
+            penalised_J = J + 0.5 * self.decay * (w @ w)
 
-            damping, growth, moved = damping or 1e-3 * peak, 2.0, False
-            while not moved and damping < 1e12 * peak:
-                step, _ = solve(H, fixed_decays + self.decay + damping, downhill)
+            damping, growth, moved = damping or 1e-3 * max_diagonal, 2.0, False
+            while not moved and damping < 1e12 * max_diagonal:
+                step, _ = solve(H, fixed_decays + self.decay + damping, negative_gradient)
                 if step is not None:
-                    self.trial[:] = to = w + step
-                    gain = before - self.objective(Goal.LOSS) - 0.5 * self.decay * (to @ to)
-                    moved = bool(gain > 1e-14 * before)
-                if step is not None and moved:  # Nielsen's rule, by how well the gain was foreseen
-                    ratio = gain / (0.5 * step @ (downhill + damping * step))
-                    damping = max(damping * max(1 / 3, 1 - (2 * ratio - 1) ** 3), 1e-20 * peak)
+                    self.trial[:] = new_w = w + step
+                    penalty = 0.5 * self.decay * (new_w @ new_w)
+                    decrease = penalised_J - self.objective(Goal.LOSS) - penalty
+                    moved = bool(decrease > 1e-14 * penalised_J)
+                if step is not None and moved:
+                    # Nielsen's rule, from the ratio of the actual decrease to the predicted one.
+                    ratio = decrease / (0.5 * step @ (negative_gradient + damping * step))
+                    damping = max(
+                        damping * max(1 / 3, 1 - (2 * ratio - 1) ** 3), 1e-20 * max_diagonal
+                    )
                 else:
                     damping, growth = damping * growth, 2 * growth
                     yield
-            self.close_epoch(J, float(np.linalg.norm(downhill)), moved)
+            self.close_epoch(J, float(np.linalg.norm(negative_gradient)), moved)
             yield
 
-    def _weigh_evidence(self, H: Floats, J: float, w: Floats, peak: float) -> None:
-        """γ = N − λ tr (H + λ I)⁻¹ weights are well determined; then λ = γ σ² / Σ w²."""
+    def _update_decay(self, H: Floats, J: float, w: Floats, max_diagonal: float) -> None:
+        """MacKay's update λ = γ σ² / Σ w², with γ = N − λ tr (H + λ I)⁻¹ effective parameters."""
         problem = self.problem
-        decay = self.decay or 1e-9 * peak
+        decay = self.decay or 1e-9 * max_diagonal
         solved, trace_of_inverse = solve(H, decay, w, with_trace=True)
         if solved is None:
             self.decay = 10 * decay
@@ -98,10 +116,10 @@ class _Search(FullBatchSearch):
             noise = 2 * J / max(rows * problem.network.sizes[-1] - gamma, 1.0)
         else:
             noise = problem.scale(problem.data)
-        # λ rises gradually: while the fit is poor the evidence takes the signal for noise, and
-        # would shrink the network to a straight line that it could not leave.
+        # λ may only rise gradually. While the fit is poor, the estimate mistakes signal for noise,
+        # and would shrink the network to a straight line from which it could not recover.
         wanted = gamma * noise / max(float(w @ w), 1e-30)
-        self.decay = float(np.clip(wanted, 1e-14 * peak, 1.5 * decay))
+        self.decay = float(np.clip(wanted, 1e-14 * max_diagonal, 1.5 * decay))
         self.effective_parameters = gamma
 
     def memory(self) -> Memory:

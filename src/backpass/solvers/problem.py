@@ -1,4 +1,4 @@
-"""What is to be minimised: a network, checked data and a criterion."""
+"""What is to be minimised: a network, checked data and a loss."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,18 +11,19 @@ from backpass import activations
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.engine.losses import Criterion
+from backpass.engine.losses import LOSSES as LOSSES
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.state import Goal, Patterns
 from backpass.engine.workspace import Workspace, patterns
 from backpass.network import Network
 
-LOSSES = tuple(criterion.name.lower() for criterion in Criterion)
 MOST_ROWS = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Data:
+    """Inputs, targets and sample weights, with a row for each pattern."""
+
     X: Floats
     T: Floats
     sample_weight: Floats | None
@@ -36,6 +37,11 @@ class Data:
         sample_weight: ArrayLike | None = None,
         role: str = "",
     ) -> Self:
+        """Check the arrays against the network. `role` is put before their names in errors."""
+        if not isinstance(network, Network):
+            raise TypeError(
+                f"network must be a Network, such as Network.random(...), not {network!r}"
+            )
         sizes, _, dtype = network.architecture
         X = checks.table(f"{role}X", X, sizes[0], "input", dtype)
         T = checks.table(f"{role}T", T, sizes[-1], "output", dtype)
@@ -69,7 +75,8 @@ def _check_targets(name: str, T: Floats, network: Network) -> None:
     if network.output == "softmax":
         for start in range(0, len(T), 2**16):
             sums = np.einsum("pk->p", T[start : start + 2**16])
-            if abs(sums[row := np.abs(sums - 1).argmax()] - 1) > 1e-4:
+            row = np.abs(sums - 1).argmax()
+            if abs(sums[row] - 1) > 1e-4:
                 raise InputError(
                     f"the targets in row {start + row} of {name} sum to {sums[row]:g}, but softmax "
                     "outputs sum to 1; for independent labels, use output='logistic'"
@@ -100,7 +107,7 @@ class Problem:
         return len(self.data.X)
 
     def scale(self, data: Data) -> float:
-        """What a sum over the patterns is multiplied by."""
+        """The factor that turns the summed loss into J: 1, or 1 / total weight if averaging."""
         return 1 / data.total_weight if self.average else 1.0
 
     def patterns(self, data: Data) -> Patterns:
@@ -115,25 +122,39 @@ class Problem:
     def workspace(
         self, weights: Floats, batch: int, threads: int | None = None, one_tile: bool = False
     ) -> Workspace:
-        criterion = Criterion[self.loss.upper()]
-        return Workspace(self.network.architecture, weights, batch, criterion, threads, one_tile)
+        return Workspace(self.network.architecture, weights, batch, self.loss, threads, one_tile)
 
 
 class Objective:
-    """J and its gradient over all the patterns, at whatever `workspace.weights` holds."""
+    """J and its gradient over all the patterns, at the current contents of `weights`.
+
+    Parameters
+    ----------
+    problem : Problem
+        The network, the data and the loss.
+    weights : ndarray of shape (n_weights,)
+        The vector to read at each call. It is not copied.
+    threads : int or None
+        The most threads to use. None means all cores.
+
+    Attributes
+    ----------
+    downhill : ndarray of shape (n_weights,)
+        The negative gradient −∇J from the latest call. The next call overwrites it.
+    """
 
     def __init__(self, problem: Problem, weights: Floats, threads: int | None) -> None:
         self.workspace = problem.workspace(weights, problem.rows, threads)
         self.patterns, self.scale = problem.patterns(problem.data), problem.scale(problem.data)
         self.decays = problem.decays() if problem.weight_decay else None
-        self.downhill = self.workspace.downhill
+        self.downhill = self.workspace.negative_gradient
 
     def __call__(self, goal: Goal = Goal.GRADIENT) -> float:
         """Return J. With the default goal, also leave −∇J in `downhill`."""
         J = self.scale * self.workspace.sweep(self.patterns, goal, self.scale)
         if self.decays is not None:
-            pull = self.decays * self.workspace.weights
-            J += 0.5 * float(np.einsum("i,i", pull, self.workspace.weights))
+            penalty_gradient = self.decays * self.workspace.weights
+            J += 0.5 * float(np.einsum("i,i", penalty_gradient, self.workspace.weights))
             if goal == Goal.GRADIENT:
-                self.downhill -= pull
+                self.downhill -= penalty_gradient
         return J

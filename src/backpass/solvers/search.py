@@ -10,20 +10,35 @@ import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.engine.machine.memory import aligned_zeros
-from backpass.engine.monitor import CURVES, HISTORY, Monitor, Verdict, close_epoch
+from backpass.engine.monitor import CURVES, HISTORY, Monitor, StopCode, close_epoch
 from backpass.engine.state import Goal
 from backpass.engine.workspace import Workspace
 from backpass.solvers.problem import Objective, Problem
 from backpass.solvers.stop import Stop
 
-BURST_SECONDS = 0.03  # how long a search works before it looks for Ctrl-C and the time limit
+BURST_SECONDS = 0.03  # how long a search runs between checks for Ctrl-C and the time limit
 
-#: What a solver needs to go on from a run as if it had not stopped: numbers and arrays by name.
+#: The solver state that continues a run as if it had not stopped: numbers and arrays by name.
 Memory = dict[str, Any]
 
 
 class Search(ABC):
-    """A run in progress: the weights, and the monitor that closes each epoch."""
+    """A solver's state during one run. `train` calls `advance` until a stop rule is met.
+
+    Parameters
+    ----------
+    problem : Problem
+        The starting network, the data and the loss.
+    stop : Stop
+        The stop rules.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_weights,)
+        The current weights, in the order of `Network.weights`. Change them only in place.
+    monitor : Monitor
+        Counts the epochs, records the curves and applies the stop rules.
+    """
 
     workspace: Workspace
 
@@ -38,7 +53,7 @@ class Search(ABC):
             change_limit=stop.change or 0.0,
             epoch_limit=min(stop.epochs, 2**62),
             patience=min(stop.patience or math.inf, 2**62),
-            judged_on_validation=bool(stop.patience and problem.validation),
+            watches_validation=bool(stop.patience and problem.validation),
             size=len(self.weights),
             weights=self.weights,
             weights_before=before,
@@ -50,31 +65,110 @@ class Search(ABC):
         )
 
     def vector(self) -> Floats:
-        """A zero for each weight."""
+        """Allocate a vector that compiled code can work on.
+
+        Returns
+        -------
+        ndarray of shape (n_weights,)
+            Zeros, in the network's dtype.
+        """
         return aligned_zeros(len(self.problem.network.weights), self.dtype)
 
     @abstractmethod
     def advance(self, pause_epoch: int) -> None:
-        """Work for about `BURST_SECONDS`, but not past a verdict or the end of `pause_epoch`."""
+        """Train for about `BURST_SECONDS`, or until a stop rule is met.
+
+        Parameters
+        ----------
+        pause_epoch : int
+            Return as soon as this many epochs are done, if that comes first.
+        """
 
     def memory(self) -> Memory:
+        """Give the state that a later run needs to continue this one.
+
+        Returns
+        -------
+        dict
+            Numbers and arrays by name. It becomes `Run.memory`.
+        """
         return {}
 
 
 class Solver(ABC):
+    """The base class of solvers. A solver holds only settings, so many runs can share it."""
+
     @abstractmethod
     def start(
         self, problem: Problem, stop: Stop, seed: int | None, threads: int | None, memory: Memory
     ) -> Search:
-        """Prepare a run. `memory` is empty, or what an earlier search of this kind left."""
+        """Prepare one run. `train` calls this.
+
+        Parameters
+        ----------
+        problem : Problem
+            The starting network, the data and the loss.
+        stop : Stop
+            The stop rules.
+        seed : int or None
+            The seed for any random choices, such as the order of mini-batches.
+        threads : int or None
+            The most threads to use. None means all cores.
+        memory : dict
+            What `Search.memory` returned at the end of the run being continued. It is empty for
+            a new run, and if that run had another class of solver.
+
+        Returns
+        -------
+        Search
+            The run, before its first epoch.
+        """
 
 
 class FullBatchSearch(Search):
-    """A search whose steps are chosen in Python. One accepted step is one epoch."""
+    """A search whose steps are chosen in Python. One accepted step is one epoch.
+
+    A subclass defines `steps`. It gets the stop rules, curves, validation and Ctrl-C from `train`.
+
+    Parameters
+    ----------
+    problem : Problem
+        The starting network, the data and the loss.
+    stop : Stop
+        The stop rules.
+    threads : int or None
+        The most threads to use. None means all cores.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_weights,)
+        The weights after the last accepted step.
+    trial : ndarray of shape (n_weights,)
+        The weights to try next. Write them in place: `self.trial[:] = ...`.
+    objective : Objective
+        `objective()` returns J at `trial`, and leaves −∇J in `objective.downhill`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import backpass as bp
+    >>> class FixedSteps(FullBatchSearch):
+    ...     def steps(self):
+    ...         while True:
+    ...             J, downhill = self.objective(), self.objective.downhill
+    ...             self.trial[:] = self.weights + 0.1 * downhill
+    ...             self.close_epoch(J, np.linalg.norm(downhill), True)
+    ...             yield
+    >>> class Fixed(Solver):
+    ...     def start(self, problem, stop, seed, threads, memory):
+    ...         return FixedSteps(problem, stop, threads)
+    >>> bp.train(bp.Network.random([1, 1], seed=0), [-1, 1], [-0.5, 0.5], Fixed()).converged
+    True
+    """
 
     def __init__(self, problem: Problem, stop: Stop, threads: int | None) -> None:
         super().__init__(problem, stop)
-        # Trial steps go to a copy, so `weights` is sound wherever an interrupt lands.
+        # Trial steps go to a copy, so that Ctrl-C never leaves a rejected step in `weights`.
         self.trial = self.vector()
         self.trial[:] = self.weights
         self.objective = Objective(problem, self.trial, threads)
@@ -85,10 +179,27 @@ class FullBatchSearch(Search):
 
     @abstractmethod
     def steps(self) -> Iterator[None]:
-        """Call `close_epoch` after each step, and yield whenever it would be fine to pause."""
+        """Take steps for ever, calling `close_epoch` after each.
+
+        Yields
+        ------
+        None
+            After each `close_epoch`, and anywhere else that `train` may pause or end the run.
+        """
 
     def close_epoch(self, J: float, norm: float, moved: bool) -> None:
-        """Record J and ‖∇J‖ from before a step to `trial`, or from before finding none."""
+        """End an epoch: accept or reject `trial`, record the curves, and check the stop rules.
+
+        Parameters
+        ----------
+        J : float
+            The objective before the step.
+        norm : float
+            ‖∇J‖ before the step.
+        moved : bool
+            True accepts `trial` as the new weights. False says that no step lowers J: `trial`
+            is reset, and the run stops.
+        """
         monitor, problem = self.monitor, self.problem
         if moved:
             self.weights[:] = self.trial
@@ -99,16 +210,13 @@ class FullBatchSearch(Search):
             monitor.validation_J = problem.scale(problem.validation) * total
         monitor.J, monitor.norm = J, norm
         self._close_epoch(monitor.address)
-        if not moved and not monitor.verdict:
-            monitor.verdict = Verdict.STALLED
+        if not moved and not monitor.stop_code:
+            monitor.stop_code = StopCode.STALLED
 
     def advance(self, pause_epoch: int) -> None:
         monitor, deadline = self.monitor, time.perf_counter() + BURST_SECONDS
         with np.errstate(all="ignore"):  # a trial step may overflow; it is then rejected
             for _ in self._steps:
-                if (
-                    monitor.verdict
-                    or monitor.epoch >= pause_epoch
-                    or time.perf_counter() > deadline
-                ):
+                out_of_time = time.perf_counter() > deadline
+                if monitor.stop_code or monitor.epoch >= pause_epoch or out_of_time:
                     return

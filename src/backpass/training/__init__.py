@@ -1,1 +1,1 @@
-"""Running a solver: the driver, many runs at once, a traced epoch, and what a run leaves."""
+"""Running a solver: one run, many runs at once, a traced epoch, and the results."""

@@ -10,7 +10,7 @@ from backpass import activations
 from backpass.common.checks import Floats
 from backpass.solvers.problem import Problem
 
-SAMPLE = 512  # rows looked at; enough to judge shares, and cheap beside any training
+SAMPLE = 512  # rows examined: enough to estimate a fraction, and cheap compared with training
 
 
 class Kind(StrEnum):
@@ -24,6 +24,16 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """A problem that was found in a run. `Run.findings` lists them.
+
+    Attributes
+    ----------
+    kind : str
+        "diverged", "saturated", "oscillating", "local_minimum", "overfitting" or "unfinished".
+    message : str
+        What happened and what to try. `str(finding)` gives the same.
+    """
+
     kind: Kind
     message: str
 
@@ -68,9 +78,9 @@ def unfinished(theta: float, norm: float) -> Finding:
 def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
     best = int(np.argmin(validation_losses))
     excess = validation_losses[-1] / max(validation_losses[best], 1e-300) - 1
-    # Near 0, any rise is a large share.
-    slight = validation_losses[-1] < 0.05 * validation_losses[0]
-    if slight or not (excess > 0.25 and losses[-1] < losses[best]):
+    # Near 0, even a harmless rise is a large fraction.
+    near_zero = validation_losses[-1] < 0.05 * validation_losses[0]
+    if near_zero or not (excess > 0.25 and losses[-1] < losses[best]):
         return []
     message = (
         f"The network overfits: J fell while the validation loss rose {excess:.0%} above its "
@@ -80,33 +90,38 @@ def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
 
 
 def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
-    """Whether the final weights are saturated or, if they came to rest, in a local minimum."""
+    """Report saturated units or, if the weights stopped moving (`at_rest`), a local minimum."""
     network, data = problem.network, problem.data
-    rows = np.linspace(0, problem.rows - 1, min(problem.rows, SAMPLE)).astype(int)
-    importance = None
+    rows = np.arange(min(problem.rows, SAMPLE))
+    if problem.rows > SAMPLE:  # the seed is fixed, so that the same run gives the same findings
+        rows = np.random.default_rng(0).choice(problem.rows, SAMPLE, replace=False)
+    sample_weight = None
     if data.sample_weight is not None:
         rows = rows[data.sample_weight[rows] > 0]
-        importance = data.sample_weight[rows]
+        sample_weight = data.sample_weight[rows]
     if len(rows) == 0:
         return []
     X, T = data.X[rows], data.T[rows].astype(np.float64)
-    *hidden, z = (y for _, y in problem.workspace(weights, len(X), one_tile=True).activity(X))
-    error = np.average((T - z) ** 2, 0, importance).sum()
-    spread = np.average((T - np.average(T, 0, importance)) ** 2, 0, importance).sum()
-    # The error as a share of a constant answer's, or of the targets' size if they are constant.
-    unexplained = error / (spread if spread > 1e-12 * np.mean(T**2) else max(np.mean(T**2), 1))
+    *hidden, z = (y for _, y in problem.workspace(weights, len(X), one_tile=True).layer_values(X))
+    error = np.average((T - z) ** 2, 0, sample_weight).sum()
+    variance = np.average((T - np.average(T, 0, sample_weight)) ** 2, 0, sample_weight).sum()
+    # The error relative to that of predicting the mean; for constant targets, to their size.
+    mean_square = np.mean(T**2)
+    unexplained = error / (variance if variance > 1e-12 * mean_square else max(mean_square, 1))
     if not unexplained > 0.05:
         return []
 
-    flat_outputs = 0.0 if problem.loss == "cross_entropy" else _flat(z, network.output)
-    flat_hidden = max((_flat(y, network.hidden) for y in hidden), default=0.0)
+    flat_outputs = (
+        0.0 if problem.loss == "cross_entropy" else _saturated_fraction(z, network.output)
+    )
+    flat_hidden = max((_saturated_fraction(y, network.hidden) for y in hidden), default=0.0)
     useless = unexplained > 0.9 and max(flat_outputs, flat_hidden) > 0.9
     if useless or (at_rest and flat_outputs > 0.98):
         share, units = (flat_outputs, "output") if flat_outputs > 0.9 else (flat_hidden, "hidden")
         answers = (
             "the answers are no better than a constant" if useless else "some answers are wrong"
         )
-        remedy = "standardising the inputs, or " * bool(np.abs(X).mean() > 1)
+        remedy = "standardising the inputs, or " if np.abs(X).mean() > 1 else ""
         message = (
             f"The network is saturated: {share:.0%} of its {units} values lie where the activation "
             f"is flat, so the gradient vanishes while {answers}. "
@@ -130,8 +145,8 @@ def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
     return [Finding(Kind.LOCAL_MINIMUM, message)]
 
 
-def _flat(y: Floats, activation: activations.Activation) -> float:
-    """The share of values where f′ is under about 4% of its peak."""
+def _saturated_fraction(y: Floats, activation: activations.Activation) -> float:
+    """The fraction of values where f′ is under about 4% of its peak."""
     low, high = activations.reach(activation)
     if math.isinf(high):
         return float(np.mean(y == 0)) if activation == "relu" else 0.0
@@ -140,6 +155,7 @@ def _flat(y: Floats, activation: activations.Activation) -> float:
 
 
 def _could_fit_exactly(X: Floats, T: Floats, weights: int) -> bool:
+    """Whether equal inputs have equal targets, and the weights are as many as the targets."""
     inputs = {x.tobytes() for x in X}
     pairs = {(x.tobytes(), t.tobytes()) for x, t in zip(X, T, strict=True)}
     return len(inputs) == len(pairs) and len(pairs) * T.shape[1] <= weights

@@ -1,4 +1,4 @@
-"""`train`: the one driver. It owns the clock, Ctrl-C, the callback and the snapshots."""
+"""`train`, which runs any solver. It handles the clock, Ctrl-C, the callback and snapshots."""
 
 import math
 import time
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from backpass.common import checks
 from backpass.common.errors import InputError
-from backpass.engine.monitor import Verdict
+from backpass.engine.monitor import StopCode
 from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.problem import Data, Problem
@@ -38,22 +38,69 @@ def train(
     callback: Callable[[Progress], object] | None = None,
     snapshots: bool | Iterable[int] = False,
 ) -> Run:
-    """Train a copy of the network on inputs X and targets T, a row of each per pattern.
+    """Train a copy of a network.
 
-    network: where to start. Given an earlier run, go on from it with the solver's memory.
-    loss: squared, cross_entropy, absolute or huber.
-    average: take J as the mean over the patterns, not the book's sum.
-    validation: (X, T) or (X, T, sample_weight), scored after every epoch.
-    weight_decay: λ in the penalty ½ λ Σ w², which leaves out the biases.
-    seed: decides the order of mini-batches.
-    threads: at most so many; it never changes the result.
-    callback: is told the `Progress` about 30 times a second. Returning True stops the run.
-    snapshots: the epochs after which to keep the weights, or True for a series to animate.
+    Ctrl-C ends training and returns the run so far, with the reason "interrupted".
 
-    Ctrl-C ends training and returns the run so far, with the reason `interrupted`.
+    Parameters
+    ----------
+    network : Network or Run
+        The starting weights, which are not changed. A `Run` is continued: the same class of
+        solver also takes over its state, such as Adam's moving averages.
+    X : array-like of shape (n_rows, n_inputs)
+        The inputs, a row for each pattern. They are not scaled.
+    T : array-like of shape (n_rows, n_outputs)
+        The targets, within the output activation's range. For one output it may be 1-D.
+    solver : Solver, default GradientDescent(rate=0.1)
+        `GradientDescent`, `Adam`, `Rprop`, `LBFGS`, `LevenbergMarquardt`, or your own.
+    stop : Stop, default Stop(gradient=1e-3)
+        When to stop.
+    loss : {"squared", "cross_entropy", "absolute", "huber"}, default "squared"
+        Cross-entropy needs logistic or softmax outputs.
+    average : bool, default False
+        Whether J is the mean over the patterns. By default it is their sum.
+    validation : (X, T) or (X, T, sample_weight), optional
+        Held-out data, scored after every epoch. `Stop(patience=...)` stops early on it.
+    sample_weight : array-like of shape (n_rows,), optional
+        A factor on each pattern's loss. A weight of 2 counts the pattern twice.
+    weight_decay : float, default 0.0
+        λ in the penalty ½ λ Σ w², which leaves out the biases.
+    seed : int or None, default 0
+        Decides the order of the mini-batches. None gives a new order at each call.
+    threads : int, optional
+        The most threads to use; by default, all cores. It never changes the result.
+    callback : callable, optional
+        Called with a `Progress` about 30 times a second. Returning True stops the run.
+    snapshots : bool or iterable of int, default False
+        The epochs after which to keep the network, in `Run.snapshots`. True keeps a series for
+        an animation: every epoch at first, then epochs 5% apart.
+
+    Returns
+    -------
+    Run
+        The trained network, its learning curves, and why training stopped.
+
+    Raises
+    ------
+    InputError
+        If the data or a setting cannot be used. The message names the cause.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> run = bp.train(bp.Network.random([2, 4, 1], seed=0), X, T)
+    >>> run.converged
+    True
+    >>> run.network.predict(X).round().ravel()
+    array([-1.,  1.,  1., -1.])
     """
-    earlier, network = (network, network.network) if isinstance(network, Run) else (None, network)
-    _check_kinds(network, solver, stop, threads)
+    memory = {}
+    if isinstance(network, Run):
+        if type(network.solver) is type(solver):
+            memory = network.memory
+        network = network.network
+    _check_settings(solver, stop, seed, threads)
     problem = Problem(
         network,
         Data.checked(network, X, T, sample_weight),
@@ -62,7 +109,6 @@ def train(
         weight_decay,
         _validation_data(network, validation),
     )
-    memory = earlier.memory if earlier and type(earlier.solver) is type(solver) else {}
     search = solver.start(problem, stop, seed, threads, memory)
     kept: dict[int, Network] = {}
     began = time.perf_counter()
@@ -73,12 +119,16 @@ def train(
         reason = Reason.INTERRUPTED
     if snapshots is True and reason != Reason.DIVERGED:
         kept[search.monitor.epoch] = network.with_weights(search.weights)
-    return _conclude(search, solver, stop, reason, time.perf_counter() - began, kept)
+    return _make_run(search, solver, stop, reason, time.perf_counter() - began, kept)
 
 
-def _check_kinds(network: Any, solver: Any, stop: Any, threads: int | None) -> None:
-    if not isinstance(network, Network):
-        raise TypeError(f"network must be a Network, such as Network.random(...), not {network!r}")
+def asks_to_stop(answer: object) -> bool:
+    """Whether a callback returned True. Other values, however truthy, do not stop a run."""
+    return answer is True or answer is np.True_
+
+
+def _check_settings(solver: Any, stop: Any, seed: int | None, threads: int | None) -> None:
+    checks.seed(seed)
     if not isinstance(solver, Solver):
         raise TypeError(f"solver must be one such as GradientDescent(rate=0.1), not {solver!r}")
     if not isinstance(stop, Stop):
@@ -97,7 +147,7 @@ def _validation_data(network: Network, validation: Sequence[ArrayLike] | None) -
 
 
 def _snapshot_epochs(snapshots: bool | Iterable[int]) -> Iterator[int]:
-    if snapshots is True:  # every epoch at first, then 5% apart, so that any run gives few
+    if snapshots is True:  # every epoch at first, then 5% apart, so that a long run keeps few
         epoch = 0
         while True:
             yield epoch
@@ -123,23 +173,28 @@ def _drive(
     while True:
         if monitor.epoch < pause:
             search.advance(min(pause, never))
-        if monitor.epoch == pause and monitor.verdict != Verdict.DIVERGED:
-            kept[pause], pause = network.with_weights(search.weights), next(wanted, never)
-        seconds, halt = time.perf_counter() - began, None
-        if callback:
-            J, norm = (monitor.J, monitor.norm) if monitor.epoch else (math.nan, math.nan)
-            held_out = monitor.validation_J if search.problem.validation and monitor.epoch else None
-            now = network.with_weights(search.weights)
-            halt = callback(Progress(monitor.epoch, J, norm, held_out, seconds, now))
-        if monitor.verdict:
-            return Reason[Verdict(monitor.verdict).name]
-        if halt is True or halt is np.True_:
+        if monitor.epoch == pause and monitor.stop_code != StopCode.DIVERGED:
+            kept[pause] = network.with_weights(search.weights)
+            pause = next(wanted, never)
+        seconds = time.perf_counter() - began
+        answer = callback(_progress(search, seconds)) if callback else None
+        if monitor.stop_code:
+            return Reason[StopCode(monitor.stop_code).name]
+        if asks_to_stop(answer):
             return Reason.INTERRUPTED
         if stop.seconds is not None and seconds >= stop.seconds:
             return Reason.TIME
 
 
-def _conclude(
+def _progress(search: Search, seconds: float) -> Progress:
+    monitor, network = search.monitor, search.problem.network.with_weights(search.weights)
+    if monitor.epoch == 0:
+        return Progress(0, math.nan, math.nan, None, seconds, network)
+    validation_loss = monitor.validation_J if search.problem.validation else None
+    return Progress(monitor.epoch, monitor.J, monitor.norm, validation_loss, seconds, network)
+
+
+def _make_run(
     search: Search,
     solver: Solver,
     stop: Stop,
@@ -149,22 +204,21 @@ def _conclude(
 ) -> Run:
     monitor, problem = search.monitor, search.problem
     history = search.history[: monitor.recorded]
-    if (monitor.epoch - 1) % monitor.spacing:
+    if (monitor.epoch - 1) % monitor.spacing:  # thinning skipped the last epoch
         history = np.vstack([history, [monitor.J, monitor.norm, monitor.validation_J]])
     losses, norms, validation_losses = history.T
     if not np.isfinite(search.weights).all():
         reason = Reason.DIVERGED
-    take_best = reason == Reason.DIVERGED or (monitor.judged_on_validation and monitor.best_epoch)
+    take_best = reason == Reason.DIVERGED or (monitor.watches_validation and monitor.best_epoch)
     weights = search.best_weights if take_best else search.weights
 
     found: list[Finding] = []
     if reason == Reason.DIVERGED:
         found.append(diagnostics.diverged(monitor.epoch))
     elif monitor.epoch and reason != Reason.INTERRUPTED:
+        at_rest = reason in (Reason.GRADIENT, Reason.STALLED)
         with np.errstate(all="ignore"):
-            found += diagnostics.stuck(
-                problem, weights, reason in (Reason.GRADIENT, Reason.STALLED)
-            )
+            found += diagnostics.stuck(problem, weights, at_rest)
             if problem.validation and not take_best:
                 found += diagnostics.overfitting(validation_losses, losses)
         if isinstance(solver, GradientDescent) and (solver.batch_size or math.inf) >= problem.rows:

@@ -1,7 +1,8 @@
-"""`train_many`: independent fits side by side, through joblib."""
+"""`train_many`: independent runs in parallel, on threads or on one of joblib's backends."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
@@ -15,8 +16,11 @@ from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.search import Solver
 from backpass.solvers.stop import Stop
-from backpass.training.driver import train
+from backpass.training.driver import asks_to_stop, train
 from backpass.training.runs import Progress, Reason, Run
+
+Job = Callable[..., Run]
+Callback = Callable[[Progress], object]
 
 
 def train_many(
@@ -27,13 +31,51 @@ def train_many(
     stop: Stop = Stop(gradient=1e-3),
     *,
     threads: int | None = None,
-    callback: Callable[[Progress], object] | None = None,
+    callback: Callback | None = None,
     **options: Any,
 ) -> list[Run]:
-    """`[train(network, X, T, solver, stop, **options) for network in networks]`, in parallel.
+    """Train several networks on the same data in parallel, with the results of a loop over `train`.
 
-    It uses threads, unless `joblib.parallel_config` names another backend such as Dask.
-    Ctrl-C stops the threads and raises `KeyboardInterrupt`, whose `runs` are those begun.
+    It uses threads, unless `joblib.parallel_config` names another backend, such as Dask or loky.
+
+    Parameters
+    ----------
+    networks : iterable of Network or Run
+        Where each run starts.
+    X : array-like of shape (n_rows, n_inputs)
+        The inputs, a row for each pattern. They are not scaled.
+    T : array-like of shape (n_rows, n_outputs)
+        The targets, within the output activation's range. For one output it may be 1-D.
+    solver : Solver, default GradientDescent(rate=0.1)
+        `GradientDescent`, `Adam`, `Rprop`, `LBFGS`, `LevenbergMarquardt`, or your own.
+    stop : Stop, default Stop(gradient=1e-3)
+        When to stop.
+    threads : int, optional
+        The most threads or worker processes to use; by default, all cores.
+    callback : callable, optional
+        Called with each run's `Progress`, in the thread or process that trains it. Returning
+        True stops that run only.
+    **options
+        Any other keyword arguments of `train`.
+
+    Returns
+    -------
+    list of Run
+        One for each network, in order.
+
+    Raises
+    ------
+    KeyboardInterrupt
+        On Ctrl-C. Its attribute `runs` lists the runs that had begun; with worker processes,
+        those that had finished.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> starts = [bp.Network.random([2, 4, 1], seed=seed) for seed in range(3)]
+    >>> [run.epochs for run in bp.train_many(starts, X, T, stop=bp.Stop(epochs=50))]
+    [50, 50, 50]
     """
     if isinstance(options.get("snapshots"), Iterable):
         options["snapshots"] = list(options["snapshots"])
@@ -42,45 +84,94 @@ def train_many(
 
 
 def side_by_side(
-    jobs: Sequence[Callable[..., Run]],
+    jobs: Sequence[Job],
     threads: int | None,
-    callback: Callable[[Progress], object] | None = None,
+    callback: Callback | None = None,
+    *,
+    progress: Callable[[int, Progress | None], object] | None = None,
 ) -> list[Run]:
-    """Call each `job(threads=..., callback=...)`, sharing out the cores."""
+    """Run training jobs in parallel, dividing the cores among them.
+
+    Parameters
+    ----------
+    jobs : sequence of callable
+        Each is called as `job(threads=..., callback=...)`, and passes both on to `train`.
+    threads : int or None
+        The most threads or worker processes to use. None means all cores.
+    callback : callable, optional
+        As for `train_many`. It is sent to any worker processes.
+    progress : callable, optional
+        Called as `progress(index, Progress)` while a job trains on a thread, and on every backend
+        as `progress(index, None)` once it has ended. It is only called in this process, though
+        perhaps from several threads at once. What it returns is ignored.
+
+    Returns
+    -------
+    list of Run
+        One for each job, in order. Any exception raised has the runs so far in its `runs`.
+    """
     if threads is not None:
         checks.whole("threads", threads)
-    backend, configured = get_active_backend(prefer="threads")
-    if not getattr(backend, "supports_sharedmem", False):
-        calls = (joblib.delayed(job)(threads=1, callback=callback) for job in jobs)
-        return list(joblib.Parallel(threads or configured or -1)(calls))
-
-    cores = threads or CORES
-    workers = max(min(cores, len(jobs)), 1)
+    report = progress or (lambda index, state: None)
     runs: dict[int, Run] = {}
-    halt, asked, waiting = threading.Event(), threading.Event(), iter(enumerate(jobs))
-    busy = [threading.Lock() for _ in range(workers)]
+    halt = threading.Event()
 
-    def watch(progress: Progress) -> object:
-        if answer := callback and callback(progress):
-            asked.set()
-        return halt.is_set() or answer
+    def finish(index: int, run: Run) -> None:
+        runs[index] = run
+        report(index, None)
 
-    def work(lock: threading.Lock) -> None:
-        with lock:
-            for n, job in waiting:
-                if halt.is_set():
-                    return
-                runs[n] = job(threads=cores // workers, callback=watch)
-                if runs[n].reason == Reason.INTERRUPTED and not (halt.is_set() or asked.is_set()):
-                    raise KeyboardInterrupt  # it reached `train`, on the caller's own thread
+    def run_here(index: int, job_threads: int) -> None:
+        stop_requested = False
 
+        def watch(state: Progress) -> bool:
+            nonlocal stop_requested
+            report(index, state)
+            stop_requested = asks_to_stop(callback and callback(state)) or halt.is_set()
+            return stop_requested
+
+        finish(index, jobs[index](threads=job_threads, callback=watch))
+        if runs[index].reason == Reason.INTERRUPTED and not stop_requested:
+            raise KeyboardInterrupt  # `train` caught a Ctrl-C that was meant for all the jobs
+
+    backend, configured_workers = get_active_backend(prefer="threads")
     try:
-        joblib.Parallel(workers, prefer="threads")(map(joblib.delayed(work), busy))
+        if getattr(backend, "supports_sharedmem", False):
+            cores = threads or CORES
+            workers = backend.effective_n_jobs(max(min(cores, len(jobs)), 1))
+            tasks = [partial(run_here, index, cores // workers) for index in range(len(jobs))]
+            _run_on_threads(tasks, workers, halt)
+        else:
+            returns = "generator_unordered" if backend.supports_return_generator else "list"
+            parallel = joblib.Parallel(threads or configured_workers or -1, return_as=returns)
+            call = joblib.delayed(_run_in_worker)
+            for index, run in parallel(call(n, job, callback) for n, job in enumerate(jobs)):
+                finish(index, run)
     except BaseException as error:
-        halt.set()
-        for lock in busy:
-            with lock:
-                pass
         error.runs = [runs[n] for n in sorted(runs)]  # type: ignore[attr-defined]
         raise
     return [runs[n] for n in range(len(jobs))]
+
+
+def _run_in_worker(index: int, job: Job, callback: Callback | None) -> tuple[int, Run]:
+    return index, job(threads=1, callback=callback)
+
+
+def _run_on_threads(
+    tasks: Sequence[Callable[[], None]], workers: int, halt: threading.Event
+) -> None:
+    """On an error or Ctrl-C, drop the waiting tasks, set `halt`, and wait for the running ones."""
+    if workers == 1:  # on the caller's thread, where Ctrl-C also interrupts compiling
+        for task in tasks:
+            task()
+        return
+    executor = ThreadPoolExecutor(workers)
+    try:
+        pending = {executor.submit(task) for task in tasks}
+        while pending:  # on Windows, a wait without a timeout would not notice Ctrl-C
+            done, pending = wait(pending, timeout=0.05, return_when=FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+        halt.set()
+        executor.shutdown()

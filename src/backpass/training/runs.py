@@ -1,4 +1,4 @@
-"""What a run leaves behind."""
+"""What `train` reports, during a run and after it."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -12,7 +12,21 @@ from backpass.training.diagnostics import Finding, Kind
 
 
 class Reason(StrEnum):
-    """Why a run stopped."""
+    """Why a run stopped. Each member equals its name in lower case, such as "gradient".
+
+    Attributes
+    ----------
+    GRADIENT, LOSS, EPOCHS, TIME
+        The rule `gradient`, `loss`, `epochs` or `seconds` of `Stop` was met.
+    VALIDATION
+        The validation loss did not improve for `patience` epochs.
+    STALLED
+        J stopped improving, by the rule `change` or `patience`, or the solver found no step.
+    DIVERGED
+        J was not finite, or grew to 10¹² times its first value.
+    INTERRUPTED
+        Ctrl-C was pressed, or the callback returned True.
+    """
 
     GRADIENT = "gradient"
     LOSS = "loss"
@@ -25,6 +39,7 @@ class Reason(StrEnum):
 
     @property
     def explanation(self) -> str:
+        """str: The reason as a clause that can follow "because"."""
         return {
             "gradient": "the gradient's norm fell below its limit",
             "loss": "J reached its goal",
@@ -38,7 +53,23 @@ class Reason(StrEnum):
 
 
 class Progress(NamedTuple):
-    """What a `callback` is told. `network` has a copy of the current weights."""
+    """The state of a run so far, as passed to `train`'s callback.
+
+    Attributes
+    ----------
+    epoch : int
+        The number of epochs done.
+    loss : float
+        J in the latest epoch. NaN until the first epoch ends.
+    gradient_norm : float
+        ‖∇J‖ in the latest epoch. NaN until the first epoch ends.
+    validation_loss : float or None
+        The validation loss after the latest epoch, if there is one.
+    seconds : float
+        The time since training began.
+    network : Network
+        A copy of the network with its current weights.
+    """
 
     epoch: int
     loss: float
@@ -50,10 +81,40 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """A finished run.
+    """The result of `train`. Print it for a summary, or pass it to `train` to continue.
 
-    The curves hold J and ‖∇J‖ from before each epoch's update, and the validation loss from
-    after it. Past 524,288 epochs they are thinned; `recorded_epochs` says which they hold.
+    Attributes
+    ----------
+    network : Network
+        The trained network. It has the weights of `best_epoch` if the run diverged, or had both
+        `patience` and a validation set; and otherwise the last weights.
+    epochs : int
+        The number of epochs done.
+    reason : Reason
+        Why it stopped.
+    losses : ndarray of shape (n_points,)
+        J before each epoch's update. With mini-batches, the batches' terms added up.
+    gradient_norms : ndarray of shape (n_points,)
+        ‖∇J‖ before each epoch's update. With mini-batches, the norm of their summed gradients.
+    validation_losses : ndarray of shape (n_points,) or None
+        The validation loss after each epoch's update. None without a validation set.
+    spacing : int
+        The epochs from one point of those curves to the next. It is 1 up to 524,288 epochs;
+        longer curves are thinned. See `recorded_epochs`.
+    best_epoch : int
+        The epoch with the lowest validation loss under `patience`, and otherwise the lowest J.
+    rises : int
+        How many epochs had a higher J than the one before.
+    seconds : float
+        The time spent training.
+    findings : tuple of Finding
+        What went wrong, if anything, and what to try.
+    snapshots : dict of int to Network
+        The networks that `snapshots` asked for, by the number of epochs done.
+    solver : Solver
+        The solver that was used.
+    memory : dict
+        The solver's state, such as Adam's moving averages, for continuing the run.
     """
 
     network: Network
@@ -62,28 +123,28 @@ class Run:
     losses: NDArray[np.float64]
     gradient_norms: NDArray[np.float64]
     validation_losses: NDArray[np.float64] | None
-    spacing: int  # epochs from one point of the curves to the next
-    best_epoch: int  # with the lowest validation loss under `patience`, and otherwise the lowest J
-    rises: int  # how many epochs had a higher J than the one before
+    spacing: int
+    best_epoch: int
+    rises: int
     seconds: float
     findings: tuple[Finding, ...]
-    snapshots: dict[int, Network]  # by the number of epochs done
+    snapshots: dict[int, Network]
     solver: Any
     memory: dict[str, Any] = field(default_factory=dict)
 
     @property
     def recorded_epochs(self) -> NDArray[np.int64]:
-        """The epoch, counted from 1, of each point of the curves. The last is always there."""
+        """ndarray of shape (n_points,): Each curve point's epoch, from 1 to the last epoch."""
         return np.minimum(1 + self.spacing * np.arange(len(self.losses)), self.epochs)
 
     @property
     def effective_parameters(self) -> float | None:
-        """How many weights the data determine, after Bayesian Levenberg–Marquardt."""
+        """float or None: How many weights the data determine. Only for `bayesian=True`."""
         return self.memory.get("effective_parameters")
 
     @property
     def converged(self) -> bool:
-        """Whether it met a rule on J or its gradient, and is neither saturated nor stuck."""
+        """bool: Whether it met the `gradient` or `loss` rule, and is not saturated or stuck."""
         stuck = any(f.kind in (Kind.SATURATED, Kind.LOCAL_MINIMUM) for f in self.findings)
         return self.reason in (Reason.GRADIENT, Reason.LOSS) and not stuck
 

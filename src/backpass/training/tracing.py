@@ -24,7 +24,39 @@ def gradient(
     sample_weight: ArrayLike | None = None,
     weight_decay: float = 0.0,
 ) -> tuple[float, Layers]:
-    """J, and ∂J/∂w in the shape of `network.layers`."""
+    """Compute J and its gradient by backpropagation.
+
+    Parameters
+    ----------
+    network : Network
+        The network. It is not changed.
+    X : array-like of shape (n_rows, n_inputs)
+        The inputs, a row for each pattern. They are not scaled.
+    T : array-like of shape (n_rows, n_outputs)
+        The targets, within the output activation's range. For one output it may be 1-D.
+    loss : {"squared", "cross_entropy", "absolute", "huber"}, default "squared"
+        Cross-entropy needs logistic or softmax outputs.
+    average : bool, default False
+        Whether J is the mean over the patterns. By default it is their sum.
+    sample_weight : array-like of shape (n_rows,), optional
+        A factor on each pattern's loss. A weight of 2 counts the pattern twice.
+    weight_decay : float, default 0.0
+        λ in the penalty ½ λ Σ w², which leaves out the biases.
+
+    Returns
+    -------
+    J : float
+        The loss, plus any penalty.
+    layers : list of (ndarray, ndarray)
+        (∂J/∂W, ∂J/∂b) for each layer, in the shapes of `network.layers`.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> net = bp.Network([([[2.0]], [0.0])], output="identity")
+    >>> bp.gradient(net, [[3.0]], [4.0])
+    (2.0, [(array([[6.]]), array([2.]))])
+    """
     problem = Problem(
         network, Data.checked(network, X, T, sample_weight), loss, average, weight_decay
     )
@@ -36,38 +68,72 @@ def gradient(
 
 @dataclass(frozen=True, eq=False)
 class LayerTrace:
-    """One layer in one epoch. The first four arrays are patterns × units."""
+    """One layer's numbers in one epoch.
 
-    x: Floats  # its inputs
+    Attributes
+    ----------
+    x : ndarray of shape (n_rows, n_units_below)
+        The layer's inputs.
+    net : ndarray of shape (n_rows, n_units)
+        Each unit's weighted sum of its inputs, plus its bias.
+    y : ndarray of shape (n_rows, n_units)
+        The layer's outputs, f(net).
+    delta : ndarray of shape (n_rows, n_units)
+        The sensitivities δ: the negative derivative of each pattern's loss by net.
+    delta_W : ndarray of shape (n_units, n_units_below)
+        The epoch's change of the weights, summed over the patterns.
+    delta_b : ndarray of shape (n_units,)
+        The epoch's change of the biases.
+    step : float
+        The factor on δ x in Δw: the learning rate η, divided by n_rows if J is averaged.
+    """
+
+    x: Floats
     net: Floats
-    y: Floats  # f(net)
+    y: Floats
     delta: Floats
-    delta_W: Floats  # the epoch's Δw, summed over the patterns
+    delta_W: Floats
     delta_b: Floats
-    step: float  # what δ x is multiplied by: η, over the number of patterns if J is averaged
+    step: float
 
     @property
     def delta_W_by_pattern(self) -> Floats:
-        """η δ_j x_i, as patterns × units × inputs."""
+        """ndarray of shape (n_rows, n_units, n_units_below): Each pattern's Δw, η δ_j x_i."""
         return self.step * self.delta[:, :, None] * self.x[:, None, :]
 
     @property
     def delta_b_by_pattern(self) -> Floats:
+        """ndarray of shape (n_rows, n_units): Each pattern's Δb, η δ_j."""
         return self.step * self.delta
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """One epoch of batch gradient descent, with every intermediate number."""
+    """One epoch of batch gradient descent, with every intermediate number. `trace` returns it.
+
+    Attributes
+    ----------
+    layers : list of LayerTrace
+        Each layer's `x`, `net`, `y`, `delta`, `delta_W` and `delta_b`, from the first layer up.
+    targets : ndarray of shape (n_rows, n_outputs)
+        The targets T.
+    J : float
+        The loss before the update.
+    gradient_norm : float
+        ‖∇J‖ before the update.
+    network : Network
+        The network after the update.
+    """
 
     layers: list[LayerTrace]
     targets: Floats
     J: float
     gradient_norm: float
-    network: Network  # after the update
+    network: Network
 
     @property
     def z(self) -> Floats:
+        """ndarray of shape (n_rows, n_outputs): The network's outputs before the update."""
         return self.layers[-1].y
 
     def __str__(self) -> str:
@@ -93,20 +159,49 @@ def trace(
     loss: str = "squared",
     average: bool = False,
 ) -> Trace:
-    """Work one epoch out in full: net, y, z, δ and Δw, pattern by pattern."""
+    """Run one epoch of batch gradient descent, and keep net, y, δ and Δw for every pattern.
+
+    Parameters
+    ----------
+    network : Network
+        The network. It is not changed.
+    X : array-like of shape (n_rows, n_inputs)
+        The inputs, a row for each pattern. They are not scaled.
+    T : array-like of shape (n_rows, n_outputs)
+        The targets, within the output activation's range. For one output it may be 1-D.
+    rate : float, default 0.1
+        The learning rate η.
+    loss : {"squared", "cross_entropy", "absolute", "huber"}, default "squared"
+        Cross-entropy needs logistic or softmax outputs.
+    average : bool, default False
+        Whether J is the mean over the patterns. By default it is their sum.
+
+    Returns
+    -------
+    Trace
+        The epoch's numbers. Print it to see them all.
+
+    Examples
+    --------
+    >>> import backpass as bp
+    >>> net = bp.Network([([[2.0]], [0.0])], output="identity")
+    >>> epoch = bp.trace(net, [[3.0]], [4.0], rate=0.5)
+    >>> epoch.z, epoch.layers[0].delta, epoch.layers[0].delta_W
+    (array([[6.]]), array([[-2.]]), array([[-3.]]))
+    """
     checks.number("the learning rate", rate)
     problem = Problem(network, Data.checked(network, X, T), loss, average)
     data, scale = problem.data, problem.scale(problem.data)
     space = problem.workspace(network.weights, problem.rows, one_tile=True)
-    nets, ys = zip(*space.activity(data.X), strict=True)
+    nets, ys = zip(*space.layer_values(data.X), strict=True)
     J = scale * space.sweep(problem.patterns(data), Goal.GRADIENT)
     step = rate * scale
-    changes = network.architecture.split(step * space.downhill)
+    changes = network.architecture.split(step * space.negative_gradient)
     inputs = [data.X.astype(network.dtype), *ys]
     layers = [
         LayerTrace(inputs[n], nets[n], ys[n], space.tile(n + 1, "delta"), *changes[n], step)
         for n in range(len(changes))
     ]
-    norm = scale * float(np.linalg.norm(space.downhill))
-    after = network.with_weights(network.weights + step * space.downhill)
+    norm = scale * float(np.linalg.norm(space.negative_gradient))
+    after = network.with_weights(network.weights + step * space.negative_gradient)
     return Trace(layers, data.T.copy(), J, norm, after)

@@ -1,1 +1,1 @@
-"""What the equations stand on: compiling, memory, vector instructions. Nothing about networks."""
+"""Compiling, memory, vector instructions and threads. Nothing here knows about networks."""

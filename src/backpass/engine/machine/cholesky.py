@@ -1,7 +1,7 @@
 """Solving (H + diag ridge) x = g for a symmetric H, on the engine's own matrix product.
 
 LAPACK rounds differently for each number of BLAS threads, and that number is one setting for the
-whole process, which a thread cannot safely change. A seed has to give one result regardless.
+whole process, which a thread cannot safely change. So a seed would not fix the result.
 """
 
 import math
@@ -29,7 +29,7 @@ class System(Struct):
 
 @inlined
 def _eliminate(s: System, first: int, stop: int, above: int) -> None:
-    """Take the finished rows from `above` up to `first` out of rows `first` to `stop`."""
+    """Update rows `first` to `stop` with the already factorised rows `above` to `first`."""
     width, corner = s.columns - first, s.values + (above * s.columns + first)
     rows = Matrix(s.values + (first * s.columns + first), stop - first, width, s.columns, 1)
     multipliers = Matrix(corner, first - above, stop - first, s.columns, 1)

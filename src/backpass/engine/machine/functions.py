@@ -26,7 +26,7 @@ def sqrt(x: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
-    """For x ≤ 0. Results too small to be normal numbers come out as the smallest that is."""
+    """For x ≤ 0. The result never falls into the slow subnormal range: x is clipped first."""
     scale, even, odd = _exp_parts(at_least(x, -_exp_limit(x)))
     return scale * ((even + odd) / (even - odd))
 

@@ -1,52 +1,48 @@
-"""How engine functions are compiled and cached. Every Numba option is set here."""
+"""How engine functions are compiled and cached."""
 
 import ctypes
 import hashlib
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
-from numba.core import caching, ccallback, event
 
+from backpass.engine.machine import internals
 from backpass.engine.machine.memory import Pointer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 State = TypeVar("State")
 
-# No `nnan` or `ninf`, or divergence would go unseen. Compiled code allocates nothing (`_nrt`).
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-# Numba's cache misses edits to callees in other files, so its key includes the whole engine.
+# Numba's cache misses edits to callees in other files, so cache names depend on the whole engine.
 _SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
-_VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+_SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
 
 CORES: int = numba.config.NUMBA_NUM_THREADS
 
 
 def compiled(function: Function) -> Function:
-    """A function that only other compiled functions call."""
-    return cast(Function, numba.njit(**_INTERNAL)(function))
+    """Compile a function that only other compiled functions call."""
+    return cast(Function, numba.njit(**internals.INTERNAL_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """The same, for one so small that a call would cost more than its body."""
-    return cast(Function, numba.njit(forceinline=True, **_INTERNAL)(function))
+    """Like `compiled`, for a function so small that a call would cost more than its body."""
+    return cast(Function, numba.njit(forceinline=True, **internals.INTERNAL_OPTIONS)(function))
 
 
 class Entry(Generic[State]):
-    """A way into compiled code: a function of one struct, compiled per dtype on first use.
+    """An entry point to compiled code: a function of one struct, compiled per dtype on first use.
 
     Python calls it without the GIL. Compiled code calls it through its address, so a
     program compiles only the entries that it uses.
     """
 
     def __init__(self, function: Callable[[State], None]) -> None:
-        function.__qualname__ += f"_{_VERSION}"
+        self.state_type: type[State] = next(iter(get_type_hints(function).values()))
         self._function = function
         self._native: dict[np.dtype[Any], tuple[Any, Callable[[int], None]]] = {}
         self._lock = threading.Lock()
@@ -68,24 +64,12 @@ class Entry(Generic[State]):
         return self._native[dtype]
 
     def _compile(self, dtype: np.dtype[Any]) -> Any:
-        state, _ = get_type_hints(self._function).values()
-        signature = (Pointer(state, numba.from_dtype(dtype)),), numba.void
-        native = ccallback.CFunc(self._function, signature, locals={}, options=_OPTIONS)
-        with suppress(RuntimeError):  # no cache folder can be written to
-            native._cache = _Cache(self._function)
-        native.compile()
-        return native
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own first imports all that it can compile, which adds 0.4 s to every process."""
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):  # the disk is full
-            super().save_overload(signature, result)
+        # Each dtype and processor has its own cache files. If they shared an index, two processes
+        # that saved at once could leave it pointing at the wrong one's code.
+        build = hashlib.sha256((_SOURCE_HASH + internals.compiler_target()).encode()).hexdigest()
+        self._function.__qualname__ = f"{self._function.__name__}_{dtype.name}_{build[:12]}"
+        argument_type = Pointer(self.state_type, numba.from_dtype(dtype))
+        return internals.compile_cached(self._function, argument_type)
 
 
 @contextmanager
@@ -93,13 +77,9 @@ def on_first_compile(announce: Callable[[], None]) -> Iterator[None]:
     """Call `announce` once if anything has to be compiled, as opposed to read from the cache."""
     pending = [announce]
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            if pending:
-                pending.pop()()
+    def announce_once() -> None:
+        if pending:
+            pending.pop()()
 
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:run_pass", Listener()):
+    with internals.on_compiler_pass(announce_once):
         yield

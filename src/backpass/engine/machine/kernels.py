@@ -1,36 +1,14 @@
 """Decorators that turn functions of `Value`s into something compiled code can call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.imputils import lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 
+from backpass.engine.machine.internals import declare_function, primitive
 from backpass.engine.machine.vectors import Address, Value, spans, sum_each, variable
-
-
-def primitive(result: Any, emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `emit(context, builder, argument types, arguments)` callable from compiled code."""
-
-    def function(*arguments: Any) -> Any:
-        raise TypeError("only compiled code can call this")
-
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            return signature(result, *map(types.unliteral, arguments))
-
-    def lower(context: Any, builder: ir.IRBuilder, called: Any, arguments: Any) -> Any:
-        value = emit(context, builder, called.args, arguments)
-        return context.get_dummy_value() if result == types.none else value
-
-    infer_global(function, types.Function(Template))
-    lower_builtin(function, types.VarArg(types.Any))(lower)
-    return function
 
 
 def _wrap(builder: ir.IRBuilder, value: ir.Value) -> Any:
@@ -38,15 +16,15 @@ def _wrap(builder: ir.IRBuilder, value: ir.Value) -> Any:
 
 
 def kernel(body: Callable[..., None]) -> Callable[..., None]:
-    """A function of its own, emitted once however often it is called.
+    """Emit `body` as a separate LLVM function, once however many places call it.
 
     Pointers reach `body` as `Address`es and numbers as `Value`s.
     """
 
-    def emit(context: Any, builder: ir.IRBuilder, kinds: Any, arguments: Any) -> None:
-        name = context.mangler(f"backpass.{body.__name__}", kinds)
+    def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> None:
+        name = context.mangler(f"backpass.{body.__name__}", argument_types)
         shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(builder.module, shape, name)
+        function = declare_function(builder.module, shape, name)
         if function.is_declaration:
             function.linkage = "linkonce_odr"
             function.attributes.add("noinline")
@@ -72,24 +50,53 @@ class Cell(Value):
 def elementwise(body: Callable[..., Value | None]) -> Callable[..., float]:
     """Apply `body` along arrays: `f(count, *arguments)` returns the sum of what it returns.
 
-    Arrays reach `body` as `Cell`s, holding what they held before any was set. The count is
+    Arrays reach `body` as `Cell`s, which are all read before any is set. The count is
     rounded up to whole vectors, so arrays need that much room (see `aligned_zeros`).
     """
 
-    def emit(context: Any, builder: ir.IRBuilder, kinds: Any, arguments: Any) -> Any:
-        count, *operands = (_wrap(builder, argument) for argument in arguments)
-        array = next(operand for operand in operands if isinstance(operand, Address))
-        for n, operand in enumerate(operands):
-            if isinstance(operand, Value):
-                operands[n] = operand.to(array.scalar).broadcast(array.lanes)
-        total = variable(Value(builder, array.scalar(0.0)).broadcast(array.lanes))
-        for at, _, _ in spans(count + (array.lanes - 1), [array.lanes]):
-            term = body(*(Cell(x + at) if isinstance(x, Address) else x for x in operands))
-            if term is not None:
-                total.write(total.read() + term)
-        return sum_each([total.read()]).first_lane().to(ir.DoubleType()).ir
+    def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
+        return _emit_loop(builder, body, arguments).ir
 
     return cast(Callable[..., float], primitive(types.float64, emit))
+
+
+def elementwise_switch(
+    body: Callable[..., Value | None], cases: Sequence[Callable[..., Any] | None]
+) -> Callable[..., float]:
+    """Like `elementwise`, with a loop for each case: `f(n, count, *arguments)` runs the nth.
+
+    That loop applies `body(cases[n], *arguments)`. A case that is None does nothing.
+    """
+
+    def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
+        chosen, *rest = arguments
+        total = variable(Value(builder, ir.DoubleType()(0.0)))
+        end = builder.append_basic_block("end")
+        switch = builder.switch(chosen, end)
+        for n, case in enumerate(cases):
+            if case is not None:
+                builder.position_at_end(builder.append_basic_block("case"))
+                switch.add_case(n, builder.block)
+                total.write(_emit_loop(builder, partial(body, case), rest))
+                builder.branch(end)
+        builder.position_at_end(end)
+        return total.read().ir
+
+    return cast(Callable[..., float], primitive(types.float64, emit))
+
+
+def _emit_loop(builder: ir.IRBuilder, body: Callable[..., Value | None], arguments: Any) -> Value:
+    count, *operands = (_wrap(builder, argument) for argument in arguments)
+    array = next(operand for operand in operands if isinstance(operand, Address))
+    for n, operand in enumerate(operands):
+        if isinstance(operand, Value):
+            operands[n] = operand.to(array.scalar).broadcast(array.lanes)
+    total = variable(Value(builder, array.scalar(0.0)).broadcast(array.lanes))
+    for at, _, _ in spans(count + (array.lanes - 1), [array.lanes]):
+        term = body(*(Cell(x + at) if isinstance(x, Address) else x for x in operands))
+        if term is not None:
+            total.write(total.read() + term)
+    return sum_each([total.read()]).first_lane().to(ir.DoubleType())
 
 
 @elementwise

@@ -46,10 +46,10 @@ def product(C: Matrix, A: Matrix, B: Matrix, S: Matrix) -> None:
     # fmt: on
 
 
-def _starting_values(S: Address, column_step: Value, lanes: int, only: Value | None) -> Value:
+def _starting_values(S: Address, column_step: Value, lanes: int, active: Value | None) -> Value:
     values = variable(S.read().broadcast(lanes))
     with S.builder.if_then((column_step > 0).ir):
-        values.write(S.load(lanes, only))
+        values.write(S.load(lanes, active))
     return values.read()
 
 
@@ -61,20 +61,20 @@ def _outer_products(
     """Rows of B and C are contiguous. A block of C stays in registers while k runs."""
     lanes = C.lanes
     widths = [n * lanes for n in ((4, 2, 1) if REGISTERS == 32 else (2, 1))]
-    for j, width, only in spans(columns, widths, rest=True):
+    for j, width, active in spans(columns, widths, rest=True):
         for i, height, _ in spans(rows, (4, 2, 1)):
             block = {}
             for r in range(height):
                 for c in range(0, width, lanes):
                     start = S + (i + r) * s_row + (j + c) * s_column
-                    block[r, c] = variable(_starting_values(start, s_column, lanes, only))
+                    block[r, c] = variable(_starting_values(start, s_column, lanes, active))
             for k, _, _ in spans(depth, [1]):
-                b = {c: (B + k * b_row + j + c).load(lanes, only) for c in range(0, width, lanes)}
+                b = {c: (B + k * b_row + j + c).load(lanes, active) for c in range(0, width, lanes)}
                 for (r, c), total in block.items():
                     a = (A + (i + r) * a_row + k * a_column).read().broadcast(lanes)
                     total.write(total.read() + a * b[c])
             for (r, c), total in block.items():
-                (C + (i + r) * c_row + j + c).store(total.read(), only)
+                (C + (i + r) * c_row + j + c).store(total.read(), active)
 
 
 @kernel
@@ -82,15 +82,15 @@ def _dot_products(
     C: Address, A: Address, B: Address, rows: Value, columns: Value, depth: Value, c_row: Value,
     a_row: Value, b_column: Value, S: Address, s_row: Value, s_column: Value,
 ) -> None:  # fmt: skip
-    """Rows of A and columns of B are contiguous. Each element of C is a vector until the end."""
+    """Rows of A and columns of B are contiguous. Each dot product is summed lane by lane."""
     lanes = C.lanes
     zero = Value(C.builder, C.scalar(0.0)).broadcast(lanes)
     for i, height, _ in spans(rows, (4, 2, 1) if REGISTERS == 32 else (2, 1)):
         for j, width, _ in spans(columns, [n for n in (4, 2, 1) if n <= lanes]):
             block = {(r, c): variable(zero) for r in range(height) for c in range(width)}
-            for k, _, only in spans(depth, [lanes], rest=True):
-                a = [(A + (i + r) * a_row + k).load(lanes, only) for r in range(height)]
-                b = [(B + (j + c) * b_column + k).load(lanes, only) for c in range(width)]
+            for k, _, active in spans(depth, [lanes], rest=True):
+                a = [(A + (i + r) * a_row + k).load(lanes, active) for r in range(height)]
+                b = [(B + (j + c) * b_column + k).load(lanes, active) for c in range(width)]
                 for (r, c), total in block.items():
                     total.write(total.read() + a[r] * b[c])
             totals = [total.read() for total in block.values()]
@@ -99,7 +99,7 @@ def _dot_products(
                 part, first = divmod(r * width, lanes)
                 start = _starting_values(S + (i + r) * s_row + j * s_column, s_column, width, None)
                 (C + (i + r) * c_row + j).store(
-                    start + sums[part].pick(range(first, first + width))
+                    start + sums[part].shuffle(range(first, first + width))
                 )
 
 
@@ -110,33 +110,33 @@ def copy_rows(
     """Row p of the target is the `length` numbers at `source + offsets[p]`."""
     for p, _, _ in spans(count, [1]):
         row = source + (offsets + p).read()
-        for i, lanes, only in spans(length, [target.lanes], rest=True):
-            (target + p * step + i).store((row + i).load(lanes, only).to(target.scalar), only)
+        for i, lanes, active in spans(length, [target.lanes], rest=True):
+            (target + p * step + i).store((row + i).load(lanes, active).to(target.scalar), active)
 
 
 @kernel
 def copy_rows_to_columns(
     target: Address, step: Value, source: Address, offsets: Address, count: Value, length: Value
 ) -> None:
-    """Column p of the target is that row. Both sizes are rounded up to whole square blocks."""
+    """Like `copy_rows`, but into columns. Both sizes are rounded up to whole square blocks."""
     lanes = target.lanes
     low = [n // 2 + n % 2 * lanes for n in range(lanes)]
     high = [n + lanes // 2 for n in low]
     for p, _, _ in spans(count + (lanes - 1), [lanes]):
         for i, _, _ in spans(length + (lanes - 1), [lanes]):
-            only = where(length - i < lanes, length - i, lanes)
+            active = where(length - i < lanes, length - i, lanes)
             rows = [source + (offsets + p + n).read() + i for n in range(lanes)]
-            block = [row.load(lanes, only).to(target.scalar) for row in rows]
+            block = [row.load(lanes, active).to(target.scalar) for row in rows]
             for _ in range(lanes.bit_length() - 1):  # log₂ perfect shuffles transpose it
                 pairs = zip(block[: lanes // 2], block[lanes // 2 :], strict=True)
-                block = [a.pick(half, b) for a, b in pairs for half in (low, high)]
+                block = [a.shuffle(half, b) for a, b in pairs for half in (low, high)]
             for n, column in enumerate(block):
                 (target + (i + n) * step + p).store(column)
 
 
 @kernel
 def prefetch_rows(source: Address, offsets: Address, count: Value, length: Value) -> None:
-    """Ask for scattered rows all at once, so that their waits for memory overlap."""
+    """Prefetch scattered rows all at once, so that their cache misses overlap."""
     for p, _, _ in spans(count, [1]):
         row = source + (offsets + p).read()
         for offset in (0, length >> 1, length - 1):

@@ -1,31 +1,40 @@
 """Structs and pointers that Python fills in and compiled code reads.
 
-NumPy arrays cost compiled code a dozen words to pass and another compilation per layout.
-A pointer costs one word, which is what lets an epoch of XOR take a fraction of a microsecond.
+Passing a NumPy array to compiled code takes a dozen machine words, and each layout is compiled
+separately. A pointer takes one word, so an epoch of XOR takes a fraction of a microsecond.
 """
 
 import ctypes
+import functools
 import operator
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, get_type_hints
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.datamodel import default_manager
-from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import models, register_model, type_callable
+from numba.extending import (
+    infer_getattr,
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
 from numpy.typing import DTypeLike, NDArray
 
+from backpass.engine.machine.internals import AttributeTemplate
+
 Item = TypeVar("Item")
-Kind = TypeVar("Kind", bound=type)
+StructType = TypeVar("StructType", bound=type)
 
 CACHE_LINE = 64
 
+_annotations = functools.cache(get_type_hints)  # including those of parent classes
+
 
 class Array(Generic[Item]):
-    """A pointer, as compiled code sees it: `p[i]` reads, `p[i] = x` writes, `p + i` moves on."""
+    """A pointer, as compiled code sees it: `p[i]` reads, `p[i] = x` writes, `p + i` offsets."""
 
     def __getitem__(self, index: int) -> Item:
         raise TypeError("only compiled code can follow a pointer")
@@ -82,8 +91,8 @@ class Struct(ctypes.Structure):
         return self._targets[name]
 
 
-def struct(cls: Kind) -> Kind:
-    """Lay out a `Struct` from its annotations."""
+def struct(cls: StructType) -> StructType:
+    """Lay out a `Struct` from its annotations. A subclass's fields follow its parent's."""
     storage = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double}
     fields = [(name, storage.get(of, ctypes.c_void_p)) for name, of in cls.__annotations__.items()]
     cls._fields_ = fields  # type: ignore[attr-defined]
@@ -121,9 +130,12 @@ class Pointer(types.Type):  # type: ignore[misc]
         return (numbers | {Integers: types.int64, Indices: types.uint32})[self.target]
 
     def field(self, name: str) -> Any:
-        kind = self.target.__annotations__[name]
+        """The type of one of the struct's fields, or None if it has no such field."""
+        annotation = _annotations(self.target).get(name)
+        if annotation is None:
+            return None
         scalars = {int: types.int64, bool: types.int64, float: types.float64}
-        return scalars.get(kind) or Pointer(kind, self.real)
+        return scalars.get(annotation) or Pointer(annotation, self.real)
 
 
 @register_model(Pointer)
@@ -139,24 +151,25 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
     key = Pointer
 
     def generic_resolve(self, pointer: Pointer, name: str) -> Any:
-        return pointer.field(name) if name in pointer.target.__annotations__ else None
+        return pointer.field(name)
 
 
-def field_address(builder: ir.IRBuilder, pointer: Pointer, value: ir.Value, name: str) -> ir.Value:
-    slot = cgutils.gep_inbounds(builder, value, getattr(pointer.target, name).offset // 8)
-    return builder.bitcast(slot, default_manager[pointer.field(name)].get_data_type().as_pointer())
+def _field_address(context: Any, builder: Any, pointer: Pointer, value: Any, name: str) -> Any:
+    index = ir.IntType(32)(getattr(pointer.target, name).offset // 8)
+    slot = builder.gep(value, [index], inbounds=True)
+    return builder.bitcast(slot, context.get_data_type(pointer.field(name)).as_pointer())
 
 
 @lower_getattr_generic(Pointer)
 def _get_field(context: Any, builder: Any, pointer: Pointer, value: Any, name: str) -> Any:
-    return builder.load(field_address(builder, pointer, value, name))
+    return builder.load(_field_address(context, builder, pointer, value, name))
 
 
 @lower_setattr_generic(Pointer)
 def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     pointer, given = signature.args
     value = context.cast(builder, arguments[1], given, pointer.field(name))
-    builder.store(value, field_address(builder, pointer, arguments[0], name))
+    builder.store(value, _field_address(context, builder, pointer, arguments[0], name))
 
 
 def _is_indexing(pointer: Any, index: Any) -> bool:

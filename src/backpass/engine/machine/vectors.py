@@ -10,7 +10,8 @@ from typing import Any, Union
 
 import numba
 from llvmlite import binding, ir
-from numba.core import cgutils
+
+from backpass.engine.machine.internals import allocate_on_stack, declare_function
 
 _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
@@ -26,12 +27,14 @@ def _bits(scalar: ir.Type) -> int:
     return int(getattr(scalar, "width", 32 if isinstance(scalar, ir.FloatType) else 64))
 
 
-def _operator(real: str, whole: str, swap: bool = False) -> Callable[["Value", Operand], "Value"]:
+def _operator(real: str, integer: str, swap: bool = False) -> Callable[["Value", Operand], "Value"]:
     def apply(self: "Value", other: Operand) -> "Value":
-        operands = (self.ir, self.like(other).ir)[:: -1 if swap else 1]
+        operands = [self.ir, self.like(other).ir]
+        if swap:
+            operands.reverse()
         if self.is_real:
             return self.wrap(getattr(self.builder, real)(*operands, flags=["contract"]))
-        return self.wrap(getattr(self.builder, whole)(*operands))
+        return self.wrap(getattr(self.builder, integer)(*operands))
 
     return apply
 
@@ -72,6 +75,7 @@ class Value:
         return Value(self.builder, value)
 
     def like(self, other: Operand) -> "Value":
+        """`other` as a `Value`. A Python number takes this value's type and width."""
         if isinstance(other, Value):
             return other
         number = self.scalar(float(other) if self.is_real else int(other))
@@ -86,7 +90,7 @@ class Value:
         return ir.VectorType(scalar, self.lanes) if self.lanes else scalar
 
     def to(self, scalar: ir.Type) -> "Value":
-        """The nearest numbers of a floating-point type."""
+        """Convert to a floating-point type."""
         if scalar == self.scalar:
             return self
         resize = self.builder.fpext if _bits(scalar) > self.bits else self.builder.fptrunc
@@ -99,29 +103,31 @@ class Value:
         scalar = ir.IntType(self.bits) if self.is_real else real
         return self.wrap(self.builder.bitcast(self.ir, self._typed(scalar)))
 
-    def pick(self, lanes: Sequence[int], other: Union["Value", None] = None) -> "Value":
-        """Lanes by number, counting through this vector and on into `other`."""
+    def shuffle(self, lanes: Sequence[int], other: Union["Value", None] = None) -> "Value":
+        """A vector of the given lanes. Those of `other` are numbered after this vector's."""
         order = ir.VectorType(INT32, len(lanes))([INT32(lane) for lane in lanes])
         return self.wrap(self.builder.shuffle_vector(self.ir, (other or self).ir, order))
 
     def broadcast(self, lanes: int) -> "Value":
         vector = ir.VectorType(self.scalar, lanes)(ir.Undefined)
-        return self.wrap(self.builder.insert_element(vector, self.ir, INT32(0))).pick([0] * lanes)
+        return self.wrap(self.builder.insert_element(vector, self.ir, INT32(0))).shuffle(
+            [0] * lanes
+        )
 
     def first_lane(self) -> "Value":
         return self.wrap(self.builder.extract_element(self.ir, INT32(0)))
 
 
 def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
-    model = chosen if isinstance(chosen, Value) else otherwise
-    assert isinstance(model, Value)
-    return model.wrap(
-        model.builder.select(condition.ir, model.like(chosen).ir, model.like(otherwise).ir)
+    template = chosen if isinstance(chosen, Value) else otherwise
+    assert isinstance(template, Value)
+    return template.wrap(
+        template.builder.select(condition.ir, template.like(chosen).ir, template.like(otherwise).ir)
     )
 
 
 def sum_each(vectors: Sequence[Value]) -> Value:
-    """One vector whose lane n is the sum of `vectors[n]`. There is a power of two of them."""
+    """One vector whose lane n is the sum of `vectors[n]`. Their count is a power of two."""
     parts = list(vectors)
     run = parts[0].lanes  # how many neighbouring lanes hold pieces of the same sum
     while run > 1:
@@ -129,7 +135,7 @@ def sum_each(vectors: Sequence[Value]) -> Value:
         lanes = range(parts[0].lanes * min(len(parts), 2))
         low = [lane for lane in lanes if lane % run < run // 2]
         high = [lane + run // 2 for lane in low]
-        parts, run = [a.pick(low, b) + a.pick(high, b) for a, b in pairs], run // 2
+        parts, run = [a.shuffle(low, b) + a.shuffle(high, b) for a, b in pairs], run // 2
     return parts[0]
 
 
@@ -152,22 +158,22 @@ class Address:
     def write(self, value: Value) -> None:
         self.builder.store(value.ir, self.ir)
 
-    def load(self, lanes: int, only: Value | None = None) -> Value:
-        """A vector. Lanes past the first `only` are zero, and their memory is not touched."""
+    def load(self, lanes: int, active: Value | None = None) -> Value:
+        """A vector. If `active` is given, later lanes are zero and are not read."""
         vector = ir.VectorType(self.scalar, lanes)
         pointer = self.builder.bitcast(self.ir, vector.as_pointer())
-        if only is None:
+        if active is None:
             return Value(self.builder, self.builder.load(pointer, align=self.size))
-        arguments = pointer, INT32(self.size), _first(only, lanes), vector(None)
+        arguments = pointer, INT32(self.size), _mask_of_first(active, lanes), vector(None)
         name = f"masked.load.{_suffix(vector)}.p0"
         return Value(self.builder, _call(self.builder, name, vector, *arguments))
 
-    def store(self, value: Value, only: Value | None = None) -> None:
+    def store(self, value: Value, active: Value | None = None) -> None:
         pointer = self.builder.bitcast(self.ir, value.ir.type.as_pointer())
-        if only is None:
+        if active is None:
             self.builder.store(value.ir, pointer, align=self.size)
         else:
-            arguments = value.ir, pointer, INT32(self.size), _first(only, value.lanes)
+            arguments = value.ir, pointer, INT32(self.size), _mask_of_first(active, value.lanes)
             _call(
                 self.builder, f"masked.store.{_suffix(value.ir.type)}.p0", ir.VoidType(), *arguments
             )
@@ -178,8 +184,8 @@ class Address:
 
 
 def variable(initial: Value) -> Address:
-    """Somewhere to carry a value round a loop. LLVM keeps it in a register."""
-    place = Address(initial.builder, cgutils.alloca_once(initial.builder, initial.ir.type))
+    """A mutable variable, such as a loop's running sum. LLVM keeps it in a register."""
+    place = Address(initial.builder, allocate_on_stack(initial.builder, initial.ir.type))
     place.write(initial)
     return place
 
@@ -220,7 +226,7 @@ def _while(builder: ir.IRBuilder, condition: Callable[[], Value]) -> Iterator[No
     builder.position_at_end(end)
 
 
-def _first(count: Value, lanes: int) -> ir.Value:
+def _mask_of_first(count: Value, lanes: int) -> ir.Value:
     numbers = count.wrap(ir.VectorType(INT32, lanes)([INT32(lane) for lane in range(lanes)]))
     return (numbers < count.wrap(count.builder.trunc(count.ir, INT32)).broadcast(lanes)).ir
 
@@ -231,5 +237,5 @@ def _suffix(vector: ir.Type) -> str:
 
 def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}")
+    function = declare_function(builder.module, signature, f"llvm.{name}")
     return builder.call(function, arguments)
