@@ -63,27 +63,22 @@ def _silu(net: Value, *_: Value) -> tuple[Value, Value]:
     return net * gate, gate + net * gate * (1 - gate)
 
 
+def _silu_onnx(node: Callable[..., str], x: str) -> str:
+    return node("Mul", x, node("Sigmoid", x))
+
+
+def _onnx(operator: str) -> Callable[[Callable[..., str], str], str]:
+    """The ONNX form of an activation that is a single operator."""
+    return lambda node, x: node(operator, x)
+
+
 _RECORDS = [
     ActivationRecord("identity", _identity, (-inf, inf), "", lambda node, x: x),
-    ActivationRecord("tanh", _tanh, (-1.0, 1.0), "tanh{f}({x})", lambda node, x: node("Tanh", x)),
-    ActivationRecord(
-        "logistic",
-        _logistic,
-        (0.0, 1.0),
-        "1 / (1 + exp{f}(-{x}))",
-        lambda node, x: node("Sigmoid", x),
-    ),
-    ActivationRecord(
-        "relu", _relu, (0.0, inf), "{x} > 0 ? {x} : 0", lambda node, x: node("Relu", x)
-    ),
-    ActivationRecord(
-        "silu",
-        _silu,
-        (-0.2785, inf),
-        "{x} / (1 + exp{f}(-{x}))",
-        lambda node, x: node("Mul", x, node("Sigmoid", x)),
-    ),
-    ActivationRecord("softmax", None, (0.0, 1.0), "", lambda node, x: node("Softmax", x)),
+    ActivationRecord("tanh", _tanh, (-1.0, 1.0), "tanh{f}({x})", _onnx("Tanh")),
+    ActivationRecord("logistic", _logistic, (0.0, 1.0), "1 / (1 + exp{f}(-{x}))", _onnx("Sigmoid")),
+    ActivationRecord("relu", _relu, (0.0, inf), "{x} > 0 ? {x} : 0", _onnx("Relu")),
+    ActivationRecord("silu", _silu, (-0.2785, inf), "{x} / (1 + exp{f}(-{x}))", _silu_onnx),
+    ActivationRecord("softmax", None, (0.0, 1.0), "", _onnx("Softmax")),
 ]
 ACTIVATIONS = {record.name: record for record in _RECORDS}
 #: Compiled code knows an activation by its position in the list.

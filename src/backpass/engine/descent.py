@@ -2,6 +2,7 @@
 
 import math
 
+from backpass.engine import thread_pool
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import Cell, add_scaled, copy, dot, elementwise
 from backpass.engine.machine.memory import Reals, Struct, struct
@@ -9,18 +10,11 @@ from backpass.engine.machine.threads import call
 from backpass.engine.machine.vectors import Value
 from backpass.engine.monitor import Monitor, StopCode
 from backpass.engine.state import Goal, Patterns, Shard
-from backpass.engine.thread_pool import (
-    ThreadPool,
-    add_shard_sums,
-    begin_batch,
-    propagate_range,
-    run_on_shards,
-)
 
 
 @struct
 class Descent(Struct):
-    pool: ThreadPool
+    pool: thread_pool.ThreadPool
     training: Patterns
     validation: Patterns
     monitor: Monitor
@@ -78,10 +72,9 @@ def _train(d: Descent) -> None:
     if d.in_place:
         delta_scale *= d.rate
     elif start == d.batch_start:
-        begin_batch(d.pool)
-    d.J += d.scale * propagate_range(
-        d.pool, d.training, start, stop, Goal.GRADIENT.value, delta_scale
-    )
+        thread_pool.begin_batch(pool)
+    J = thread_pool.propagate_range(pool, d.training, start, stop, Goal.GRADIENT.value, delta_scale)
+    d.J += d.scale * J
     d.cursor = stop
     if stop < batch_stop:
         return
@@ -99,14 +92,14 @@ def _train(d: Descent) -> None:
         update = pool.shards[s].update
         update.J, update.step, update.batch_weight = d.J, d.steps, batch_weight
         update.elapsed = (m.epoch + stop / rows - fraction / 2) / m.epoch_limit
-    run_on_shards(pool, d.update_weights)
+    thread_pool.run_on_shards(pool, d.update_weights)
 
 
 @Entry
 def update_weights(shard: Shard) -> None:
     """Finish a batch: apply the solver's rule to this shard's range of the weights."""
     u = shard.update
-    add_shard_sums(shard)
+    thread_pool.add_shard_sums(shard)
     if u.batch_weight:
         add_scaled(u.size, u.epoch_negative_gradient, u.batch_weight, u.negative_gradient)
     call(u.rule, u)
@@ -116,7 +109,7 @@ def update_weights(shard: Shard) -> None:
 def _validate(d: Descent) -> None:
     start = d.cursor - d.training.count
     stop = min(start + d.chunk, d.validation.count)
-    J = propagate_range(d.pool, d.validation, start, stop, Goal.LOSS.value, 1.0)
+    J = thread_pool.propagate_range(d.pool, d.validation, start, stop, Goal.LOSS.value, 1.0)
     d.validation_J += d.validation_scale * J
     d.cursor += stop - start
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from backpass.engine.activations import LOGISTIC, apply_derivative
 from backpass.engine.machine.functions import at_least, at_most, exp, log1p, sign
-from backpass.engine.machine.jit import inlined
+from backpass.engine.machine.jit import compiled
 from backpass.engine.machine.kernels import Cell, elementwise, elementwise_switch
 from backpass.engine.machine.vectors import Value, where
 from backpass.engine.state import Shard
@@ -77,7 +77,9 @@ def _take_log(total: Cell) -> None:
     total.set(log1p(total - 1))
 
 
-@inlined
+# Not inlined: LLVM would load every loss's constants at the start of each pass, which slows
+# the smallest networks by a tenth.
+@compiled
 def evaluate_loss(shard: Shard) -> float:
     """Return the tile's J, and set the output layer's δ_k = (t_k − z_k) f′(net_k)."""
     out, weight, scale = shard.layers[shard.depth], shard.sample_weight, shard.delta_scale

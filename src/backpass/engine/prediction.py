@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from backpass.common.checks import Floats
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Patterns
-from backpass.engine.workspace import Architecture, Floats, Workspace, patterns
+from backpass.engine.workspace import Architecture, Workspace, patterns
 
 TILE = 256
 FEW_VALUES = 2**15  # up to here, copying X is quicker than reading it in place

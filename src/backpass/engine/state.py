@@ -2,15 +2,8 @@
 
 from enum import IntEnum
 
-from backpass.engine.machine.memory import (
-    Array,
-    Indices,
-    Integers,
-    OtherReals,
-    Reals,
-    Struct,
-    struct,
-)
+from backpass.engine.machine import memory
+from backpass.engine.machine.memory import Array, Integers, Reals, Struct, struct
 
 
 class Goal(IntEnum):
@@ -27,7 +20,7 @@ class StridedArray(Struct):
     """The caller's array, read in place. It may have either dtype and any strides."""
 
     values: Reals
-    other_values: OtherReals  # the same address
+    other_values: memory.OtherReals  # the same address
     is_other: bool
     row_step: int
     column_step: int
@@ -41,7 +34,7 @@ class Patterns(Struct):
     weighted: bool
     sample_weight: StridedArray
     shuffled: bool
-    order: Indices
+    order: memory.Indices
     outputs: Reals  # where `Goal.OUTPUTS` writes
 
 

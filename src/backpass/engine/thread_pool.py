@@ -109,13 +109,12 @@ def add_shard_sums(shard: Shard) -> None:
 @Entry
 def sweep(pool: ThreadPool) -> None:
     """One pass over a range of patterns. Consecutive ranges add up to one gradient."""
-    if pool.start == 0:
+    patterns, start, stop = pool.patterns, pool.start, pool.stop
+    if start == 0:
         begin_batch(pool)
         pool.J = 0.0
-    pool.J += propagate_range(
-        pool, pool.patterns, pool.start, pool.stop, pool.goal, pool.delta_scale
-    )
-    if pool.stop == pool.patterns.count:
+    pool.J += propagate_range(pool, patterns, start, stop, pool.goal, pool.delta_scale)
+    if stop == patterns.count:
         for s in range(pool.count):
             add_shard_sums(pool.shards[s])
 

@@ -3,12 +3,7 @@
 from backpass.engine.activations import SOFTMAX
 from backpass.engine.machine.jit import compiled, inlined
 from backpass.engine.machine.kernels import Cell, copy, elementwise
-from backpass.engine.machine.matrices import (
-    Matrix,
-    copy_rows,
-    copy_rows_to_columns,
-    prefetch_rows,
-)
+from backpass.engine.machine.matrices import Matrix, copy_rows, copy_rows_to_columns, prefetch_rows
 from backpass.engine.machine.memory import Reals
 from backpass.engine.machine.vectors import Value
 from backpass.engine.state import Goal, Layer, Shard, StridedArray

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from backpass.common.checks import Floats
 from backpass.engine.losses import LOSSES
 from backpass.engine.machine.jit import CORES
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
@@ -17,8 +17,6 @@ from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Layer, Patterns, Shard, StridedArray
 from backpass.engine.thread_pool import ThreadPool, run_worker, sweep
 from backpass.engine.tiles import NOT_LOADED
-
-Floats = NDArray[np.floating[Any]]
 
 # Work is measured as bytes of weights × patterns. A core does about 60,000 in a microsecond.
 SHARD_WORK = 300_000  # the least that is worth handing to another thread
@@ -43,9 +41,8 @@ class Architecture(NamedTuple):
         """Views of a flat vector as (W, b) per layer. It holds every W, then every b."""
         layers, w, b = [], 0, len(flat) - sum(self.sizes[1:])
         for fan_in, units in itertools.pairwise(self.sizes):
-            layers.append(
-                (flat[w : w + units * fan_in].reshape(units, fan_in), flat[b : b + units])
-            )
+            W = flat[w : w + units * fan_in].reshape(units, fan_in)
+            layers.append((W, flat[b : b + units]))
             w, b = w + units * fan_in, b + units
         return layers
 
@@ -95,9 +92,8 @@ class Workspace:
         # An activation costs about as much as twenty weights.
         self.work = (len(weights) + 20 * sum(architecture.sizes[1:])) * self.dtype.itemsize
         count = 1 if one_tile else self._shard_count(batch)
-        self.capacity = (
-            self._round_up(batch) if one_tile else self._tile_capacity(-(-batch // count))
-        )
+        shard_rows = self._round_up(-(-batch // count))
+        self.capacity = shard_rows if one_tile else min(shard_rows, self._largest_tile())
         rows_at_once = self.capacity * count
         self.chunk = max(CHUNK_WORK // self.work // rows_at_once, 1) * rows_at_once
 
@@ -108,10 +104,8 @@ class Workspace:
         per_shard = self._round_up(-(-len(weights) // count))
         addresses = np.array([sums.ctypes.data for sums in self._sums], np.uintp)
         for first, shard in zip(itertools.count(0, per_shard), self.shards):
-            weight_count = max(min(per_shard, len(weights) - first), 0)
-            shard.set(
-                first_weight=first, weight_count=weight_count, all_sums=addresses, shard_count=count
-            )
+            shard.set(first_weight=first, all_sums=addresses, shard_count=count)
+            shard.weight_count = max(min(per_shard, len(weights) - first), 0)
         self.pool = ThreadPool(
             shards=self.shards,
             count=count,
@@ -132,12 +126,11 @@ class Workspace:
         """Round up to whole vectors."""
         return -(-count // self.lanes) * self.lanes
 
-    def _tile_capacity(self, shard_rows: int) -> int:
-        """Patterns per tile: few enough for the tile to stay in the processor's cache."""
+    def _largest_tile(self) -> int:
+        """The most patterns in a tile: few enough for it to stay in the processor's cache."""
         sizes, block = self.architecture.sizes, 4 * self.lanes
         footprint = (sizes[0] + 3 * sum(sizes[1:])) * self.dtype.itemsize
-        most = min(max(TILE_BYTES // footprint // block * block, 192), 512)
-        return min(self._round_up(shard_rows), most)
+        return min(max(TILE_BYTES // footprint // block * block, 192), 512)
 
     def _shard(self, negative_gradient: Floats, loss: str) -> Shard:
         sizes, capacity = self.architecture.sizes, self.capacity

@@ -1,8 +1,8 @@
 """A fully connected network: its sizes, its activations, and one flat vector of weights."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -200,11 +200,13 @@ class Network:
         return outputs
 
     def __getstate__(self) -> dict[str, Any]:
-        hidden, output = (
-            dataclasses.asdict(f) if isinstance(f, Tanh) else f for f in (self.hidden, self.output)
-        )
-        state = {"sizes": list(self.sizes), "hidden": hidden, "output": output}
-        return {"version": _STATE_VERSION, **state, "weights": self._weights}
+        return {
+            "version": _STATE_VERSION,
+            "sizes": list(self.sizes),
+            "hidden": asdict(self.hidden) if isinstance(self.hidden, Tanh) else self.hidden,
+            "output": asdict(self.output) if isinstance(self.output, Tanh) else self.output,
+            "weights": self._weights,
+        }
 
     def __setstate__(self, state: dict[str, Any] | tuple[Any, ...]) -> None:
         if isinstance(state, tuple):  # as version 0.1.0 wrote it

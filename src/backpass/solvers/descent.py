@@ -158,12 +158,9 @@ class Adam(FirstOrder):
         checks.number("epsilon", self.epsilon)
 
     def settings(self, problem: Problem) -> dict[str, Any]:
-        return {
-            "beta1": self.beta1,
-            "beta2": self.beta2,
-            "epsilon": self.epsilon,
-            "decoupled_decay": self.decoupled and problem.weight_decay > 0,
-        }
+        decoupled_decay = self.decoupled and problem.weight_decay > 0
+        betas = {"beta1": self.beta1, "beta2": self.beta2}
+        return {**betas, "epsilon": self.epsilon, "decoupled_decay": decoupled_decay}
 
 
 @dataclass(frozen=True)
@@ -273,9 +270,7 @@ class _Descent(Search):
         self._budget = max(int(rows_per_second * BURST_SECONDS), 1)
 
     def memory(self) -> Memory:
-        memory: Memory = {
-            name: vector for name, vector in self._rule_vectors.items() if vector.any()
-        }
+        memory: Memory = {name: v for name, v in self._rule_vectors.items() if v.any()}
         if math.isfinite(self._update.previous_J):
             memory["previous_J"] = self._update.previous_J
         return memory | {"steps": self._state.steps, "random_state": self._state.random_state}

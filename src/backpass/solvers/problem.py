@@ -39,9 +39,7 @@ class Data:
     ) -> Self:
         """Check the arrays against the network. `role` is put before their names in errors."""
         if not isinstance(network, Network):
-            raise TypeError(
-                f"network must be a Network, such as Network.random(...), not {network!r}"
-            )
+            raise TypeError(f"network must be a Network, as from Network.random, not {network!r}")
         sizes, _, dtype = network.architecture
         X = checks.table(f"{role}X", X, sizes[0], "input", dtype)
         T = checks.table(f"{role}T", T, sizes[-1], "output", dtype)

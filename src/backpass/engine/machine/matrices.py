@@ -2,18 +2,11 @@
 
 from typing import NamedTuple
 
+from backpass.engine.machine import vectors
 from backpass.engine.machine.jit import inlined
 from backpass.engine.machine.kernels import kernel
 from backpass.engine.machine.memory import Reals
-from backpass.engine.machine.vectors import (
-    REGISTERS,
-    Address,
-    Value,
-    spans,
-    sum_each,
-    variable,
-    where,
-)
+from backpass.engine.machine.vectors import Address, Value, spans, sum_each, variable, where
 
 
 class Matrix(NamedTuple):
@@ -60,7 +53,7 @@ def _outer_products(
 ) -> None:  # fmt: skip
     """Rows of B and C are contiguous. A block of C stays in registers while k runs."""
     lanes = C.lanes
-    widths = [n * lanes for n in ((4, 2, 1) if REGISTERS == 32 else (2, 1))]
+    widths = [n * lanes for n in ((4, 2, 1) if vectors.REGISTERS == 32 else (2, 1))]
     for j, width, active in spans(columns, widths, rest=True):
         for i, height, _ in spans(rows, (4, 2, 1)):
             block = {}
@@ -85,7 +78,7 @@ def _dot_products(
     """Rows of A and columns of B are contiguous. Each dot product is summed lane by lane."""
     lanes = C.lanes
     zero = Value(C.builder, C.scalar(0.0)).broadcast(lanes)
-    for i, height, _ in spans(rows, (4, 2, 1) if REGISTERS == 32 else (2, 1)):
+    for i, height, _ in spans(rows, (4, 2, 1) if vectors.REGISTERS == 32 else (2, 1)):
         for j, width, _ in spans(columns, [n for n in (4, 2, 1) if n <= lanes]):
             block = {(r, c): variable(zero) for r in range(height) for c in range(width)}
             for k, _, active in spans(depth, [lanes], rest=True):
@@ -98,9 +91,8 @@ def _dot_products(
             for r in range(height):
                 part, first = divmod(r * width, lanes)
                 start = _starting_values(S + (i + r) * s_row + j * s_column, s_column, width, None)
-                (C + (i + r) * c_row + j).store(
-                    start + sums[part].shuffle(range(first, first + width))
-                )
+                row = start + sums[part].shuffle(range(first, first + width))
+                (C + (i + r) * c_row + j).store(row)
 
 
 @kernel

@@ -11,16 +11,7 @@ from typing import Any, Generic, Self, TypeVar, get_type_hints
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import (
-    infer_getattr,
-    lower_builtin,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    type_callable,
-)
+from numba import extending, types
 from numpy.typing import DTypeLike, NDArray
 
 from backpass.engine.machine.internals import AttributeTemplate
@@ -138,15 +129,15 @@ class Pointer(types.Type):  # type: ignore[misc]
         return scalars.get(annotation) or Pointer(annotation, self.real)
 
 
-@register_model(Pointer)
-class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
+@extending.register_model(Pointer)
+class _PointerModel(extending.models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, pointer: Pointer) -> None:
         super().__init__(
             manager, pointer, manager.lookup(pointer.item).get_data_type().as_pointer()
         )
 
 
-@infer_getattr
+@extending.infer_getattr
 class _Fields(AttributeTemplate):  # type: ignore[misc]
     key = Pointer
 
@@ -160,12 +151,12 @@ def _field_address(context: Any, builder: Any, pointer: Pointer, value: Any, nam
     return builder.bitcast(slot, context.get_data_type(pointer.field(name)).as_pointer())
 
 
-@lower_getattr_generic(Pointer)
+@extending.lower_getattr_generic(Pointer)
 def _get_field(context: Any, builder: Any, pointer: Pointer, value: Any, name: str) -> Any:
     return builder.load(_field_address(context, builder, pointer, value, name))
 
 
-@lower_setattr_generic(Pointer)
+@extending.lower_setattr_generic(Pointer)
 def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     pointer, given = signature.args
     value = context.cast(builder, arguments[1], given, pointer.field(name))
@@ -176,33 +167,33 @@ def _is_indexing(pointer: Any, index: Any) -> bool:
     return isinstance(pointer, Pointer) and isinstance(index, types.Integer)
 
 
-@type_callable(operator.add)
+@extending.type_callable(operator.add)
 def _type_move(context: Any) -> Any:
     return lambda pointer, index: pointer if _is_indexing(pointer, index) else None
 
 
-@type_callable(operator.getitem)
+@extending.type_callable(operator.getitem)
 def _type_read(context: Any) -> Any:
     return lambda pointer, index: pointer.item if _is_indexing(pointer, index) else None
 
 
-@type_callable(operator.setitem)
+@extending.type_callable(operator.setitem)
 def _type_write(context: Any) -> Any:
     return lambda pointer, index, value: types.none if _is_indexing(pointer, index) else None
 
 
-@lower_builtin(operator.add, Pointer, types.Integer)
+@extending.lower_builtin(operator.add, Pointer, types.Integer)
 def _move(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     index = context.cast(builder, arguments[1], signature.args[1], types.int64)
     return builder.gep(arguments[0], [index])
 
 
-@lower_builtin(operator.getitem, Pointer, types.Integer)
+@extending.lower_builtin(operator.getitem, Pointer, types.Integer)
 def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.load(_move(context, builder, signature, arguments))
 
 
-@lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
+@extending.lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
 def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     value = context.cast(builder, arguments[2], signature.args[2], signature.args[0].item)
     builder.store(value, _move(context, builder, signature, arguments))
