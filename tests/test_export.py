@@ -1,6 +1,5 @@
 """Exports are run by onnxruntime and by a C compiler, and must agree with `predict`."""
 
-import dataclasses
 import functools
 import json
 import re
@@ -8,22 +7,26 @@ import shutil
 import subprocess
 import sys
 
+import commands
 import numpy as np
 import onnx
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from numpy.testing import assert_allclose, assert_array_equal
 from typer.testing import CliRunner
 
 import backpass as bp
 from backpass import activations, export
 from backpass.cli import app
-from backpass.model.encoding import CategoryCode, Encoding, NumberCode
+from backpass.model import blocks
+from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.model.targets import Target
-from backpass.tables.columns import Kind
+from backpass.model.inputs import CategoryInput, NumberInput
+from backpass.model.tasks import Classification, Regression
+from backpass.tables.columns import ColumnKind
 from backpass.tables.frames import columns_of
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wconversion", "-Wshadow"]
@@ -79,8 +82,8 @@ def fitted(target, columns=tuple(TRAINING), **options):
 
 def raw(model, X):
     """Each column as its user would pass it."""
-    for code, (_, values) in zip(model.encoding.codes, X.items(), strict=True):
-        if code.kind == Kind.DATE:
+    for code, (_, values) in zip(model.encoding.inputs, X.items(), strict=True):
+        if code.kind == ColumnKind.DATE:
             values = (values - pd.Timestamp(0)) / pd.Timedelta(days=1)
         yield np.array(values.fillna(""), object) if code.kind == "category" else np.array(values)
 
@@ -113,7 +116,7 @@ def run_c(model, X, folder, compiler=C):
         return "NAN" if np.isnan(value) else repr(float(value))
 
     export.write(model, folder / "m.h")
-    is_class = model.target.task == "classification"
+    is_class = str(model.task) == "classification"
     rows = [
         ", ".join(map(cell, range(X.shape[1]), row)) for row in zip(*raw(model, X), strict=True)
     ]
@@ -140,12 +143,12 @@ def run_c(model, X, folder, compiler=C):
 
 
 def columns(model, X):
-    return columns_of(X, model.encoding.codes)
+    return columns_of(X, model.encoding.inputs)
 
 
 def assert_agrees(run, model, X, folder):
     outputs, labels = run(model, X, folder)
-    errors = (outputs - model.outputs(columns(model, X))) / model.target.scale
+    errors = (outputs - model.outputs(columns(model, X))) / model.task.scaling[1]
     assert np.abs(errors).max() < 1e-5
     if labels is not None:
         expected = model.predict(columns(model, X))
@@ -175,31 +178,67 @@ def test_every_shape_matches_predict(run, names, hidden, tmp_path):
     assert_agrees(run, model, NEW[names], tmp_path)
 
 
+def number(name, centre, scale, clipped=False):
+    return NumberInput(name, centre, scale), blocks.Scale(0, clipped)
+
+
+def category(name, levels, shares):
+    return CategoryInput(name, levels), blocks.Category(0, shares)
+
+
 def by_hand(codes, hidden="tanh", labels=("no", "yes"), name="y"):
-    encoding, target = Encoding(tuple(codes)), Target.labels(np.array(labels, object), name)
+    own = [replace(block, column=n) for n, (_, block) in enumerate(codes)]
+    encoding = Encoding.of([each for each, _ in codes], own)
+    task = Classification.of(np.array(sorted(labels), object), name)
     network = bp.Network.random([encoding.width, 3, len(labels)], hidden, "softmax", seed=0)
-    return Model(encoding, target, (network,), (1.0,), True)
+    return Model(encoding, task, (network,), (1.0,), (blocks.BASIC,))
 
 
 @both
 @pytest.mark.parametrize(
     "code",
     [
-        NumberCode("plain", Kind.NUMBER, 1.0, 2.0, clipped=False),
-        CategoryCode("colour", (), ()),
-        CategoryCode("colour", ("",), (0.7,)),
-        CategoryCode("colour", ("None", "NA", "red"), (0.2, 0.3, 0.4)),
+        number("plain", 1.0, 2.0),
+        category("colour", (), ()),
+        category("colour", ("",), (0.7,)),
+        category("colour", ("None", "NA", "red"), (0.2, 0.3, 0.4)),
     ],
 )
 def test_bare_columns_match_predict(run, code, tmp_path):
-    assert_agrees(run, by_hand([code]), NEW[[code.name]], tmp_path)
+    assert_agrees(run, by_hand([code]), NEW[[code[0].name]], tmp_path)
+
+
+@both
+def test_what_training_saw_in_a_file_matches_predict(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    towns = np.resize(
+        ["Port Ash", "Port Ash", "Port Ash.", "port  ash", "Leeds", "LEEDS", "gone"], 140
+    )
+    x = np.resize([*np.linspace(1, 2, 17), -99, 5000, 5000], 140)
+    X = pd.DataFrame({"town": towns, "x": x})
+    commands.train(
+        X.assign(y=Y[:140] + 9 * X.town.str.contains("or")),
+        f"{commands.QUICK} --missing -99 --missing gone",
+    )
+    model = bp.load("m.json").model_
+    assert (model.encoding.inputs[0].levels, model.encoding.inputs[1].sentinels) == (
+        ("", "LEEDS", "Port Ash"),
+        (5000,),
+    )
+    assert_agrees(run, model, X, tmp_path)
+
+
+@both
+def test_a_frames_spaces_and_case_are_kept(run, tmp_path):
+    X = pd.DataFrame({"x": ["a", " a", "a ", "A", " "] * 8})
+    assert_agrees(run, bp.MLPRegressor(3, members=1).fit(X, np.arange(40) % 5).model_, X, tmp_path)
 
 
 @both
 def test_names_and_labels_stay_text(run, tmp_path):
     texts = [*AWKWARD, "long" * 2000]
-    codes = [CategoryCode(name, tuple(texts), (0.05,) * len(texts)) for name in ["", *AWKWARD]]
-    X = pd.DataFrame({code.name: np.roll(texts, n) for n, code in enumerate(codes)})
+    codes = [category(name, tuple(texts), (0.05,) * len(texts)) for name in ["", *AWKWARD]]
+    X = pd.DataFrame({code.name: np.roll(texts, n) for n, (code, _) in enumerate(codes)})
     model = by_hand(codes, labels=texts, name="*/ y")
     assert_agrees(run, model, X[:4].map(lambda text: text[:900]), tmp_path)
 
@@ -208,7 +247,7 @@ def test_names_and_labels_stay_text(run, tmp_path):
 @given(st.lists(st.text(st.sampled_from('*/\\?"\n\r é0a%'), max_size=6), min_size=2, unique=True))
 def test_any_text_comes_back_from_c(tmp_path_factory, texts):
     folder = tmp_path_factory.mktemp("text")
-    model = by_hand([NumberCode(text, Kind.NUMBER, 0.0, 1.0) for text in texts], labels=texts)
+    model = by_hand([number(text, 0.0, 1.0) for text in texts], labels=texts)
     export.write(model, folder / "m.h")
     source = """#include <stdio.h>
     #include "m.h"
@@ -230,7 +269,7 @@ def test_two_models_in_two_files(compiler, tmp_path):
                first_category(FIRST_IN_CASED, "red"), first_category(FIRST_IN_COLOUR, NULL));
         return !isfinite(out[0]) || first_predict(in, in) < 0;
     }}\n"""
-    red = fitted("class").model_.encoding.codes[3].levels.index("red")
+    red = fitted("class").model_.encoding.inputs[3].levels.index("red")
     assert run_program(tmp_path, source, compiler) == f"{red} -1 nan"
 
 
@@ -247,25 +286,24 @@ def test_a_calibration_curve_is_a_small_header_in_float(tmp_path):
 
 def test_weights_that_cancel_are_kept_in_double(tmp_path):
     layers = [([[1.0], [1.0001]], [0.0, 0.0]), ([[1e4, -1e4]], [0.0])]
-    encoding = Encoding((NumberCode("plain", Kind.NUMBER, 0.0, 1.0, True),))
-    network, target = bp.Network(layers, output="identity"), Target.numbers(np.array([-1.0, 1.0]))
-    assert_agrees(
-        run_c, Model(encoding, target, (network,), (1.0,), True), NEW[["plain"]], tmp_path
-    )
+    network, task = bp.Network(layers, output="identity"), Regression(("y",), (0.0,), (1.0,))
+    model = replace(by_hand([number("plain", 0.0, 1.0, True)]), task=task, members=(network,))
+    assert_agrees(run_c, model, NEW[["plain"]], tmp_path)
 
 
 def test_a_sharp_boundary_is_kept_in_double(tmp_path):
-    model = by_hand([NumberCode("plain", Kind.NUMBER, 0.0, 1.0)])
+    model = by_hand([number("plain", 0.0, 1.0)])
     network = bp.Network([([[1e5], [0.0]], [-7e4, 0.0])], output="softmax")
     X = pd.DataFrame({"plain": 0.7 + np.linspace(-2e-5, 2e-5, 20)})
-    assert_agrees(run_c, dataclasses.replace(model, members=(network,)), X, tmp_path)
+    assert_agrees(run_c, replace(model, members=(network,)), X, tmp_path)
 
 
 @both
 def test_members_without_a_share_are_left_out(run, tmp_path):
-    model = dataclasses.replace(fitted("value").model_, shares=(0.25, 0.0, 0.75))
+    model = replace(fitted("value").model_, shares=(0.25, 0.0, 0.75))
     assert_agrees(run, model, NEW, tmp_path)
-    sizes = [len(export.exported(m, "c", "m.h").content) for m in (model, fitted("value").model_)]
+    whole = replace(model, shares=(0.25, 0.25, 0.5))
+    sizes = [len(export.exported(m, "c", "m.h").content) for m in (model, whole)]
     assert sizes[0] < 0.6 * sizes[1]
 
 

@@ -50,6 +50,11 @@ def test_weights_are_read_however_they_are_typed(tmp_path, content):
     assert [[W.tolist(), b.tolist()] for W, b in layers] == START
 
 
+def test_weights_are_read_from_utf_16(tmp_path):
+    layers = weights_file.read(saved(tmp_path, TYPED.encode("utf-16")))
+    assert [[W.tolist(), b.tolist()] for W, b in layers] == START
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -64,7 +69,7 @@ def test_weights_are_read_however_they_are_typed(tmp_path, content):
         (TYPED.replace("output bias: -0.2", ""), "no output bias"),
         (TYPED + TYPED, "twice"),
         ("W1 = [.5 .4; -.3 -.6]'\nb1 = .2 .1\nW2 = .7 .3\nb2 = 0", "transposing"),
-        (TYPED.encode("utf-16"), "UTF-8"),
+        (bytes(range(256)), "not text"),
         (TYPED.replace("0.2 0.1", "zeros(2,1);"), "write the numbers out"),
         (TYPED.replace("0.2 0.1", "[0] * 2"), "write the numbers out"),
         ("[1, 2]", "JSON must be"),

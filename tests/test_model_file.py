@@ -24,6 +24,7 @@ from backpass.tables.columns import Column
 
 # A version 1 file, fitted to synthetic rows, and what it predicts. Never write these two again.
 KEPT = Path(__file__).parent / "data" / "version-1.json"
+CURRENT = file.text(file.load(KEPT))
 ROWS = pd.read_csv(KEPT.with_suffix(".csv"))
 X = pd.concat([ROWS[["size", "colour", "day"]]] * 8).assign(flag=[True, False] * 24, empty=np.nan)
 THREE = np.arange(48) % 3
@@ -36,42 +37,56 @@ def assert_predicts_as_kept(path):
     assert_allclose(model.predict_proba(rows), ROWS[model.classes_], atol=1e-12)
 
 
-def signed(model):
+def signed(model, version):
     values = json.loads(json.dumps(model), parse_int=float)
     checksum = zlib.crc32(json.dumps(values, sort_keys=True).encode())
-    return json.dumps({"format": "backpass model", "version": 1, "crc32": checksum, "model": model})
+    return json.dumps(
+        {"format": "backpass model", "version": version, "crc32": checksum, "model": model}
+    )
 
 
 def test_version_1_reads_as_it_always_did():
     assert_predicts_as_kept(KEPT)
 
 
-def test_version_1_is_written_as_it_always_was():
-    assert json.loads(file.text(file.load(KEPT))) == json.loads(KEPT.read_bytes())
+def test_version_1_opens_whole_after_saving_again(tmp_path):
+    bp.load(KEPT).save(tmp_path / "m")
+    assert json.loads((tmp_path / "m").read_bytes())["version"] == 2
+    assert_predicts_as_kept(tmp_path / "m")
 
 
 def test_the_documented_arithmetic_gives_the_prediction():
-    model = json.loads(KEPT.read_bytes())["model"]
-    size, colour, day = model["columns"]
-    values = [(size, 4.2), (day, (datetime.date(2024, 1, 11) - datetime.date(1970, 1, 1)).days)]
-    plain, ramps = {"colour": [level == "écru" for level in colour["levels"]]}, []
-    for column, value in values:
-        z, knots = (value - column["centre"]) / column["scale"], np.array(column["knots"])
-        waves = [f(2 * np.pi * value / p) for p in column["periods"] for f in (np.sin, np.cos)]
-        plain[column["name"]] = [z / np.sqrt(1 + z * z / 9), *[0] * column["flagged"], *waves]
-        ramps += list(((z - knots[:-1]) / np.diff(knots)).clip(0, 1))
-    features, mean = np.array([*plain["size"], *plain["colour"], *plain["day"], *ramps]), 0
-    for member in model["members"]:
-        (n, h, k), weights = (
-            member["sizes"],
-            np.frombuffer(base64.b64decode(member["weights"]), "<f8"),
+    model = json.loads(CURRENT)["model"]
+    _, colour, _ = inputs = model["encoding"]["inputs"]
+    days = (datetime.date(2024, 1, 11) - datetime.date(1970, 1, 1)).days
+    values, features, mean = [4.2, colour["levels"].index("écru"), days], [], 0
+    for block in model["encoding"]["blocks"]:
+        v, column = values[block["column"]], inputs[block["column"]]
+        z, knots = (
+            (v - column.get("centre", 0)) / column.get("scale", 1),
+            np.array(block.get("knots", [0, 1])),
         )
+        formulas = {
+            "scale": [z / np.sqrt(1 + z * z / 9)],
+            "gap": [0],
+            "periodic": [
+                f(2 * np.pi * v / p) for p in block.get("periods", []) for f in (np.sin, np.cos)
+            ],
+            "category": [n == v for n in range(len(block.get("shares", [])))],
+            "piecewise": ((z - knots[:-1]) / np.diff(knots)).clip(0, 1),
+        }
+        features += [(block["type"], x) for x in formulas[block["type"]]]
+    for member, share, names in zip(
+        model["members"], model["shares"], model["blocks"], strict=True
+    ):
+        n, h, k = member["sizes"]
+        weights = np.frombuffer(base64.b64decode(member["weights"]), "<f8")
         W1, W2, b1, b2 = np.split(weights, np.cumsum([h * n, k * h, h]))
-        net = W1.reshape(h, n) @ features[:n] + b1
+        net = W1.reshape(h, n) @ [x for name, x in features if name in names] + b1
         y = {"relu": net.clip(0), "silu": net / (1 + np.exp(-net))}[member["hidden"]]
         powers = np.exp(W2.reshape(k, h) @ y + b2)
-        mean += member["share"] * powers / powers.sum()
-    assert_allclose(mean, ROWS.loc[1, model["target"]["classes"]].to_numpy(float), atol=1e-12)
+        mean += share * powers / powers.sum()
+    assert_allclose(mean, ROWS.loc[1, model["task"]["labels"]].to_numpy(float), atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +98,7 @@ def test_the_documented_arithmetic_gives_the_prediction():
         *[(bp.MLPClassifier, THREE.astype(dtype)) for dtype in ("M8[D]", "M8[ns]", ">i4")],
         *[(bp.MLPClassifier, np.eye(3, dtype=dtype)[THREE]) for dtype in (int, bool, float)],
         (bp.MLPClassifier, np.array(["温", 'a"\n', "x" * 20_000])[THREE]),
-        (bp.MLPClassifier, np.array([1, "1", 2**70], object)[THREE]),
+        (bp.MLPClassifier, np.array([1, "one", 2**70], object)[THREE]),
         (bp.MLPClassifier, pd.Series(["b", "007", "a"] * 16, dtype="category", name="ü")),
     ],
 )
@@ -139,9 +154,9 @@ def test_a_file_cut_at_any_length_is_refused(tmp_path):
         (b"\x80\x04\x95 a pickle", "not a backpass model"),
         (b'{"format": "other", "version": 1}', "not a backpass model"),
         (b'["backpass model"]', "damaged"),
-        (b'{"format": "backpass model"}', "has no 'version'"),
-        (b'{"format": "backpass model", "version": 0}', "version must be"),
-        (b'{"format": "backpass model", "version": 2}', "version 2.*upgrade"),
+        (b'{"format": "backpass model"}', "missing required field `version`"),
+        (b'{"format": "backpass model", "version": 0}', ">= 1.*version"),
+        (b'{"format": "backpass model", "version": 3}', "version 3.*upgrade"),
         pytest.param(b'["backpass model", ' + b"[" * 100_000, "damaged", id="nested"),
         pytest.param(KEPT.read_bytes().replace(b"red", b"rod"), "checksum", id="edited"),
     ],
@@ -159,15 +174,18 @@ def places(node, path=()):
             yield from places(node[key], (*path, key))
 
 
-PLACES = list(places(json.loads(KEPT.read_bytes())["model"]))
+TEXTS = {1: KEPT.read_text(), 2: CURRENT}
+PLACES = {version: list(places(json.loads(text)["model"])) for version, text in TEXTS.items()}
 ODD = [None, True, 0, -1, 1, 2**31, 10**400, 1e308, 5e-324, np.nan, "", "a", [], [1], [[]], {}]
 ODD += ["regression", "multilabel", "number", "category", "softmax", "U999999999", "int8", "AAAA"]
 
 
+@pytest.mark.parametrize("version", TEXTS)
 @settings(max_examples=400)
-@given(st.lists(st.tuples(st.sampled_from(PLACES), st.sampled_from([..., *ODD])), max_size=2))
-def test_a_changed_file_with_a_right_checksum_is_refused_or_works(tmp_path_factory, changes):
-    content = json.loads(KEPT.read_bytes())["model"]
+@given(st.data())
+def test_a_changed_file_with_a_right_checksum_is_refused_or_works(tmp_path_factory, version, data):
+    change = st.tuples(st.sampled_from(PLACES[version]), st.sampled_from([..., *ODD]))
+    content, changes = json.loads(TEXTS[version])["model"], data.draw(st.lists(change, max_size=2))
     for (*way, last), value in sorted(dict(changes).items(), key=lambda change: -len(change[0])):
         node = content
         for key in way:
@@ -176,7 +194,7 @@ def test_a_changed_file_with_a_right_checksum_is_refused_or_works(tmp_path_facto
             node[last] = value
         elif isinstance(node, dict):
             del node[last]
-    (path := tmp_path_factory.getbasetemp() / "changed").write_text(signed(content))
+    (path := tmp_path_factory.getbasetemp() / "changed").write_text(signed(content, version))
     try:
         model = file.load(path)
     except ValueError as error:
@@ -186,7 +204,7 @@ def test_a_changed_file_with_a_right_checksum_is_refused_or_works(tmp_path_facto
         Column(code.name, code.kind, np.array([0, -1]), ("red",))
         if code.kind == "category"
         else Column(code.name, code.kind, np.array([1.0, np.nan]))
-        for code in model.encoding.codes
+        for code in model.encoding.inputs
     ]
     assert_allclose(model.outputs(columns).sum(1), 1)
     assert len(model.predict(columns)) == 2
@@ -203,7 +221,7 @@ def test_a_changed_byte_never_changes_the_model(tmp_path_factory, place, byte):
         model = file.load(path)
     except ValueError:
         return
-    assert file.text(model) == KEPT.read_text()
+    assert file.text(model) == CURRENT
 
 
 def python(code, *arguments, **options):
@@ -220,7 +238,7 @@ def test_the_locale_plays_no_part(tmp_path):
         json.dumps(json.loads(KEPT.read_bytes()), ensure_ascii=False), "utf-8"
     )
     assert python(code, tmp_path / "b", tmp_path / "a", env=plain).wait() == 0
-    assert (tmp_path / "b").read_text() == KEPT.read_text()
+    assert (tmp_path / "b").read_text() == CURRENT
 
 
 @pytest.fixture

@@ -10,19 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from commands import backpass
 
 import backpass as bp
-from backpass.cli import app
 from backpass.tables import delimited
 
 QUICK = "--members 1 --hidden 8 --epochs 20"
-
-
-def backpass(arguments, code=0, **options):
-    result = CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False, **options)
-    assert result.exit_code == code, result.output
-    return result
 
 
 def predict(table, options="", model="kind.json", code=0):

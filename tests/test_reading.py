@@ -14,21 +14,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backpass.tables import delimited, sources
-from backpass.tables.columns import MOST_COLUMNS, Kind
+from backpass.tables.columns import MOST_COLUMNS, ColumnKind
+from backpass.tables.layout import Hints
 from backpass.tables.reading import read_parts, read_table
 
 
 def read(text, **options):
-    return read_table(text.encode(), **options)
+    return read_table(text.encode(), Hints(**options))
 
 
 def column(cells, separator=",", **options):
     lines = [f'r{n}{separator}"{cell}"' for n, cell in enumerate(cells)]
-    return read("\n".join([f"row{separator}x", *lines]), **options).find("x")
+    return read("\n".join([f"row{separator}x", *lines]), **options).column("x")
 
 
 def held(column):
-    if column.kind == Kind.CATEGORY:
+    if column.kind == ColumnKind.CATEGORY:
         return [column.levels[n] if n >= 0 else None for n in column.values]
     return [None if np.isnan(value) else value for value in column.values.tolist()]
 
@@ -83,8 +84,8 @@ def test_what_is_ambiguous_is_refused_until_it_is_settled(cell, separator, readi
 
 
 def test_another_column_settles_what_is_ambiguous():
-    assert held(read("a;b\n1.234;0,5\n2.000;1,5\n").find("a")) == [1234, 2000]
-    assert held(read("a,b\n01/02/1970,25/02/1970\n").find("a")) == [31]
+    assert held(read("a;b\n1.234;0,5\n2.000;1,5\n").column("a")) == [1234, 2000]
+    assert held(read("a,b\n01/02/1970,25/02/1970\n").column("a")) == [31]
 
 
 @pytest.mark.parametrize(
@@ -137,10 +138,10 @@ def test_a_path_that_is_no_file_is_refused(tmp_path):
 def test_columns_are_found_by_name_or_number_and_typed_only_when_used():
     table = read("Price,Floor Area,odd\n1,2,3\n4,5,6\n7,8,x\n")
     assert table.position(" floor  AREA") == table.position("2") == 1
-    assert [c.name for c in table.select(drop=["odd"]).columns] == ["Price", "Floor Area"]
-    assert held(table.select(categorical=["odd"]).find("odd")) == ["3", "6", "x"]
+    assert table.names_in(["price,2"]) == ["Price", "Floor Area"]
+    assert held(table.column("odd", ColumnKind.CATEGORY)) == ["3", "6", "x"]
     with pytest.raises(ValueError, match="did you mean 'Price'"):
-        table.find("prise")
+        table.column("prise")
 
 
 @pytest.fixture
@@ -162,22 +163,22 @@ def test_parts_add_up_to_the_whole(form):
     parts = list(read_parts(content, fewest_rows=1))
     assert len(parts) > 4
     for name in frame.columns:
-        joined = [cell for part in parts for cell in held(part.find(name))]
-        assert joined == held(read_table(content).find(name)) == frame[name].to_list()
+        joined = [cell for part in parts for cell in held(part.column(name))]
+        assert joined == held(read_table(content).column(name)) == frame[name].to_list()
 
 
 @pytest.mark.usefixtures("small_blocks")
 def test_a_late_cell_is_refused_with_its_own_line():
     text = "x,note\n" + '1.5,"two\nlines"\n\n' * 300 + "oops,b\n2.5,c\n"
     with pytest.raises(ValueError, match="line 902, column 'x' has 'oops'"):
-        read(text).find("x")
+        read(text).column("x")
 
 
 @pytest.mark.usefixtures("small_blocks")
 def test_later_parts_keep_to_the_order_of_dates_that_earlier_ones_showed():
     def dates(text):
         parts = read_parts(f"d,n\n{text}".encode(), fewest_rows=300)
-        return {day for part in parts for day in held(part.find("d", Kind.DATE))}
+        return {day for part in parts for day in held(part.column("d", ColumnKind.DATE))}
 
     unclear, day_first, month_first = "01/02/1970,1\n", "13/01/1970,1\n", "01/13/1970,1\n"
     assert dates(unclear * 250 + day_first + unclear * 900) == {31, 12}
@@ -202,13 +203,13 @@ ROW = st.tuples(
 def test_what_a_program_writes_is_read_back(rows, separator, quoting, encoding):
     names, file = ["amount", "label", "day", "count"], io.StringIO()
     csv.writer(file, delimiter=separator, quoting=quoting).writerows([names, *rows])
-    table = read_table(file.getvalue().encode(encoding), assume=["decimal-point"])
+    table = read_table(file.getvalue().encode(encoding), Hints(assume=["decimal-point"]))
     amounts, labels, dates, counts = map(list, zip(*rows, strict=True))
     assert table.names == names
     assert table.text("label").to_list() == labels
-    assert held(table.find("amount")) == amounts
-    assert held(table.find("day")) == days(*dates)
-    assert held(table.find("count")) == counts
+    assert held(table.column("amount")) == amounts
+    assert held(table.column("day")) == days(*dates)
+    assert held(table.column("count")) == counts
 
 
 PIECES = [
@@ -227,7 +228,7 @@ def test_any_bytes_give_a_table_or_a_refusal(seed):
         content = "".join(pieces).encode(chance.choice(["utf-8", "utf-16", "cp1252"]), "replace")
         try:
             table = read_table(content[: chance.randrange(200)], name="fuzzed")
-            assert {len(column) for column in table.columns} == {len(table)}
+            assert {len(table.column(name)) for name in table.names} == {len(table)}
             outcomes.add("read")
         except ValueError as error:
             outcomes.add(str(error)[:6])
@@ -260,4 +261,4 @@ def test_a_workbooks_durations_may_pass_a_day():
         sheet = book.add_worksheet()
         sheet.write(0, 0, "took")
         sheet.write_column(1, 0, [0.5, 1.25, 3], book.add_format({"num_format": "[h]:mm:ss"}))
-    assert held(read_table(content.getvalue()).find("took")) == [43_200, 108_000, 259_200]
+    assert held(read_table(content.getvalue()).column("took")) == [43_200, 108_000, 259_200]

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from backpass.tables.layout import Hints
 from backpass.tables.reading import read_table
 
 HEADER = ["fruit", "größe", "mass", "picked", "lot"]
@@ -63,7 +64,11 @@ def parquet(frame):
 
 
 def read(content, **options):
-    return read_table(content.encode() if isinstance(content, str) else content, **options)
+    return read_table(content.encode() if isinstance(content, str) else content, Hints(**options))
+
+
+def columns(table):
+    return [table.column(name) for name in table.names]
 
 
 TYPED = [[f, float(g), float(m), datetime.date.fromisoformat(p), lot] for f, g, m, p, lot in ROWS]
@@ -112,7 +117,7 @@ FORMS = {
     "excel": workbook(Data=[HEADER, *TYPED]),
     "excel as text": workbook(Data=[HEADER, *ROWS]),
     "excel with extras": workbook(
-        About=[["Read me"]], Data=[["Harvest"], [], HEADER, *TYPED, ["Total", 1, 2]]
+        About=[["Read me"]], Data=[["Harvest"], [], HEADER, *TYPED, ["Total", *map(float, TOTALS)]]
     ),
     "parquet": parquet(FRAME),
     "parquet types": parquet(
@@ -125,8 +130,8 @@ FORMS = {
 def test_every_form_gives_the_same_columns(form):
     table = read(FORMS[form])
     assert [name.lower() for name in table.names] == HEADER
-    assert [c.kind for c in table.columns] == ["category", "number", "number", "date", "category"]
-    fruit, size, mass, picked, lot = table.columns
+    assert [c.kind for c in columns(table)] == ["category", "number", "number", "date", "category"]
+    fruit, size, mass, picked, lot = columns(table)
     for column, cells in ((fruit, FRAME["fruit"]), (lot, FRAME["lot"])):
         assert [column.levels[n] for n in column.values] == cells.to_list()
     assert size.values.tolist() == FRAME["größe"].to_list()
@@ -140,7 +145,7 @@ def test_every_form_gives_the_same_columns(form):
         ("title", "1 line above"),
         ("units row", "units in line 2"),
         ("separator row", "1 empty"),
-        ("total", "'Total' in line 14"),
+        ("total", "1 total of other rows (line 14)"),
         ("value case", "is read as"),
         ("%m/%d/%y", "'03/09/24' is read as 2024-03-09"),
         ("excel with extras", "sheet 'Data'"),
@@ -148,13 +153,13 @@ def test_every_form_gives_the_same_columns(form):
 )
 def test_what_is_passed_over_or_assumed_is_told(form, note):
     table = read(FORMS[form])
-    assert len(table.columns) == 5
+    assert len(columns(table)) == 5
     assert note in " ".join(table.notes)
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "null", "None", "?", "-", "#DIV/0!"])
 def test_a_missing_value_leaves_its_column_numeric(gap):
-    mass = read(saved(changed("mass", lambda _: gap, [0]))).find("mass")
+    mass = read(saved(changed("mass", lambda _: gap, [0]))).column("mass")
     assert mass.missing.tolist() == [True] + [False] * 11
     assert mass.values[1:].tolist() == FRAME["mass"][1:].to_list()
 
@@ -165,18 +170,18 @@ def test_a_dirty_cell_is_refused_by_name(cell, row):
     rows = changed("mass", lambda _: cell, [row])
     for content in (saved(rows), workbook(Data=[HEADER, *rows])):
         with pytest.raises(ValueError, match=f"(line|row) {row + 2}, column 'mass' has '{cell}'"):
-            read(content).find("mass")
+            read(content).column("mass")
 
 
 @pytest.mark.parametrize("label", ["", "All fruit"])
-def test_a_total_without_its_usual_label_is_refused(label):
-    with pytest.raises(ValueError, match="line 14, column 'mass' has the total"):
-        read(saved([*ROWS, [label, *TOTALS, "", ""]])).find("mass")
+def test_a_total_needs_no_usual_label(label):
+    mass = read(saved([*ROWS, [label, *TOTALS, "", ""]])).column("mass")
+    assert mass.values.tolist() == FRAME["mass"].to_list()
 
 
 def test_excel_keeps_every_digit_and_reads_times_as_csv_does():
     rows = [[1 / 3, datetime.time(1, 30)], [1e-12, datetime.time(13)], [1.234, datetime.time(2)]]
-    x, at = read(workbook(Data=[["x", "at"], *rows])).columns
+    x, at = columns(read(workbook(Data=[["x", "at"], *rows])))
     np.testing.assert_allclose(x.values, [1 / 3, 1e-12, 1.234], rtol=1e-15)
     assert (at.kind, at.values.tolist()) == ("number", [5400, 46800, 7200])
 
@@ -184,7 +189,7 @@ def test_excel_keeps_every_digit_and_reads_times_as_csv_does():
 def test_the_sheet_is_the_one_asked_for_or_the_one_with_the_columns():
     book = workbook(Big=[HEADER, *TYPED], Small=[["a", "b"], [1, 2]])
     assert read(book).names == HEADER
-    assert read(book, sheet="small").names == read(book, expected=["b"]).names == ["a", "b"]
+    assert read(book, sheet="small").names == read(book, names=["b"]).names == ["a", "b"]
     with pytest.raises(ValueError, match=r"no sheet 'Other'.*Big"):
         read(book, sheet="Other")
 
@@ -192,9 +197,9 @@ def test_the_sheet_is_the_one_asked_for_or_the_one_with_the_columns():
 def test_parquet_types_that_numpy_lacks():
     wide, exact = pl.Series([1, None], dtype=pl.Int128), [decimal.Decimal("1.234"), None]
     table = read(parquet(pl.DataFrame({"wide": wide, "exact": exact, "list": [[1], [2]]})))
-    np.testing.assert_equal(table.find("wide").values, [1, np.nan])
-    np.testing.assert_equal(table.find("exact").values, [1.234, np.nan])
-    for use in (table.find, table.text):
+    np.testing.assert_equal(table.column("wide").values, [1, np.nan])
+    np.testing.assert_equal(table.column("exact").values, [1.234, np.nan])
+    for use in (table.column, table.text):
         with pytest.raises(ValueError, match="column 'list' holds List"):
             use("list")
 

@@ -4,33 +4,20 @@ import base64
 import html
 import json
 import re
-import shlex
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from commands import QUICK, backpass
 from sklearn import datasets, metrics
-from typer.testing import CliRunner
 
 import backpass as bp
-from backpass.cli import app
-from backpass.evaluation import trial
+from backpass.evaluation import cross_validation
 from backpass.model import file
 
-QUICK = "--members 1 --hidden 8 --epochs 40"
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def backpass(arguments, code=0, **options):
-    result = CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False, **options)
-    assert result.exit_code == code, result.output
-    return result
+pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def train(columns, options=QUICK, target="y"):
@@ -134,9 +121,9 @@ def test_the_task_can_be_overridden():
 
 
 def test_a_large_table_carries_the_scored_fit_on(monkeypatch):
-    monkeypatch.setattr(trial, "MOST_TO_REFIT", 1000)
+    monkeypatch.setattr(cross_validation, "MOST_TO_REFIT", 1000)
     told = train(curve(3000), "--members 2 --hidden 16 --epochs 30")
-    assert told["held_out"] == {"folds": 1, "rows": 600}
+    assert told["held_out"] == {"folds": 1, "rows": 600, "split": "random", "by": None}
     pd.DataFrame(curve(3000, seed=1)).to_csv("new.csv", index=False)
     fresh = json.loads(backpass(f"evaluate {told['model']} new.csv --json").stdout)
     assert fresh["scores"]["network"]["r2"] > 0.95
@@ -191,7 +178,7 @@ def test_an_interrupt_leaves_the_earlier_model(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(trial, "fit", interrupt)
+    monkeypatch.setattr(cross_validation, "fit", interrupt)
     backpass("train t.csv --target y --seed 1", code=130)
     assert path.read_bytes() == before
 
@@ -239,7 +226,7 @@ def test_evaluate_agrees_with_scikit_learn():
     new[["y", "b", "a"]].rename(columns=str.upper).to_csv("new.csv", index=False)
     told = json.loads(backpass(f"evaluate {model} new.csv --json").stdout)
     chances = bp.load(model).predict_proba(new[["a", "b"]])
-    guesses = file.load(Path(model)).target.decode(chances)
+    guesses = file.load(Path(model)).task.decode(chances)
     assert told["scores"]["network"] == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(new.y, guesses),

@@ -1,12 +1,11 @@
 """`backpass evaluate`."""
 
-import dataclasses
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from backpass.cli.reading import Assume, Sheet, TableFile
+from backpass.cli.reading import Assume, Encoding, Missing, Sheet, TableFile, hints
 
 EXAMPLES = """\b
 Examples:
@@ -24,6 +23,8 @@ def evaluate(
     ] = None,
     sheet: Sheet = "",
     assume: Assume = None,
+    encoding: Encoding = "",
+    missing: Missing = None,
     json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False,
 ) -> None:
     """Score a saved model on a table that holds the right answers."""
@@ -31,16 +32,15 @@ def evaluate(
     from backpass.model import file
     from backpass.tables.reading import read_table
 
-    saved = file.load(model)
-    target = target or saved.target.name
-    names = [target, *(code.name for code in saved.encoding.codes)]
-    rows = read_table(table, expected=names, sheet=sheet, assume=assume or ())
+    trained = file.load(model)
+    target = target or trained.task.name
+    rows = read_table(table, hints([target], sheet, assume, encoding, missing, trained))
 
-    from backpass.evaluation import evaluation  # scikit-learn is slow to load; mistakes go first
+    from backpass.evaluation import saved  # scikit-learn is slow to load; mistakes go first
 
     with terminal.announcing_compilation():
-        result = evaluation.evaluate(saved, rows, target)
+        result = saved.evaluate(trained, rows, target)
     if json:
-        terminal.show_json(dataclasses.asdict(result))
+        terminal.show_json(result.record())
     else:
         terminal.show(result.blocks())

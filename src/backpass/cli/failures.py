@@ -3,8 +3,11 @@
 import functools
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from typing import NoReturn, ParamSpec
+
+from backpass.common.errors import InputError
 
 Options = ParamSpec("Options")
 
@@ -12,7 +15,7 @@ SYSTEM_FAILURE, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
 
 def reported(command: Callable[Options, None]) -> Callable[Options, None]:
-    """Wrap a command. It raises `ValueError` for bad input, and lets `OSError` pass."""
+    """Wrap a command. It raises `InputError` for bad input, and lets `OSError` pass."""
 
     @functools.wraps(command)
     def run(*args: Options.args, **kwargs: Options.kwargs) -> None:
@@ -26,7 +29,7 @@ def reported(command: Callable[Options, None]) -> Callable[Options, None]:
             # Python flushes stdout again as it exits, and would complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(CLOSED_PIPE)
-        except ValueError as error:
+        except InputError as error:
             _fail(f"Error: {error}", BAD_INPUT)
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
@@ -37,6 +40,13 @@ def reported(command: Callable[Options, None]) -> Callable[Options, None]:
             )
         except MemoryError:
             _fail("Error: there is not enough memory for this.", SYSTEM_FAILURE)
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            _fail(
+                "Error: this is a fault in backpass, not in your input. Please report it: "
+                f"{type(error).__name__} in {where.name}, line {where.lineno}: {error}",
+                SYSTEM_FAILURE,
+            )
         finally:
             sys.unraisablehook = earlier_hook
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from backpass.cli.reading import Assume, Sheet
+from backpass.cli.reading import Assume, Encoding, Missing, Sheet, hints
 from backpass.common.errors import InputError
 
 EXAMPLES = """\b
@@ -27,6 +27,8 @@ def play(
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
     sheet: Sheet = "",
     assume: Assume = None,
+    encoding: Encoding = "",
+    missing: Missing = None,
 ) -> None:
     """Watch a network learn, on a live page that is served to this computer only."""
     if not find_spec("bokeh"):
@@ -46,7 +48,11 @@ def play(
         if browser:  # some browsers do not return until they are closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    given = server.read(table, table.name, sheet=sheet, assume=assume or ())[0] if table else None
+    given = (
+        server.read(table, table.name, hints([], sheet, assume, encoding, missing))[0]
+        if table
+        else None
+    )
     sockets = server.listen(port)
     with terminal.announcing_compilation():
         server.warm_up()

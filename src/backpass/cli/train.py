@@ -1,6 +1,7 @@
 """`backpass train`."""
 
 import contextlib
+import os
 import re
 import shlex
 from enum import StrEnum
@@ -9,7 +10,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from backpass.cli.reading import Assume, Sheet, TableFile
+from backpass.cli.reading import Assume, Encoding, Missing, Sheet, TableFile, hints
 from backpass.common.errors import InputError
 
 EXAMPLES = """\b
@@ -20,10 +21,8 @@ Examples:
   backpass train probe.csv --target kelvin --hidden 10 --solver lm --members 1
 """
 
-Task = StrEnum("Task", "classification regression")
-Solver = StrEnum("Solver", "adam sgd rprop lbfgs lm bayesian")
-Activation = StrEnum("Activation", "relu silu tanh logistic identity")
-Loss = StrEnum("Loss", "squared absolute huber")
+TaskName = StrEnum("TaskName", "classification regression")
+SplitName = StrEnum("SplitName", "random")
 Names = list[str] | None
 
 
@@ -41,7 +40,7 @@ def train(
     report: Annotated[Path | None, Option(metavar="PAGE", help="Write an HTML report.")] = None,
     json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False,
     task: Annotated[
-        Task | None, Option(case_sensitive=False, help="[default: as the target suggests]")
+        TaskName | None, Option(case_sensitive=False, help="[default: as the target suggests]")
     ] = None,
     columns: Annotated[Names, Option(metavar="A,B", help="Use exactly these inputs.")] = None,
     drop: Annotated[Names, Option(metavar="A,B", help="Leave these columns out.")] = None,
@@ -50,15 +49,37 @@ def train(
     ] = None,
     sheet: Sheet = "",
     assume: Assume = None,
+    encoding: Encoding = "",
+    missing: Missing = None,
+    real: Annotated[
+        list[str] | None,
+        Option(metavar="VALUE", help="A far-off value of the target that is real."),
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Hold out all rows of a subject together.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Score on rows later than those trained on.")
+    ] = None,
+    split: Annotated[
+        SplitName | None,
+        Option(case_sensitive=False, help="Hold out random rows; look for no group or time."),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(metavar="N", min=1, max=1000, help="[default: 5, or 1 past 2,500 rows]")
+    ] = None,
     hidden: Annotated[
         str | None, Option(metavar="N,N", help="The hidden layers' sizes; 0 for no layer.")
     ] = None,
     activation: Annotated[
-        Activation | None, Option(case_sensitive=False, help="Of the hidden layers.")
+        str | None, Option(metavar="NAME", help="Of the hidden layers, such as relu or tanh.")
     ] = None,
     solver: Annotated[
-        Solver, Option(case_sensitive=False, help="lm is Levenberg-Marquardt.")
-    ] = Solver.adam,
+        str,
+        Option(
+            metavar="NAME", help="adam, sgd, rprop, lbfgs, lm (Levenberg-Marquardt) or bayesian."
+        ),
+    ] = "adam",
     members: Annotated[
         int | None, Option(metavar="N", min=1, max=1000, help="How many networks are averaged.")
     ] = None,
@@ -67,7 +88,12 @@ def train(
     no_early_stopping: Annotated[
         bool, Option("--no-early-stopping", help="Set no rows aside to choose an epoch by.")
     ] = False,
-    loss: Annotated[Loss, Option(case_sensitive=False, help="For regression.")] = Loss.squared,
+    loss: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="For regression, such as absolute or huber.  [default: squared]"
+        ),
+    ] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="Decides the split and weights.")] = 0,
     threads: Annotated[int | None, Option(metavar="N", min=1, help="[default: all cores]")] = None,
 ) -> None:
@@ -75,10 +101,13 @@ def train(
 
     The networks' sizes and training are chosen from the table, unless they are given.
     """
+    if threads:  # Polars reads this once, as it loads
+        os.environ["POLARS_MAX_THREADS"] = str(threads)
     from backpass.cli import terminal
     from backpass.common import checks, files
-    from backpass.evaluation.question import pose
-    from backpass.model import file, targets
+    from backpass.evaluation.preparation import Choices, prepare
+    from backpass.model import file
+    from backpass.model.fitting import Resources
     from backpass.model.recipe import Recipe
     from backpass.tables.reading import read_table
 
@@ -89,45 +118,48 @@ def train(
         checks.number("--rate", rate)
     recipe = Recipe(
         _sizes(hidden),
-        activation and activation.value,
-        solver.value,
+        activation and activation.lower(),
+        solver.lower(),
         members,
         learning_rate_init=rate,
         max_iter=epochs,
         early_stopping=False if no_early_stopping else None,
-        loss=loss.value,
+        loss=(loss or "squared").lower(),
     )
+    if rate and recipe.solver in ("lbfgs", "lm", "bayesian"):
+        raise InputError(f"--rate does not apply to {recipe.solver}, which finds its own steps")
+    if activation and recipe.hidden_layer_sizes == ():
+        raise InputError("--activation does not apply to --hidden 0, which has no hidden layer")
+    if split and (group or time):
+        raise InputError("--split random does not go with --group or --time")
     chosen, out = out, out or _default_model(table, name)
-    for path in filter(None, (out, report)):
-        if str(path) == "-":
-            raise InputError("--out and --report take a file; standard output is for the results")
-        files.check_output(path, [Path("/dev/stdin") if str(table) == "-" else table])
-    if report and (report.resolve() == out.resolve() or files.is_among(report, [out])):
-        raise InputError(f"the model and the report cannot both be written to {report}")
-    rows = read_table(table, expected=[name], sheet=sheet, assume=assume or ())
-    lists = columns or [], drop or [], categorical or []
-    rows = rows.select(*[[one for text in each for one in rows.listed(text)] for each in lists])
-    question = pose(rows, name, targets.Task(task) if task else None, screen=not columns)
-    del rows  # the file's text is larger than its numbers
-    if not chosen and out.exists():
-        _check_replaceable(out, question.target.name)
+    _check_outputs(table, out, report)
 
-    from backpass.evaluation import (  # scikit-learn is slow to load; mistakes go first
-        summary,
-        trial,
+    rows = read_table(table, hints([name], sheet, assume, encoding, missing))
+    lists = columns or (), drop or (), categorical or ()
+    prepared = prepare(
+        rows, Choices(name, task, *lists, group, time, split, missing or (), real or ())
     )
+    del rows  # the file's text is larger than its numbers
+    if prepared.task.decision and (loss or real):
+        raise InputError(
+            f"{'--loss' if loss else '--real'} is for regression, and {name!r} has classes"
+        )
+    if not chosen and out.exists():
+        _check_replaceable(out, prepared.task.name)
+
+    from backpass.evaluation import cross_validation, summary  # scikit-learn is slow to load
 
     with terminal.announcing_compilation():
         with terminal.progress("Training") as tell:
-            outcome = trial.run(question, recipe, seed, threads, tell)
-        file.save(outcome.fit.model, out)
+            outcome = cross_validation.run(prepared, recipe, seed, Resources(threads, tell), folds)
+        file.save(outcome.model, out)
         try:
             if json:
                 paths = {"model": str(out), "report": report and str(report)}
                 terminal.show_json(paths | summary.record(outcome))
             else:
-                told = [*summary.reading(question), summary.networks(outcome)]
-                terminal.show([*told, *summary.outcome(outcome)])
+                terminal.show(summary.brief(outcome))
         finally:  # a reader that closed the pipe early still gets its files
             terminal.tell(f"Model: {out}")
             if report:
@@ -137,12 +169,12 @@ def train(
                 terminal.tell(f"Report: {report}")
 
 
-def _sizes(hidden: str | None) -> list[int] | None:
+def _sizes(hidden: str | None) -> tuple[int, ...] | None:
     if hidden is None:
         return None
     if not re.fullmatch(r"0|[1-9]\d*([,x -]+[1-9]\d*)*", hidden.strip()):
         raise InputError(f"--hidden takes sizes such as 10 or 64,32, not {hidden!r}")
-    return [int(size) for size in re.findall(r"[1-9]\d*", hidden)]
+    return tuple(int(size) for size in re.findall(r"[1-9]\d*", hidden))
 
 
 def _default_model(table: Path, target: str) -> Path:
@@ -150,12 +182,26 @@ def _default_model(table: Path, target: str) -> Path:
     return Path("-".join(filter(None, parts)) + ".model.json")
 
 
+def _check_outputs(table: Path, model: Path, report: Path | None) -> None:
+    from backpass.common import files
+
+    outputs = (model, "model", b"backpass model", "--out"), (report, "page", b"<html", "--report")
+    for path, *kind in outputs:
+        if str(path) == "-":
+            raise InputError("--out and --report take a file; standard output is for the results")
+        if path:
+            files.check_output(path, [Path("/dev/stdin") if str(table) == "-" else table])
+            files.check_kind(path, *kind)  # type: ignore[arg-type]
+    if report and (report.resolve() == model.resolve() or files.is_among(report, [model])):
+        raise InputError(f"the model and the report cannot both be written to {report}")
+
+
 def _check_replaceable(path: Path, target: str) -> None:
     """A name that the user did not choose replaces only a model of the same thing."""
     from backpass.model import file
 
-    with contextlib.suppress(ValueError):
-        if file.load(path).target.name == target:
+    with contextlib.suppress(InputError):
+        if file.load(path).task.name == target:
             return
     raise InputError(f"{path} exists and is not a model of {target!r}; name another with --out")
 
@@ -168,7 +214,7 @@ def _command(context: Context) -> str:
         if option.name == "table":
             words.append(f"./{value}" if re.match("-.", str(value)) else str(value))
         elif value is True:
-            words += option.opts[:1] * (option.name != "json")
+            words += [] if option.name == "json" else option.opts[:1]
         elif option.name == "seed" or (value and value != option.default):
             for each in value if isinstance(value, list | tuple) else [value]:
                 words += [option.opts[0], str(each)]

@@ -1,15 +1,47 @@
-"""Writing files so that nothing is lost."""
+"""Reading bytes as text, and writing files so that nothing is lost."""
 
 import errno
+import io
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from backpass.common.errors import InputError
+
+# Other code pages are left to --encoding: a table has too few words to tell them apart by.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+SAMPLE_BYTES = 2**25
+
+
+@contextmanager
+def as_text(file: Any, encoding: str = "") -> Iterator[io.TextIOWrapper]:
+    """A binary file's text, with plain line ends, in that encoding or else the detected one."""
+    import chardet
+
+    buffered = io.BufferedReader(file, SAMPLE_BYTES)
+    name = (
+        encoding
+        or chardet.detect(buffered.peek(), max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS)[
+            "encoding"
+        ]
+    )
+    if not name:
+        raise InputError("it is not text")
+    try:
+        text = io.TextIOWrapper(buffered, "utf-8" if name == "ascii" else name)
+    except LookupError:
+        raise InputError(f"there is no encoding called {name!r}") from None
+    try:
+        yield text
+    except UnicodeError as error:
+        raise InputError(
+            f"its text is not all {text.encoding} ({error}); --encoding names another"
+        ) from None
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -23,8 +55,21 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"{path} is an input of this command; write to another file")
     if not folder.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {folder}")
-    if _is_read_only(path) or _is_read_only(folder):
-        raise InputError(f"{path} cannot be written: it or its folder is read-only")
+    if _is_read_only(path):
+        raise InputError(f"{path} cannot be written: it is read-only")
+    try:  # a folder's mode tells nothing: Windows marks Documents read-only, and writes to it
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"{path} cannot be written in its folder: {error.strerror}") from None
+
+
+def check_kind(path: Path, kind: str, mark: bytes, option: str) -> None:
+    """Refuse to replace a file that does not start as one of this kind does, such as a table."""
+    if path.is_file() and not _is_stream(path):
+        with path.open("rb") as file:
+            start = file.read(500).replace(b"\0", b"").lower()
+        if start and mark not in start:
+            raise InputError(f"{path} exists and is not a {kind}; name another file with {option}")
 
 
 @contextmanager

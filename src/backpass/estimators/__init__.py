@@ -1,5 +1,6 @@
 """scikit-learn's protocol, as a thin adapter over `model`."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -8,16 +9,39 @@ import numpy as np
 from backpass.estimators.classifier import MLPClassifier
 from backpass.estimators.regressor import MLPRegressor
 from backpass.model import file
-from backpass.model.targets import Task
 
 __all__ = ["MLPClassifier", "MLPRegressor", "load"]
 
 
 def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
-    """A fitted estimator, from a file that `save` or `backpass train` wrote."""
-    model = file.load(Path(path))
-    estimator = MLPRegressor() if model.target.task == Task.REGRESSION else MLPClassifier()
-    estimator.model_, estimator.n_features_in_ = model, len(model.encoding.codes)
+    """Open a saved model as a fitted estimator. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file that `save` or `backpass train` wrote, or an estimator pickled by backpass 0.1.0.
+
+    Returns
+    -------
+    MLPClassifier or MLPRegressor
+        With the settings that it was trained with. It passes over columns that it does not use,
+        and can be trained further by `partial_fit` or `warm_start`.
+    """
+    path = Path(path)
+    if path.is_file() and not file.is_model(path):
+        from backpass.estimators import old_pickles
+
+        return old_pickles.load(path)
+    model = file.load(path)
+    estimator = MLPClassifier() if model.task.decision else MLPRegressor()
+    if model.training:
+        settings = dataclasses.asdict(model.training.recipe)
+        settings["loss"] = {"squared": "squared_error"}.get(settings["loss"], settings["loss"])
+        estimator.set_params(**{k: v for k, v in settings.items() if k in estimator.get_params()})
+    estimator.model_, estimator.n_features_in_ = model, len(model.encoding.inputs)
+    estimator._selects_columns = True  # `backpass train` leaves columns out by itself
     if model.named:
-        estimator.feature_names_in_ = np.array([code.name for code in model.encoding.codes], object)
+        estimator.feature_names_in_ = np.array(
+            [each.name for each in model.encoding.inputs], object
+        )
     return estimator

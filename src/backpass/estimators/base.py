@@ -1,41 +1,37 @@
 """What the classifier and the regressor share."""
 
 import dataclasses
-import math
-import os
-import warnings
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+from warnings import warn
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_consistent_length, check_random_state
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
-from backpass import export
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.model import file
-from backpass.model.fitting import Examples, fit
+from backpass.engine.machine.jit import CORES
+from backpass.estimators import arrays, state
+from backpass.estimators.fitted import FittedMixin
+from backpass.model import fitting
+from backpass.model.fitting import Examples, Fit, Resources
 from backpass.model.recipe import Recipe
-from backpass.model.targets import Target
-from backpass.tables.columns import Column, Expected
+from backpass.model.tasks import AnyTask
+from backpass.tables.columns import Column, TrainedColumn
 from backpass.tables.frames import columns_of, is_frame
-from backpass.training.runs import Reason, Run
-
-if TYPE_CHECKING:
-    from backpass.figures import Figure
-
-MOST_SPARSE_CELLS = 250_000_000
+from backpass.training.runs import Reason
 
 
 @dataclasses.dataclass(repr=False, eq=False)
-class BaseMLP(BaseEstimator):  # type: ignore[misc]
+class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
     hidden_layer_sizes: int | Sequence[int] | None = None
     activation: str | None = None
     _: dataclasses.KW_ONLY
@@ -65,173 +61,177 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
+        order: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
-        """Fit to a raw table. `X_val` and `y_val` replace the rows that would be held out."""
-        before = vars(self).copy()
+        """Fit to a raw table. If it fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, or pandas or Polars frame, of shape (n_rows, n_columns)
+            Numbers, dates, text or categories. NaN, None and masked cells are missing values.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+            The target, with no missing value.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts.
+        groups : array-like of shape (n_rows,), optional
+            Each row's subject, such as its patient. The rows of one are held out together, so that
+            early stopping rewards what carries over to new subjects.
+        order : array-like of shape (n_rows,), optional
+            Each row's time, as a number or a date. Each member then holds out one stretch of time.
+        X_val, y_val : like X and y, optional
+            Your own validation rows, in place of those that would be held out.
+
+        Returns
+        -------
+        self
+        """
+        if (X_val is None) != (y_val is None):
+            raise InputError("X_val and y_val must be given together")
+        recipe, earlier = self._recipe(), self._earlier() if self.warm_start else None
+        with self._training() as resources:
+            columns = self._known_columns(X) if earlier else self._columns(X, None)
+            examples, task = self._examples(
+                columns, y, sample_weight, earlier and earlier.model.task
+            )
+            examples = dataclasses.replace(
+                examples,
+                groups=arrays.per_row("groups", groups, len(examples)),
+                order=arrays.per_row("order", order, len(examples)),
+            )
+            validation = None
+            if y_val is not None:
+                like = earlier.model.encoding.inputs if earlier else columns
+                validation, _ = self._examples(self._columns(X_val, like), y_val, None, task)
+            if earlier:
+                fitted = fitting.warm_start(earlier, examples, recipe, resources, validation)
+            else:
+                fitted = fitting.fit(examples, task, recipe, self._seed(), resources, validation)
+            return self._keep(fitted, earlier, named=is_frame(X))
+
+    def _partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any, task: AnyTask | None) -> Self:
+        recipe, earlier = self._recipe(), self._earlier()
+        with self._training() as resources:
+            if earlier:
+                examples, _ = self._examples(
+                    self._known_columns(X), y, sample_weight, earlier.model.task
+                )
+                fitted = fitting.partial_fit(earlier, examples, recipe, resources)
+            else:
+                examples, task = self._examples(self._columns(X, None), y, sample_weight, task)
+                fitted = fitting.first_epoch(examples, task, recipe, self._seed(), resources)
+            return self._keep(fitted, earlier, named=is_frame(X))
+
+    @contextmanager
+    def _training(self) -> Iterator[Resources]:
+        before, look = vars(self).copy(), "{l_bar}{bar}| {elapsed}"
         try:
-            return self._fit(X, y, sample_weight, self.warm_start, X_val=X_val, y_val=y_val)
+            with tqdm(total=100, disable=not self.verbose, bar_format=look) as bar:
+                report = (
+                    (lambda done: bar.update(int(100 * done) - bar.n)) if self.verbose else None
+                )
+                yield Resources(self._threads, report)
         except BaseException:
             self.__dict__ = before  # or the earlier model would keep this table's column names
             raise
 
-    def _fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        go_on: bool,
-        *,
-        one_pass: bool = False,
-        classes: ArrayLike | None = None,
-        X_val: Any = None,
-        y_val: ArrayLike | None = None,
-    ) -> Self:
-        recipe, earlier = self._recipe(), vars(self).get("_fitted") if go_on else None
-        if go_on and not earlier and hasattr(self, "model_"):
-            raise InputError("a model file holds no training state; pickle the estimator to go on")
-        if (X_val is None) != (y_val is None):
-            raise InputError("X_val and y_val must be given together")
-        columns = self._table(X) if earlier else self._columns(X, None)
-        values = self._y(y, columns)
-        target = earlier.model.target if earlier else self._target(values, classes, _name(y))
-        examples = Examples(columns, values, self._weights(values, sample_weight, target))
-        validation = None
-        if y_val is not None:
-            held_out = self._columns(X_val, columns)
-            values = self._y(y_val, held_out)
-            validation = Examples(held_out, values, self._weights(values, None, target))
-        with tqdm(total=100, disable=not self.verbose, bar_format="{l_bar}{bar}| {elapsed}") as bar:
-            self._fitted = fit(
-                examples,
-                target,
-                recipe,
-                named=hasattr(self, "feature_names_in_"),
-                seed=int(check_random_state(self.random_state).randint(2**31)),
-                threads=self.n_jobs if self.n_jobs and self.n_jobs > 0 else None,
-                validation=validation,
-                earlier=earlier,
-                one_pass=one_pass,
-                report=(lambda done: bar.update(int(100 * done) - bar.n)) if self.verbose else None,
-            )
-        self.model_, self.runs_ = self._fitted.model, list(self._fitted.runs)
-        self._summarise(self.runs_, continued=bool(earlier))
-        return self
-
-    def _summarise(self, runs: list[Run], continued: bool) -> None:
-        first = runs[0]
-        held_out = [] if first.validation_losses is None else first.validation_losses.tolist()
-        self.loss_curve_: list[float] = continued * vars(self).get("loss_curve_", [])
-        self.validation_loss_curve_: list[float] = continued * vars(self).get(
-            "validation_loss_curve_", []
-        )
+    def _keep(self, fitted: Fit, earlier: Fit | None, named: bool) -> Self:
+        self.model_, self.runs_ = fitted.model, list(fitted.runs)
+        if not earlier:
+            self.model_, self._selects_columns = replace(fitted.model, named=named), False
+        if not (earlier and earlier.runs):
+            self.loss_curve_, self.validation_loss_curve_ = list[float](), list[float]()
+        first = self.runs_[0]
         self.loss_curve_ += first.losses.tolist()
-        self.validation_loss_curve_ += held_out
+        if first.validation_losses is not None:
+            self.validation_loss_curve_ += first.validation_losses.tolist()
         self.n_iter_, self.loss_, self.stop_reason_ = first.epochs, first.losses[-1], first.reason
         self.best_loss_, self.out_activation_ = min(self.loss_curve_), first.network.output
         self.n_layers_, self.n_outputs_ = len(first.network.sizes), first.network.sizes[-1]
-        if diverged := [run for run in runs if run.reason == Reason.DIVERGED]:
+        if diverged := [run for run in self.runs_ if run.reason == Reason.DIVERGED]:
             self.stop_reason_ = Reason.DIVERGED
-            warnings.warn(str(diverged[0].findings[0]), ConvergenceWarning, stacklevel=4)
+            warn(str(diverged[0].findings[0]), ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _earlier(self) -> Fit | None:
+        return Fit(self.model_, getattr(self, "runs_", ())) if hasattr(self, "model_") else None
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    @property
+    def _threads(self) -> int | None:
+        if not self.n_jobs or self.n_jobs == -1:
+            return None
+        return self.n_jobs if self.n_jobs > 0 else max(CORES + 1 + self.n_jobs, 1)
 
     def _recipe(self) -> Recipe:
         given: dict[str, Any] = {
             f.name: getattr(self, f.name, f.default) for f in dataclasses.fields(Recipe)
         }
-        given["batch_size"] = None if self.batch_size == "auto" else self.batch_size
+        if self.hidden_layer_sizes is not None:
+            given["hidden_layer_sizes"] = tuple(np.ravel(self.hidden_layer_sizes).tolist())
+        if self.batch_size == "auto":
+            given["batch_size"] = None
+        if self.early_stopping is not None:
+            given["early_stopping"] = bool(self.early_stopping)
         given["loss"] = str(given["loss"]).removesuffix("_error")
         return Recipe(**given)
 
-    def _columns(self, X: Any, like: Sequence[Expected] | None) -> list[Column]:
+    def _columns(self, X: Any, like: Sequence[TrainedColumn] | None) -> list[Column]:
         if not is_frame(X):
-            if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
-                X = np.array(X, object)  # or its numbers and its None would turn into text
-            X = _dense(check_array(X, "csr", dtype=None, ensure_all_finite=False, estimator=self))
+            X = arrays.plain(X, self)
         elif 0 in X.shape:
             raise InputError(f"X is empty: its shape is {X.shape}")
         validate_data(self, X, reset=like is None, skip_check_array=True)
+        if (
+            like and is_frame(X) and not isinstance(X.columns[0], str)
+        ):  # scikit-learn checks only text
+            names, trained = list(map(str, X.columns)), [column.name for column in like]
+            if names != trained and sorted(names) == sorted(trained):
+                raise InputError(f"the columns must be in the same order as in fit: {trained[:10]}")
         return columns_of(X, like)
 
-    def _y(self, y: ArrayLike | None, columns: list[Column]) -> NDArray[Any]:
+    def _known_columns(self, X: Any) -> list[Column]:
+        check_is_fitted(self, "model_")
+        inputs = self.model_.encoding.inputs
+        if self._selects_columns and self.model_.named and is_frame(X):
+            known = {each.name for each in inputs}
+            X = X[[name for name in X.columns if str(name) in known] or X.columns]
+        return self._columns(X, inputs)
+
+    def _examples(
+        self, columns: list[Column], y: Any, sample_weight: Any, task: AnyTask | None
+    ) -> tuple[Examples, AnyTask]:
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        values = check_array(y, "csr", dtype=None, ensure_2d=False, ensure_all_finite=False)
-        check_consistent_length(values, columns[0].values)
-        return _dense(values)
+        given = self._target(arrays.plain(y, self, ensure_2d=False))
+        check_consistent_length(given, columns[0].values)
+        task = task or self._task(given, arrays.target_names(y, given))
+        values = task.checked(given)
+        return Examples(columns, values, self._weights(values, sample_weight, task)), task
 
-    def _target(self, y: NDArray[Any], classes: ArrayLike | None, name: str) -> Target:
-        return Target.numbers(y, name)
+    def _target(self, y: NDArray[Any]) -> NDArray[Any]:
+        return y
 
-    def _weights(self, y: NDArray[Any], given: ArrayLike | None, target: Target) -> Floats | None:
+    def _task(self, y: NDArray[Any], names: list[str]) -> AnyTask:
+        raise NotImplementedError
+
+    def _weights(self, y: NDArray[Any], given: ArrayLike | None, task: AnyTask) -> Floats | None:
         if given is None:
             return None
         weights = checks.sample_weight("sample_weight", given, len(y), np.dtype(float))
         return np.asarray(weights / weights.max())
 
-    def _table(self, X: Any) -> list[Column]:
-        check_is_fitted(self, "model_")
-        if self.model_.named and is_frame(X) and not hasattr(self, "runs_"):
-            # A loaded model may come from `backpass train`, which leaves columns out by itself.
-            known = set(self.feature_names_in_)
-            X = X[[name for name in X.columns if name in known] or X.columns]
-        return self._columns(X, self.model_.encoding.codes)
+    def __getstate__(self) -> dict[str, Any]:
+        return state.to_plain(super().__getstate__())
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        columns = self._table(X)
-        return self.model_.predict(columns)
-
-    def predict_spread(self, X: Any) -> Floats:
-        """The standard deviation of the members' values or probabilities."""
-        columns = self._table(X)
-        spread = self.model_.spread(columns)
-        return spread[:, 0] if spread.shape[1] == 1 and self.model_.target.flat else spread
-
-    def encode(self, X: Any) -> Floats:
-        """The features that the networks, and so `coefs_`, take as their inputs."""
-        columns = self._table(X)
-        return self.model_.encoding.encode(columns)
-
-    @property
-    def coefs_(self) -> list[Floats]:
-        return [W.T for W, _ in self._only_layers("coefs_")]
-
-    @property
-    def intercepts_(self) -> list[Floats]:
-        return [b for _, b in self._only_layers("intercepts_")]
-
-    def _only_layers(self, wanted: str) -> list[tuple[Floats, Floats]]:
-        check_is_fitted(self, "model_")
-        if len(self.model_.members) > 1:
-            raise AttributeError(
-                f"{wanted} is for one network, and this fit averages several; set members=1"
-            )
-        return self.model_.members[0].layers
-
-    def plot_curves(self) -> "Figure":
-        """Each member's training and validation loss."""
-        from backpass import figures
-
-        check_is_fitted(self, "runs_")
-        return figures.member_curves(self.runs_)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, which `backpass.load` and the command line read."""
-        check_is_fitted(self, "model_")
-        file.save(self.model_, Path(path))
-
-    def export(
-        self,
-        path: str | os.PathLike[str],
-        format: str | None = None,
-        prefix: str | None = None,
-        always_float: bool = False,
-    ) -> str:
-        """Write ONNX (.onnx) or a C header (.h), which take raw values; return how to call it."""
-        check_is_fitted(self, "model_")
-        return export.write(self.model_, Path(path), format, prefix, always_float)
+    def __setstate__(self, plain: dict[str, Any]) -> None:
+        super().__setstate__(state.from_plain(plain))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -241,18 +241,3 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
 def learns_in_batches(estimator: BaseMLP) -> bool:
     return estimator.solver in ("adam", "sgd")
-
-
-def _dense(matrix: Any) -> NDArray[Any]:
-    if not hasattr(matrix, "toarray"):
-        return np.asarray(matrix)
-    if math.prod(matrix.shape) > MOST_SPARSE_CELLS:
-        raise InputError(
-            f"a sparse matrix is made dense, and one of shape {matrix.shape} is over the limit of "
-            f"{MOST_SPARSE_CELLS:,} cells; pass the raw columns, or reduce it with TruncatedSVD"
-        )
-    return np.asarray(matrix.toarray())
-
-
-def _name(y: Any) -> str:
-    return ", ".join(map(str, y.columns)) if is_frame(y) else str(getattr(y, "name", None) or "y")

@@ -13,17 +13,36 @@ from sklearn.utils.multiclass import check_classification_targets
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.estimators import arrays
 from backpass.estimators.base import BaseMLP, learns_in_batches
-from backpass.model.targets import Target, Task
-from backpass.tables.columns import Column
+from backpass.estimators.parameters import documented
+from backpass.model.tasks import AnyTask, Classification, MultiLabel, distinct_labels
 
 
 @dataclasses.dataclass(repr=False, eq=False, kw_only=True)
 class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """An ensemble of small networks that classifies the rows of a raw table, with no tuning.
 
-    Parameters have scikit-learn's meanings, and those left as None follow the size of the table.
-    `members=1` gives one plain network. `solver` is adam, sgd, rprop, lbfgs, lm or bayesian.
+    A setting left as None follows the size of the table. One that the solver does not use changes
+    nothing. A y with several columns of 0 and 1 gives each row any number of labels.
+
+    Parameters
+    ----------
+    {parameters}
+    class_weight : dict or "balanced", optional
+        How much the rows of each class count. "balanced" makes all classes count the same.
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from backpass import MLPClassifier
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> model = MLPClassifier(random_state=0).fit(X, ["same", "differ", "differ", "same"])
+    >>> model.predict([[1, 0]]).tolist()
+    ['differ']
     """
 
     class_weight: dict[Any, float] | str | None = None
@@ -32,54 +51,103 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def partial_fit(
         self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: Any = None
     ) -> Self:
-        """One more epoch, on these rows. The first call needs all the `classes`."""
+        """Train for one more epoch, on these rows. It is there for "adam" and "sgd".
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame, of shape (n_rows, n_columns)
+            The first call's rows fix the scaling and the categories, so make them typical.
+        y : array-like of shape (n_rows,) or (n_rows, n_labels)
+            The labels.
+        classes : array-like of shape (n_classes,), optional
+            All the classes, if the first call's y lacks some.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts within this call.
+
+        Returns
+        -------
+        self
+        """
         if self.class_weight == "balanced":
             raise InputError("one batch cannot tell the balance; give class_weight as a dict")
-        if classes is not None and hasattr(self, "model_"):
-            self.model_.target.positions(np.asarray(classes))  # refuses a new class
-        return self._fit(X, y, sample_weight, True, one_pass=True, classes=classes)
+        task = None
+        if classes is not None and np.shape(y)[1:] in ((), (1,)):
+            labels = np.asarray(classes)
+            if hasattr(self, "model_"):
+                self.model_.task.checked(labels)  # refuses a new class
+            else:
+                task = self._task(labels, arrays.target_names(y, labels))
+        return self._partial_fit(X, y, sample_weight, task)
 
     @property
     def classes_(self) -> NDArray[Any]:
-        if self.model_.target.task == Task.MULTILABEL:
-            return np.arange(self.model_.members[0].sizes[-1])
-        return self.model_.target.classes
+        """The labels, of shape (n_classes,), in the order of `predict_proba`'s columns."""
+        task = self.model_.task
+        return np.arange(task.outputs) if isinstance(task, MultiLabel) else task.classes
 
     def predict_proba(self, X: Any) -> Floats:
-        columns = self._table(X)
-        return self.model_.outputs(columns)
+        """Give each class's probability.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame, of shape (n_rows, n_columns)
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `classes_`. With several labels a row, each has its own probability.
+        """
+        columns = self._known_columns(X)
+        return self.model_.outputs(columns, self._threads)
 
     def predict_log_proba(self, X: Any) -> Floats:
+        """Give the natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame, of shape (n_rows, n_columns)
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
         return np.log(self.predict_proba(X))
 
-    def _y(self, y: ArrayLike | None, columns: list[Column]) -> NDArray[Any]:
-        labels = super()._y(y, columns)
-        if labels.dtype.kind == "f":
-            checks.finite("y", labels, labels.dtype)
-            check_classification_targets(labels)
-        return column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels
+    def _target(self, y: NDArray[Any]) -> NDArray[Any]:
+        if y.dtype.kind == "f":
+            checks.finite("y", y, y.dtype)
+            check_classification_targets(y)
+        return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
-    def _target(self, y: NDArray[Any], classes: ArrayLike | None, name: str) -> Target:
-        return Target.labels(y, name, None if classes is None else np.asarray(classes))
+    def _task(self, y: NDArray[Any], names: list[str]) -> AnyTask:
+        return (
+            MultiLabel.of(y, names)
+            if y.ndim == 2
+            else Classification.of(distinct_labels(y), names[0])
+        )
 
-    def _weights(self, y: NDArray[Any], given: ArrayLike | None, target: Target) -> Floats | None:
-        weights = super()._weights(y, given, target)
+    def _weights(self, y: NDArray[Any], given: ArrayLike | None, task: AnyTask) -> Floats | None:
+        weights = super()._weights(y, given, task)
         if self.class_weight is None:
             return weights
-        if target.task == Task.MULTILABEL:
+        if isinstance(task, MultiLabel):
             raise InputError("class_weight needs one class a row; for labels, use sample_weight")
-        present, places = np.unique(target.positions(y), return_inverse=True)
         if isinstance(self.class_weight, dict):
-            target.positions(np.fromiter(self.class_weight, object))  # refuses a misspelt class
-            labels = target.classes[present].tolist()
-            by_class = np.array([self.class_weight.get(label, 1.0) for label in labels])
+            by_class = np.ones(task.outputs)
+            named = task.checked(np.fromiter(self.class_weight, object))  # refuses a misspelt class
+            by_class[named.astype(int)] = list(self.class_weight.values())
         else:
             checks.choice("class_weight", self.class_weight, ("balanced",))
-            totals = np.bincount(places, weights)
+            totals = np.bincount(y, weights)
             by_class = 1 / np.where(totals, totals, 1)
-        return super()._weights(y, by_class[places] * (1 if weights is None else weights), target)
+        return super()._weights(y, by_class[y] * (1 if weights is None else weights), task)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+documented(MLPClassifier)

@@ -1,5 +1,5 @@
 """From a table to a model, with an honest account of how good it is.
 
-`question` says what is to be predicted from what, `trial` fits and scores, and `summary` and
-`report` tell the outcome.
+`preparation` says what is predicted from what, with the help of `screening` and `dependence`.
+`cross_validation` scores and fits. `summary`, `cautions` and `report` tell the outcome.
 """

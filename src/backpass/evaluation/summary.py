@@ -5,42 +5,58 @@ from typing import Any
 
 import numpy as np
 
+from backpass.common.text import count, listed
 from backpass.evaluation import wording
-from backpass.evaluation.question import Question
-from backpass.evaluation.scores import scores
-from backpass.evaluation.trial import Trial
-from backpass.evaluation.wording import count, some
-from backpass.model.targets import Task
+from backpass.evaluation.cautions import cautions, repeats
+from backpass.evaluation.cross_validation import Outcome
+from backpass.evaluation.preparation import Prepared
 from backpass.reports.blocks import Block, Caution, TextTable
-from backpass.tables.columns import Column, Kind
-
-FEW_ROWS, FEW_IN_A_CLASS = 50, 5
+from backpass.tables.columns import Column, ColumnKind
 
 
-def reading(question: Question, most_columns: int = 30) -> list[Block]:
-    """The task, and how each column was read."""
-    return [task(question), *question.notes, *columns(question, most_columns)]
+def brief(outcome: Outcome) -> list[Block]:
+    """What the terminal shows."""
+    prepared = outcome.prepared
+    return [
+        task(prepared),
+        *notes(outcome),
+        *columns(prepared, 30),
+        networks(outcome),
+        *scores(outcome),
+    ]
 
 
-def task(question: Question) -> str:
-    target, rows = question.target, count(len(question.y), "row")
-    name = target.name if question.named else f"column {target.name}"
-    said = f"{target.task.capitalize()} of {name} on {rows}, because {question.why}."
-    if target.task == Task.REGRESSION:
+def task(prepared: Prepared) -> str:
+    task, y = prepared.task, prepared.examples.y
+    name = task.name if prepared.named else f"column {task.name}"
+    rows = count(len(y), "row")
+    said = f"{str(task).capitalize()} of {name} on {rows}, because {prepared.task_reason}."
+    if not task.decision:
         return said
-    sizes = zip(target.classes, np.bincount(question.y), strict=True)
-    return f"{said} The classes are {some([f'{label} ({size:,})' for label, size in sizes], 10)}."
+    sizes = zip(task.classes, np.bincount(y), strict=True)
+    return f"{said} The classes are {listed([f'{label} ({size:,})' for label, size in sizes], 10)}."
 
 
-def columns(question: Question, most: int) -> list[Block]:
+def notes(outcome: Outcome) -> list[str]:
+    """What was passed over or assumed."""
+    flagged = [
+        f"{value:g} in {each.name!r}"
+        for each in outcome.model.encoding.inputs
+        for value in each.sentinels
+    ]
+    told = f"A repeated value far from the others gets a flag of its own: {listed(flagged)}."
+    return [*outcome.prepared.notes, *([told] if flagged else [])]
+
+
+def columns(prepared: Prepared, most: int) -> list[Block]:
     """Past the limit, a column is still listed if it is one of a few of its kind."""
-    kinds = Counter(column.kind for column in question.columns)
-    rarest_first = sorted(question.columns, key=lambda column: kinds[column.kind])
-    listed = set(rarest_first[:most])
+    kinds = Counter(column.kind for column in prepared.examples.columns)
+    rarest_first = sorted(prepared.examples.columns, key=lambda column: kinds[column.kind])
+    shown = set(rarest_first[:most])
     rows = [
         [column.name, column.kind, _values(column), f"{column.missing.sum():,}"]
-        for column in question.columns
-        if column in listed
+        for column in prepared.examples.columns
+        if column in shown
     ]
     blocks: list[Block] = [
         TextTable("Inputs", ["column", "read as", "values", "missing"], rows, True)
@@ -48,118 +64,82 @@ def columns(question: Question, most: int) -> list[Block]:
     if rest := Counter(column.kind for column in rarest_first[most:]):
         more = " and ".join(count(n, f"more {kind} column") for kind, n in rest.items())
         blocks.append(f"Not listed: {more}. --json lists them all.")
-    for reason in dict.fromkeys(question.left_out.values()):
-        names = [name for name, why in question.left_out.items() if why == reason]
-        blocks.append(f"Left out {some(names)} ({reason}).")
+    for reason in dict.fromkeys(prepared.left_out.values()):
+        names = [name for name, why in prepared.left_out.items() if why == reason]
+        blocks.append(f"Left out {listed(names)} ({reason}).")
     return blocks
 
 
 def _values(column: Column) -> str:
     known = column.values[~column.missing]
-    if column.kind == Kind.CATEGORY:
+    if column.kind == ColumnKind.CATEGORY:
         sizes = np.bincount(known)
         commonest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-        return some([column.levels[n][:24] for n in commonest], 3)
+        return listed([column.levels[n][:24] for n in commonest], 3)
     ends = [known.min(), known.max()] if len(known) else []
     return " to ".join(wording.cell(column, end) for end in ends)
 
 
-def outcome(trial: Trial) -> list[Block]:
+def scores(outcome: Outcome) -> list[Block]:
     """The held-out scores, and whatever should temper trust in them."""
-    folds, task = len(trial.split.folds), trial.question.target.task
-    how = f"{folds}-fold cross-validation" if folds > 1 else count(len(trial.rows), "row")
-    table = wording.score_table(f"Held-out scores, from {how}", trial.scores, task)
-    return [table, *map(Caution, cautions(trial))]
-
-
-def cautions(trial: Trial) -> list[str]:
-    question, split, found = trial.question, trial.split, []
-    target = question.target
-    loss = "rmse" if target.task == Task.REGRESSION else "log_loss"
-    network, linear, baseline = (each[loss] or 0 for each in trial.scores.values())
-    if len(question.y) < FEW_ROWS:
-        own = scores(question.y, trial.fit.model.outputs(question.columns), target.task)
-        name = next(iter(own))
-        found.append(
-            f"With only {len(question.y)} rows, held-out scores are rough. On the rows that it was "
-            f"trained on, the model's {wording.SCORE_NAMES[name]} is "
-            f"{wording.score(name, own[name])}."
-        )
-    if network >= 0.99 * baseline:
-        found.append("On held-out rows the network does no better than ignoring its inputs.")
-    elif network - linear > 0.05 * linear + 0.02 * baseline:
-        found.append("The linear model does better here, and is simpler.")
-    if target.task == Task.REGRESSION and len(question.columns) <= 3:
-        found += _extrapolation(trial)
-    if split.copies:
-        found.append(
-            f"{count(split.copies, 'row repeats', 'rows repeat')} an earlier one. "
-            + (
-                "Copies were held out together, so that none is scored from memory."
-                if split.together
-                else "With so few possible rows that is bound to happen, so each counts as a case."
-            )
-        )
-    if target.task == Task.CLASSIFICATION and (
-        rare := target.classes[np.bincount(question.y) < FEW_IN_A_CLASS].tolist()
-    ):
-        found.append(f"Under {FEW_IN_A_CLASS} rows are too few to learn a class: {some(rare)}.")
-    if any(column.kind == Kind.DATE for column in question.columns):
-        found.append("Rows were held out at random, so the scores do not measure forecasting.")
-    return found
-
-
-def _extrapolation(trial: Trial) -> list[str]:
-    """A fit that does without the end of a curve has to extrapolate, as the saved one does not."""
-    ends = np.zeros(len(trial.rows), bool)
-    for column in trial.question.columns:
-        if column.kind != Kind.CATEGORY and len(known := column.values[~column.missing]):
-            ends |= np.isin(column.values[trial.rows], [known.min(), known.max()])
-    if not 0 < 3 * ends.sum() < len(ends):
-        return []
-    inner = scores(trial.truth[~ends], trial.outputs["network"][~ends], Task.REGRESSION)["rmse"]
-    if (inner or 0) > 0.7 * (trial.scores["network"]["rmse"] or 0):
-        return []
+    held = outcome.headline
+    how = (
+        f"{len(held.folds)}-fold cross-validation"
+        if len(held.folds) > 1
+        else count(len(held.rows), "row")
+    )
+    headline = wording.headline(outcome.scores["network"], held.standard_error)
     return [
-        f"Most of that error is in the {count(int(ends.sum()), 'row')} at the ends of the inputs' "
-        f"range, where a fit without them extrapolates. Elsewhere the RMSE is "
-        f"{wording.score('rmse', inner)}."
+        wording.score_table(f"Held-out scores, from {how}", outcome.scores, held.task),
+        f"Holding out {wording.held_out(held.scheme)}, it has {headline}.",
+        *map(Caution, cautions(outcome)),
     ]
 
 
-def networks(trial: Trial) -> str:
-    model = trial.fit.model
-    members = [member for member, share in zip(model.members, model.shares, strict=True) if share]
+def networks(outcome: Outcome) -> str:
+    members = [member for _, member, _ in outcome.model.voters]
     shapes = dict.fromkeys(
         f"{'-'.join(map(str, m.sizes))} {m.hidden if len(m.sizes) > 2 else 'linear'}"
         for m in members
     )
     what = "one network" if len(members) == 1 else f"the average of {len(members)} networks"
-    rows = f"{len(trial.question.y):,}"
-    return f"The model is {what} ({', '.join(shapes)}), made from all {rows} rows."
+    share = "all" if outcome.trained_on == len(outcome.prepared.examples) else "only"
+    return (
+        f"The model is {what} ({', '.join(shapes)}), made from {share} {outcome.trained_on:,} rows."
+    )
 
 
-def record(trial: Trial) -> dict[str, Any]:
-    question, split = trial.question, trial.split
-    metric, score = next(iter(trial.scores["network"].items()))
+def record(outcome: Outcome) -> dict[str, Any]:
+    prepared, held = outcome.prepared, outcome.headline
+    metric, score = next(iter(outcome.scores["network"].items()))
     return {
-        "target": question.target.name,
-        "task": question.target.task,
-        "task_reason": question.why,
-        "classes": question.target.classes.tolist() or None,
-        "rows": len(question.y),
-        "rows_without_target": question.unlabelled,
-        "duplicate_rows": split.copies,
+        "target": prepared.task.name,
+        "task": str(prepared.task),
+        "task_reason": prepared.task_reason,
+        "classes": prepared.task.classes.tolist() or None,
+        "rows": len(prepared.examples),
+        "rows_without_target": prepared.unlabelled,
+        "duplicate_rows": repeats(outcome),
         "columns": [
             {"name": column.name, "kind": column.kind, "missing": int(column.missing.sum())}
-            for column in question.columns
+            for column in prepared.examples.columns
         ],
-        "left_out": question.left_out,
-        "held_out": {"folds": len(split.folds), "rows": len(trial.rows)},
+        "left_out": prepared.left_out,
+        "held_out": {
+            "folds": len(held.folds),
+            "rows": len(held.rows),
+            "split": held.scheme.split,
+            "by": held.scheme.by,
+        },
         "metric": metric,
         "score": score,
-        "scores": trial.scores,
-        "members": [list(member.sizes) for member in trial.fit.model.members],
-        "seed": trial.seed,
-        "notes": [*question.notes, *cautions(trial)],
+        "standard_error": held.standard_error,
+        "scores": outcome.scores,
+        "other_splits": [
+            {"split": o.scheme.split, "by": o.scheme.by, "score": o.scores(o.network)[metric]}
+            for o in outcome.others
+        ],
+        "members": [list(member.sizes) for member in outcome.model.members],
+        "seed": outcome.seed,
+        "notes": [*notes(outcome), *cautions(outcome)],
     }

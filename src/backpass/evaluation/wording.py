@@ -1,14 +1,15 @@
-"""Numbers, names and scores as text."""
+"""Cells, scores and splits as text."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from backpass.evaluation.scores import Scores
-from backpass.model.targets import Task
+from backpass.common.text import rounded
+from backpass.evaluation.preparation import Scheme
+from backpass.model.tasks import Scores, Task
 from backpass.reports.blocks import TextTable
-from backpass.tables.columns import Column, Kind
+from backpass.tables.columns import Column, ColumnKind
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -19,35 +20,37 @@ SCORE_NAMES = {
     "mae": "mean absolute error",
     "r2": "R²",
 }
-_MODELS = {
-    Task.REGRESSION: {"linear": "ridge regression", "baseline": "always the mean"},
-    Task.CLASSIFICATION: {
-        "linear": "logistic regression",
-        "baseline": "always the commonest class",
-    },
-}
+_FOR_VALUES = {"linear": "ridge regression", "baseline": "always the mean"}
+_FOR_CLASSES = {"linear": "logistic regression", "baseline": "always the commonest class"}
 
 
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+def held_out(scheme: Scheme) -> str:
+    parts = [f"all the rows of a {scheme.group.name!r} together"] if scheme.group else []
+    if scheme.time:
+        parts.append(
+            f"the later rows by {scheme.time.name!r}"
+            if scheme.time.name
+            else "the file's later rows"
+        )
+    return " and ".join(parts) or "random rows"
 
 
-def some(names: Sequence[str], most: int = 6) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
-def number(value: float, digits: int = 4) -> str:
-    whole = 10 ** (digits - 1) <= abs(value) < 1e12
-    return f"{value:,.0f}" if whole else f"{value:,.{digits}g}"
+def headline(scores: Scores, error: float | None = None) -> str:
+    """Such as "accuracy 93.1%", or with its standard error "accuracy 93.1% ± 1.2%"."""
+    name, value = next(iter(scores.items()))
+    said = f"{SCORE_NAMES[name]} {score(name, value)}"
+    if error is None:
+        return said
+    margin = f"{rounded(100 * error, 2)}%" if name == "accuracy" else rounded(error, 2)
+    return f"{said} ± {margin} (standard error)"
 
 
 def cell(column: Column, value: float) -> str:
-    if column.kind == Kind.CATEGORY:
+    if column.kind == ColumnKind.CATEGORY:
         return (*column.levels, "(missing)")[int(value)]
     if np.isnan(value):
         return "(missing)"
-    if column.kind == Kind.DATE:
+    if column.kind == ColumnKind.DATE:
         moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=round(86_400 * value))
         return moment.isoformat(" ", "minutes").removesuffix(" 00:00")
     return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e12 else f"{value:.6g}"
@@ -62,12 +65,12 @@ def score(name: str, value: float | None) -> str:
         return f"{value:.1%}" if value == 1 or value < 0.9995 else ">99.9%"
     if name == "r2" and 0.999 < value < 1:  # calibrations differ only here
         return f"{value:.6f}"
-    return number(value) if name in ("rmse", "mae") or abs(value) > 99 else f"{value:z.3f}"
+    return rounded(value) if name in ("rmse", "mae") or abs(value) > 99 else f"{value:z.3f}"
 
 
 def score_table(caption: str, models: Mapping[str, Scores], task: Task | None = None) -> TextTable:
     """With a task, the rows are models, and are called by what they are for it."""
-    names = _MODELS[task] if task else {}
+    names = {} if task is None else _FOR_CLASSES if task.decision else _FOR_VALUES
     header = ["", *(SCORE_NAMES.get(name, name) for name in next(iter(models.values())))]
     rows = [
         [names.get(model, model), *map(score, each, each.values())]

@@ -5,31 +5,65 @@ import re
 import textwrap
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
 
 from backpass import __version__
 from backpass.common.errors import InputError
-from backpass.export.parts import Export, Names, pruned, spellings
+from backpass.engine.activations import ACTIVATIONS
+from backpass.export.parts import Export, Names, Symbol, pruned, spellings
 from backpass.export.precision import float_is_enough, standard_layers
-from backpass.model.encoding import CategoryCode, Code, NumberCode
+from backpass.model import blocks
+from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.model.features import CLIP, FARTHEST
-from backpass.model.targets import Task
+from backpass.model.inputs import CategoryInput, Input
 
 LONGEST_TEXT = 4095  # bytes in a string literal, in C99
 MOST_LISTED = 40
 
 
-class _Column(NamedTuple):
-    code: Code
-    constant: str  # its place among the inputs, by name
-    fields: dict[str, int]  # which features it has, and how many
-    numbers: tuple[float, ...]
+class _Code:
+    """Writes statements. It has the functions of NumPy that the feature blocks' formulas use."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def _text(self, value: Any) -> str:
+        return value.name if isinstance(value, Symbol) else _number(value)
+
+    def _kept(self, expression: str) -> Symbol:
+        self.lines.append(f"const double t{len(self.lines)} = {expression};")
+        return Symbol(self, f"t{len(self.lines) - 1}")
+
+    def arithmetic(self, a: Symbol, operator: str, b: Any) -> str:
+        return f"({a.name} {operator} {self._text(b)})"
+
+    def equal(self, a: Symbol, b: Any) -> Symbol:
+        return Symbol(self, self.arithmetic(a, "==", b))
+
+    def where(self, *parts: Any) -> Symbol:
+        return self._kept("{} ? {} : {}".format(*map(self._text, parts)))
+
+    def clip(self, *parts: Any) -> Symbol:
+        return Symbol(self, "fmin(fmax({}, {}), {})".format(*map(self._text, parts)))
+
+    def __getattr__(self, function: str) -> Callable[[Symbol], Symbol]:
+        """isnan, sqrt, sin and cos are in libm."""
+        return lambda x: Symbol(self, f"{function}({x.name})")
+
+
+def _written(formula: Callable[..., Symbol], *arguments: str | list[str]) -> tuple[list[str], str]:
+    """A formula of these C expressions, as statements and a result."""
+    code = _Code()
+    symbols = [
+        Symbol(code, a) if isinstance(a, str) else [Symbol(code, n) for n in a] for a in arguments
+    ]
+    result = formula(code, *symbols)
+    return code.lines, result.name
 
 
 def header(model: Model, file_name: str, prefix: str | None, always_float: bool) -> Export:
@@ -37,22 +71,24 @@ def header(model: Model, file_name: str, prefix: str | None, always_float: bool)
         prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
         raise InputError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
-    model, prefix = pruned(model), prefix.rstrip("_")
-    target, codes, names = model.target, model.encoding.codes, Names()
-    columns = [_column(code, names.claim(_identifier(code.name).upper())) for code in codes]
+    model, prefix, names = pruned(model), prefix.rstrip("_"), Names()
+    columns = {names.claim(_identifier(each.name).upper()): each for each in model.encoding.inputs}
+    used = {str(member.hidden) for member in model.members if len(member.sizes) > 2}
     facts: dict[str, Any] = {
         "p": prefix,
         "P": prefix.upper(),
         "file_name": file_name,
         "model": model,
         "columns": columns,
-        "fields": _fields(columns),
-        "keys": [(c.constant, *key) for c in columns for key in _keys(c.code)],
-        "classes": [str(label) for label in target.classes if target.task == Task.CLASSIFICATION],
-        "networks": [standard_layers(member, target) for member in model.members],
-        "outputs": model.members[0].sizes[-1],
+        "keys": [(name, *key) for name, each in columns.items() for key in _keys(each)],
+        "classes": list(map(str, model.task.classes)) if model.task.decision == "argmax" else [],
+        "networks": [standard_layers(model, m) for m in range(len(model.members))],
+        "formulas": {
+            n: a.c for n, a in ACTIVATIONS.items() if a.c and n in {*used, model.task.activation}
+        },
         "widest": max(size for member in model.members for size in member.sizes[1:]),
         "real": "float" if always_float or float_is_enough(model) else "double",
+        **_encoding(model.encoding),
     }
     facts |= _sizes(**facts)
     facts["needs_64_bits"] = facts["real"] == "double" or _outgrows_float(model)
@@ -64,45 +100,59 @@ def header(model: Model, file_name: str, prefix: str | None, always_float: bool)
     return Export(whole.encode(), _TEMPLATES.get_template("usage.txt").render(facts))
 
 
-def _column(code: Code, constant: str) -> _Column:
-    if isinstance(code, CategoryCode):
-        fields = {"category": 1, "levels": code.width, "blank": spellings(code).get("", -1) + 1}
-        return _Column(code, constant, fields, code.shares)
-    fields = {"unclipped": int(not code.clipped), "flagged": int(code.flagged)}
-    fields |= {"periods": len(code.periods), "ramps": code.ramps}
-    knots = code.knots if code.ramps else ()
-    return _Column(code, constant, fields, (code.centre, code.scale, *code.periods, *knots))
+def _encoding(encoding: Encoding) -> dict[str, Any]:
+    """A row of constants for each column, and the code of each formula."""
+    missing, centre, scale, sentinels = encoding.scaling
+    table = np.vstack([centre, scale, missing, sentinels])
+    cells = [f"c[{n}]" for n in range(2, len(table))]
+    levels = [
+        (len(each.levels), each.position("")) if isinstance(each, CategoryInput) else (-1, -1)
+        for each in encoding.inputs
+    ]
+    return {
+        "scaling": table.T,
+        "levels": levels if max(levels)[0] >= 0 else [],
+        "known": _written(blocks.known, "value", cells[: len(missing)]),
+        "standardised": _written(
+            blocks.standardised, "value", "c[0]", "c[1]", cells[len(missing) :]
+        ),
+        "groups": [
+            (
+                g,
+                _written(
+                    g.block.formula, g.block.reads, *(f"f->c[{n}]" for n in range(len(g.constants)))
+                ),
+            )
+            for g in encoding.groups
+        ],
+    }
 
 
-def _fields(columns: list[_Column]) -> list[str]:
-    """Only what some column has gets a field, and code."""
-    used = [name for column in columns for name, count in column.fields.items() if count]
-    return list(dict.fromkeys(used + ["levels"] * ("category" in used)))
-
-
-def _keys(code: Code) -> list[tuple[str, int, bool]]:
+def _keys(column: Input) -> list[tuple[str, int, bool]]:
     """Each text, its level, and whether case is ignored. C folds only ASCII letters by itself."""
-    if not isinstance(code, CategoryCode):
+    if not isinstance(column, CategoryInput):
         return []
-    places = spellings(code)
+    places = spellings(column)
     keys: dict[bytes, tuple[str, int, bool]] = {}
     for text, place in places.items():
         folds = all(places.get(other, -1) == place for other in (text.lower(), text.upper()))
-        if text and "\0" not in text:
+        trims_to_it = text != text.strip(" \t\n\r") and places.get(text.strip(" \t\n\r")) == place
+        if text and "\0" not in text and not trims_to_it:
             keys.setdefault(text.encode().lower() if folds else text.encode(), (text, place, folds))
-    return list(keys.values())
+    # Those with spaces of their own come first, since they match only before trimming.
+    return sorted(keys.values(), key=lambda key: key[0] == key[0].strip())
 
 
-def _sizes(
-    model: Model, columns: list[_Column], fields: list[str], real: str, **facts: Any
-) -> dict[str, int]:
+def _sizes(model: Model, real: str, **facts: Any) -> dict[str, int]:
     """Bytes of constants and of arrays on the stack, where an int and a pointer take 4."""
     each = 4 if real == "float" else 8
     texts = [len(text.encode()) + 1 for text in [*facts["classes"], *(k[1] for k in facts["keys"])]]
-    flash = each * sum(len(member.weights) for member in model.members)
-    flash += sum(8 * len(column.numbers) + 4 * len(fields) for column in columns)
+    flash = each * sum(W.size + b.size for layers in facts["networks"] for W, b in layers)
+    flash += 8 * (facts["scaling"].size + len(facts["levels"]))
+    flash += sum(8 * (group.constants.size + len(group.places)) for group in model.encoding.groups)
     flash += sum(texts) + 16 * len(facts["keys"]) + 4 * len(facts["classes"])
-    flash += 16 * facts["outputs"] * (model.target.task == Task.REGRESSION)
+    if not model.task.decision:
+        flash += 16 * model.task.outputs
     buffers = min(max(map(len, facts["networks"])), 2)
     stack = each * (model.encoding.width + buffers * facts["widest"])
     overlong = max(texts, default=0) > LONGEST_TEXT
@@ -111,11 +161,10 @@ def _sizes(
 
 def _outgrows_float(model: Model) -> bool:
     """Whether the raw values need more than the 32 bits that some compilers give a double."""
-    numbers = [code for code in model.encoding.codes if isinstance(code, NumberCode)]
-    pairs = [(code.centre, code.scale) for code in numbers]
-    pairs += zip(model.target.centre, model.target.scale, strict=True)
+    pairs = [(each.centre, each.scale) for each in model.encoding.inputs]
+    pairs += zip(*model.task.scaling, strict=True)
     fits = all(abs(centre) / 20 < scale and 1e-30 < scale < 1e30 for centre, scale in pairs)
-    return not fits or any(code.periods for code in numbers)
+    return not fits or any(isinstance(block, blocks.Periodic) for block in model.encoding.blocks)
 
 
 def _identifier(text: str) -> str:
@@ -137,6 +186,8 @@ def _quoted(text: str) -> str:
 
 def _number(value: float, real: str = "double") -> str:
     """The shortest text that reads back as the same number."""
+    if np.isnan(value):
+        return "(double)NAN"
     return f"{np.float32(value)!s}f" if real == "float" else repr(float(value))
 
 
@@ -152,6 +203,4 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(literal=_literal, quoted=_quoted, number=_number, numbers=_numbers)
-_TEMPLATES.globals.update(
-    version=__version__, CLIP=CLIP, FARTHEST=FARTHEST, MOST_LISTED=MOST_LISTED, zip=zip
-)
+_TEMPLATES.globals.update(version=__version__, MOST_LISTED=MOST_LISTED, zip=zip)

@@ -1,13 +1,12 @@
 """What the two formats have in common."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-import numpy as np
+from msgspec.structs import replace
 
-from backpass.model.encoding import CategoryCode, Encoding, NumberCode
+from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.tables.columns import Column
+from backpass.model.inputs import CategoryInput
 
 _COMMON = ("", "NaN", "NA", "N/A", "<NA>", "None", "null", "?", "true", "false", "1", "0")
 
@@ -17,26 +16,46 @@ class Export(NamedTuple):
     usage: str
 
 
+class Symbol:
+    """A value in the exported code. Arithmetic on it has `code` write that arithmetic out."""
+
+    def __init__(self, code: Any, name: str) -> None:
+        self.code, self.name = code, name
+
+    def _with(self, operator: str, other: Any) -> Self:
+        return type(self)(self.code, self.code.arithmetic(self, operator, other))
+
+    def __add__(self, other: Any) -> Self:
+        return self._with("+", other)
+
+    def __sub__(self, other: Any) -> Self:
+        return self._with("-", other)
+
+    def __mul__(self, other: Any) -> Self:
+        return self._with("*", other)
+
+    def __truediv__(self, other: Any) -> Self:
+        return self._with("/", other)
+
+
 def pruned(model: Model) -> Model:
-    """Without the members that have no share, and without ramps that no member then sees."""
-    members, shares = zip(
-        *(pair for pair in zip(model.members, model.shares, strict=True) if pair[1]), strict=True
-    )
-    codes = model.encoding.codes
-    if all(member.sizes[0] == model.encoding.plain_width for member in members):
-        codes = tuple(replace(c, knots=()) if isinstance(c, NumberCode) else c for c in codes)
-    return replace(model, encoding=Encoding(codes), members=members, shares=shares)
+    """Without the members that have no share, and the blocks that no other member takes."""
+    each = zip(model.members, model.shares, model.blocks, strict=True)
+    members, shares, names = zip(*(member for member in each if member[1]), strict=True)
+    used = [block for block in model.encoding.blocks if any(block.name() in own for own in names)]
+    encoding = Encoding(model.encoding.inputs, tuple(used))
+    return replace(model, encoding=encoding, members=members, shares=shares, blocks=names)
 
 
-def spellings(code: CategoryCode) -> dict[str, int]:
-    """The levels' places, also under those of their usual other spellings that the model reads."""
-    digits = [level for level in code.levels if level.isdecimal()]
+def spellings(category: CategoryInput) -> dict[str, int]:
+    """The levels' places: under every spelling seen in training, and the usual other ones."""
+    digits = [level for level in category.levels if level.isdecimal()]
     digits += [level.lstrip("0") or "0" for level in digits]
-    forms = [*code.levels, *_COMMON, *digits, *(f"{d}.0" for d in digits)]
+    seen = [*category.levels, *(text for text, _ in category.respellings)]
+    forms = [*seen, *map(str.strip, seen), *_COMMON, *digits, *(f"{d}.0" for d in digits)]
     cases = (str, str.lower, str.upper, str.title, str.capitalize, str.casefold)
-    texts = tuple(dict.fromkeys(case(form) for case in cases for form in forms))
-    places = code.positions(Column(code.name, code.kind, np.arange(len(texts)), texts))
-    return {text: place for text, place in zip(texts, places.tolist(), strict=True) if place >= 0}
+    places = {text: category.position(text) for case in cases for text in map(case, forms)}
+    return {text: place for text, place in places.items() if place >= 0}
 
 
 class Names(set[str]):

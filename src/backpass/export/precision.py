@@ -3,10 +3,9 @@
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.model.encoding import CategoryCode, Code
+from backpass.model.blocks import FARTHEST, Scale
 from backpass.model.ensemble import Model
-from backpass.model.features import FARTHEST
-from backpass.model.targets import Target, Task
+from backpass.model.inputs import CategoryInput
 from backpass.network import Network
 from backpass.tables.columns import Column
 
@@ -14,23 +13,26 @@ TOLERANCE = 1e-5 / 2  # real rows are more than these, and one of them will fare
 ROWS, MOST_PRODUCTS = 1_000, 500_000_000
 
 
-def standard_layers(member: Network, target: Target) -> list[tuple[Floats, Floats]]:
-    """The layers with the target's centre and scale taken out, which float could not hold."""
-    *hidden, (W, b) = member.layers
-    return [*hidden, (W / target.scale[:, None], (b - target.centre) / target.scale)]
+def standard_layers(model: Model, m: int) -> list[tuple[Floats, Floats]]:
+    """Member m on the first so many features, less the target's scaling, which needs double."""
+    layers, own = model.members[m].layers, model.encoding.features_of(model.blocks[m])
+    W = np.zeros((len(layers[0][1]), own[-1] + 1))
+    W[:, own] = layers[0][0]
+    layers[0] = W, layers[0][1]
+    (W, b), (centre, scale) = layers.pop(), model.task.scaling
+    return [*layers, (W / scale[:, None], (b - centre) / scale)]
 
 
 def float_is_enough(model: Model) -> bool:
     weights = sum(len(member.weights) for member in model.members)
-    rows, random = min(max(MOST_PRODUCTS // weights, 20), ROWS), np.random.default_rng(0)
-    features = model.encoding.encode([_made_up(c, rows, random) for c in model.encoding.codes])
+    features = model.encoding.encode(_made_up(model, min(max(MOST_PRODUCTS // weights, 20), ROWS)))
     with np.errstate(all="ignore"):
         exact, rounded = (
-            np.array([_nets(member, model.target, features.astype(t)) for member in model.members])
-            for t in "df"
+            np.array([_nets(model, m, features.astype(dtype)) for m in range(len(model.members))])
+            for dtype in ("float64", "float32")
         )
         errors = np.abs(np.einsum("m,mpk->pk", model.shares, rounded - exact)).max(1)
-        if model.target.task == Task.REGRESSION:
+        if not model.task.decision:
             return bool(errors.max() < TOLERANCE)
         # Rounding moves a probability only near a boundary, by up to half of the error in a net.
         # Few rows fall there, so those that do count double, and all but the wildest are put there.
@@ -39,7 +41,7 @@ def float_is_enough(model: Model) -> bool:
 
 
 def _probabilities(nets: Floats, model: Model) -> Floats:
-    if model.target.task == Task.MULTILABEL:
+    if model.task.activation == "logistic":
         each = 1 / (1 + np.exp(-nets))
     else:
         each = np.exp(nets - nets.max(2, keepdims=True))
@@ -47,20 +49,28 @@ def _probabilities(nets: Floats, model: Model) -> Floats:
     return np.asarray(np.einsum("m,mpk->pk", model.shares, each))
 
 
-def _made_up(code: Code, rows: int, random: np.random.Generator) -> Column:
-    if isinstance(code, CategoryCode):
-        return Column(code.name, code.kind, random.integers(-1, code.width, rows), code.levels)
-    with np.errstate(over="ignore"):
+def _made_up(model: Model, rows: int) -> list[Column]:
+    random, columns = np.random.default_rng(0), []
+    unclipped = {b.column for b in model.encoding.blocks if isinstance(b, Scale) and not b.clipped}
+    for n, each in enumerate(model.encoding.inputs):
+        if isinstance(each, CategoryInput):
+            positions = random.integers(-1, len(each.levels), rows)
+            columns.append(Column(each.name, each.kind, positions, each.levels))
+            continue
         z = random.standard_t(3, rows)
-        z[:2] *= 1 if code.clipped else FARTHEST  # nothing tames a wild value in such a column
-        values = np.nan_to_num(code.centre + code.scale * z)
-    values[random.random(rows) < 0.1 * code.flagged] = np.nan
-    return Column(code.name, code.kind, values)
+        if n in unclipped:  # nothing tames a wild value there
+            z[:2] *= FARTHEST
+        with np.errstate(over="ignore"):
+            values = np.nan_to_num(each.centre + each.scale * z)
+        values[(random.random(rows) < 0.1) & each.has_gaps] = np.nan
+        columns.append(Column(each.name, each.kind, values))
+    return columns
 
 
-def _nets(member: Network, target: Target, features: Floats) -> Floats:
+def _nets(model: Model, m: int, features: Floats) -> Floats:
     """The last layer's sums, in the type of the features and in the order that C adds them."""
-    y, layers = features[:, : member.sizes[0]], standard_layers(member, target)
+    layers, member = standard_layers(model, m), model.members[m]
+    y = features[:, : layers[0][0].shape[1]]
     for n, (W, b) in enumerate(layers):
         if n:
             y = _activated(y, member)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from backpass.common.checks import Floats
 from backpass.figures import style
-from backpass.tables.columns import Column, Kind
+from backpass.tables.columns import Column, ColumnKind
 
 
 def bars(lengths: Mapping[str, float], label: str) -> Figure:
@@ -75,7 +75,7 @@ def responses(curves: Sequence[tuple[Column, Floats]], label: str, names: Sequen
 
 
 def _response(axes: Axes, column: Column, outputs: Floats) -> None:
-    if column.kind == Kind.CATEGORY:
+    if column.kind == ColumnKind.CATEGORY:
         names = [style.shortened((*column.levels, "(missing)")[n], 14) for n in column.values]
         axes.plot(outputs, "o", markersize=5)
         axes.set_xlim(-0.5, len(names) - 0.5)
@@ -83,7 +83,7 @@ def _response(axes: Axes, column: Column, outputs: Floats) -> None:
         return
     axes.plot(column.values, outputs, marker="o" if len(column) < 10 else None, markersize=4)
     axes.locator_params(axis="x", nbins=4)
-    if column.kind == Kind.DATE:  # dates are days since 1970, as in Matplotlib
+    if column.kind == ColumnKind.DATE:  # dates are days since 1970, as in Matplotlib
         locator = matplotlib.dates.AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

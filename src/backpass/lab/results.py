@@ -5,10 +5,10 @@ from functools import cached_property
 from backpass.common.checks import Floats
 from backpass.lab.experiment import Experiment
 from backpass.solvers.stop import Stop
-from backpass.training.diagnostics import Kind
+from backpass.training.diagnostics import FindingKind
 from backpass.training.runs import Reason, Run
 
-FAILURES = Kind.DIVERGED, Kind.SATURATED, Kind.LOCAL_MINIMUM
+FAILURES = FindingKind.DIVERGED, FindingKind.SATURATED, FindingKind.LOCAL_MINIMUM
 
 
 class Result:
@@ -41,7 +41,7 @@ class Result:
         return run
 
 
-def has_finding(run: Run, *kinds: Kind) -> bool:
+def has_finding(run: Run, *kinds: FindingKind) -> bool:
     return any(finding.kind in kinds for finding in run.findings)
 
 
@@ -52,4 +52,4 @@ def outcome(run: Run) -> str:
             return kind.replace("_", " ")
     if run.converged:
         return "converged"
-    return "oscillating" if has_finding(run, Kind.OSCILLATING) else "epoch limit"
+    return "oscillating" if has_finding(run, FindingKind.OSCILLATING) else "epoch limit"

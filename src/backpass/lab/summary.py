@@ -12,7 +12,7 @@ from backpass.lab.spread import Spread
 from backpass.lab.wine import FOLDS, MAIN, WineResults
 from backpass.lab.xor import TOO_SOON, XorResults, xor_outcome
 from backpass.reports.blocks import Block, Caution, Heading
-from backpass.training.diagnostics import Kind
+from backpass.training.diagnostics import FindingKind
 from backpass.training.runs import Reason, Run
 
 MOST_UNITS_LISTED = 12
@@ -77,7 +77,7 @@ def why_variants_differ(wine: WineResults) -> str:
     raw, summed, averaged = wine.variants.values()
     rows, eta = raw.rows, raw.settings.rate
     largest = np.abs(wine.wines.X).max()
-    if has_finding(raw.run, Kind.SATURATED):
+    if has_finding(raw.run, FindingKind.SATURATED):
         first = (
             f"Raw inputs reach {largest:g} and drive tanh to where it is flat: "
             f"‖∇J‖ goes from {raw.run.gradient_norms[0]:.3g} to {raw.run.gradient_norms[-1]:.2g} "

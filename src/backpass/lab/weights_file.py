@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from backpass.common import files
 from backpass.common.errors import InputError
 from backpass.common.text import listed
 from backpass.network import Network
@@ -56,12 +57,13 @@ def read(path: Path) -> Layers:
 
 def _read_text(path: Path) -> str:
     """The file's text, with plain line ends and minus signs."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(MOST_BYTES + 1)
+    try:
+        with path.open("rb") as file, files.as_text(file) as decoded:
+            text = decoded.read(MOST_BYTES + 1)
+    except InputError as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
     if len(text) > MOST_BYTES:
         raise InputError(f"{path} is larger than the limit of {MOST_BYTES // 10**6} MB")
-    if "\0" in text:
-        raise InputError(f"{path} is not plain UTF-8 text; save it again as text or CSV in UTF-8")
     return re.sub("[−–—‐‑]", "-", text)
 
 

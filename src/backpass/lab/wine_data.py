@@ -11,7 +11,7 @@ from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.common.text import count
 from backpass.lab.dataset import Dataset
-from backpass.tables.columns import Kind
+from backpass.tables.columns import ColumnKind
 
 PACKAGED = Path(__file__).parent / "data" / "wine.csv"
 CREDIT = (
@@ -89,7 +89,7 @@ def read(path: Path | None = None) -> Floats:
     if len(table) > MOST_ROWS:
         raise InputError(f"{path} is larger than the limit of {MOST_ROWS:,} rows")
     _check_order(table.names, path)
-    values = np.column_stack([table.find(name, Kind.NUMBER).values for name in table.names])
+    values = np.column_stack([table.column(name, ColumnKind.NUMBER).values for name in table.names])
     for row, column in np.argwhere(~(np.abs(values) < LARGEST)):
         place = f"{path}, line {table.lines[row]}, column {column + 1}"
         raise InputError(f"{place}: the value is missing, or beyond {LARGEST:g}")

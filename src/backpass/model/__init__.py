@@ -1,1 +1,5 @@
-"""From typed columns to predictions: the encoding, the default recipe, the ensemble, its file."""
+"""From typed columns to predictions.
+
+`tasks` says what is predicted. `inputs` and `blocks` make up the `encoding` of the columns.
+`fitting` trains the members that the `recipe` specifies, and gives an `ensemble` for the `file`.
+"""

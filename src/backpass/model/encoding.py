@@ -1,223 +1,132 @@
-"""How each column becomes a network's inputs. All of it is learned once, in `Encoding.learn`.
-
-The inputs are every column's plain features, then every number's ramps. A member of the ensemble
-takes either the plain ones or all.
-"""
+"""The encoding: a table's inputs and their feature blocks, in one layout for NumPy, ONNX and C."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+from msgspec import Meta, Struct
 from numpy.typing import DTypeLike, NDArray
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.engine.machine.jit import CORES
-from backpass.model.features import (
-    CLIP,
-    CategoryFeatures,
-    NumberFeatures,
-    softly_clipped,
-    standardised,
-)
-from backpass.tables.columns import MOST_COLUMNS, Column, Kind
-from backpass.tables.labels import Matcher
+from backpass.model import blocks, inputs
+from backpass.model.blocks import AnyBlock, Block
+from backpass.model.inputs import Context, Input
+from backpass.tables.columns import MOST_COLUMNS, Column, ColumnKind
 
-SAMPLE = 100_000  # rows that quantiles are taken from
-LARGEST = 1e307  # so that differences do not overflow
 CELLS = 60_000_000  # optional features are given up to keep rows × features near this
-MOST_LEVELS, MOST_RAMPS = 256, 1_000
+MOST_LEVELS, MOST_PIECES = 256, 1_000
 CHUNK_CELLS = 2**18  # so that features are still in the cache when a network takes them
-UNSEEN = "a category that was unseen or rare in training; the average one stood in"
-FAR_OUTSIDE = "a value far outside those in training, so the prediction is a guess"
-UNFORESEEN_GAP = "no value; a typical one stood in"
 
 
-@dataclass(frozen=True)
-class NumberCode:
-    """With z = (value − centre) / scale, or 0 where it is missing, the plain features are:
+class FeatureGroup(NamedTuple):
+    """All the features of one type of block, which one call of its formula computes."""
 
-    z / √(1 + (z / 3)²) if `clipped`, or else z; 1 where it is missing, if `flagged`; and for each
-    period, in days, the sine and cosine of 2π value / period, or 0 where it is missing.
-    A ramp rises from 0 to 1 as z goes from one knot to the next.
-    """
-
-    name: str
-    kind: Kind
-    centre: float
-    scale: float
-    clipped: bool = False
-    flagged: bool = False
-    periods: tuple[float, ...] = ()
-    knots: tuple[float, ...] = ()
-    spelling: str = ""
-    extent: tuple[float, ...] = ()  # the lowest and the highest value in training
-
-    @classmethod
-    def learn(cls, column: Column, bins: int, quantities: Floats | None = None) -> Self:
-        missing = column.missing
-        rows = np.flatnonzero(~missing)
-        extent = [float(end(column.values)) for end in (np.nanmin, np.nanmax) if len(rows)]
-        if any(abs(end) > LARGEST for end in extent):
-            raise InputError(f"column {column.name!r} has values beyond {LARGEST:g}; scale it")
-        rows = rows[:: 1 + len(rows) // SAMPLE]
-        known = column.values[rows].astype(float) if len(rows) else np.zeros(1)
-        shares = np.r_[0.25, 0.5, 0.75, np.linspace(0, 1, max(bins, 1) + 1)]
-        ordered = np.sort(known)
-        lower, centre, upper, *edges = ordered[(shares * (len(known) - 1)).round().astype(int)]
-        low, high = edges[0], edges[-1]
-        scale = (upper - lower) or (high - low) / 2 or max(abs(centre), 1.0)
-        z, clipped = standardised(known, centre, scale), True
-        if quantities is not None and low < high and _follow_the_tails(z, quantities[rows]):
-            scale, clipped = scale * max(z.std(), 1), False
-        periods: tuple[float, ...] = ()
-        if column.kind == Kind.DATE:  # the time of day, the weekday and the season
-            cycles = [1.0, 0.5] * bool((known % 1).any()) + [7, 7 / 2, 7 / 3, 365.25, 365.25 / 2]
-            periods = tuple(float(days) for days in cycles if high - low > days)
-        knots = np.unique(standardised(np.array(edges), centre, scale).round(4))
-        return cls(
-            column.name,
-            column.kind,
-            float(centre),
-            float(scale),
-            clipped,
-            bool(missing.any()),
-            periods,
-            tuple(knots.tolist()) if len(knots) > 2 else (),
-            column.spelling,
-            tuple(extent),
-        )
-
-    @property
-    def width(self) -> int:
-        return 1 + self.flagged + 2 * len(self.periods)
-
-    @property
-    def ramps(self) -> int:
-        return max(len(self.knots) - 1, 0)
-
-    def is_far(self, values: Floats) -> NDArray[np.bool_]:
-        """Whether each lies outside the training range by over a quarter of that range."""
-        low, high = np.array(self.extent or (-np.inf, np.inf))
-        margin = (high - low) / 4
-        return np.asarray((values < low - margin) | (values > high + margin))
+    block: type[Block]
+    places: NDArray[np.intp]  # among the features
+    columns: NDArray[np.intp]  # that they come from
+    constants: Floats  # constants × features
 
 
-def _follow_the_tails(z: Floats, quantities: Floats) -> bool:
-    """Whether clipping would hide part of a target, as with sales against the size of firms."""
-    T = quantities - quantities.mean(0)
-    raw, clipped = (
-        np.einsum("p,pk->k", x, T) ** 2 / (x.var() * T.var(0) * len(x) ** 2 + 1e-30)  # R²
-        for x in (z, softly_clipped(z, 1 / CLIP**2))
-    )
-    return bool(np.any(raw - clipped > (0.02 + 2 / len(z)) * (1 - clipped)))
+class Scaling(NamedTuple):
+    """The constants of `blocks.known` and `blocks.standardised`. The last axis is the column."""
+
+    missing: Floats  # padded with NaN, which equals nothing
+    centre: Floats
+    scale: Floats
+    sentinels: Floats
 
 
-@dataclass(frozen=True)
-class CategoryCode:
-    """A feature for each level, which is 1 in its rows; the level "" stands for missing.
+class Encoding(Struct, frozen=True, dict=True):
+    """The features are those of each block in turn."""
 
-    Any other text is taken as the average row: each feature is its level's share.
-    """
+    inputs: Annotated[tuple[Input, ...], Meta(min_length=1, max_length=MOST_COLUMNS)]
+    blocks: tuple[AnyBlock, ...]
 
-    name: str
-    levels: tuple[str, ...]
-    shares: tuple[float, ...]
-    kind: Kind = Kind.CATEGORY
+    def __post_init__(self) -> None:
+        if any(block.column >= len(self.inputs) for block in self.blocks):
+            raise InputError("a feature block has no column")
 
     @classmethod
-    def learn(cls, column: Column, most: int) -> Self:
-        names = ("", *column.levels)
-        counts = np.bincount(column.values + 1, minlength=len(names))
-        least = 2 if np.count_nonzero(counts) > 20 else 1  # among many, one row teaches nothing
-        commonest = np.argsort(-counts, kind="stable")[:most]
-        kept = sorted(n for n in commonest.tolist() if counts[n] >= least)
-        shares = tuple((counts[kept] / len(column)).tolist())
-        return cls(column.name, tuple(names[n] for n in kept), shares)
-
-    @property
-    def width(self) -> int:
-        return len(self.levels)
-
-    @property
-    def ramps(self) -> int:
-        return 0
-
-    @property
-    def spelling(self) -> str:
-        return ""
-
-    @cached_property
-    def _find(self) -> Matcher:
-        return Matcher(self.levels)
-
-    def positions(self, column: Column) -> NDArray[Any]:
-        """Each row's place in `levels`, or −1. Letter case counts only where it did in training."""
-        found = [self._find(text) for text in (*column.levels, "")]
-        return np.array(found, np.int32).take(column.values)
-
-
-Code = NumberCode | CategoryCode
-
-
-@dataclass(frozen=True)
-class Encoding:
-    codes: tuple[Code, ...]
-
-    @classmethod
-    def learn(cls, columns: Sequence[Column], bins: int, quantities: Floats | None = None) -> Self:
-        """`quantities` are a regression's standardised targets, as rows × outputs."""
+    def learn(cls, columns: Sequence[Column], context: Context) -> Self:
         if len(columns) > MOST_COLUMNS:
             raise InputError(f"{len(columns):,} columns are over the limit of {MOST_COLUMNS:,}")
-        categories = sum(column.kind == Kind.CATEGORY for column in columns)
+        categories = sum(column.kind == ColumnKind.CATEGORY for column in columns)
         affordable = CELLS // len(columns[0])
         levels = min(max(affordable // max(categories, 1), 32), MOST_LEVELS)
-        bins = min(bins, min(affordable, MOST_RAMPS) // max(len(columns) - categories, 1))
-        return cls(
-            tuple(
-                CategoryCode.learn(column, levels)
-                if column.kind == Kind.CATEGORY
-                else NumberCode.learn(column, bins if bins >= 4 else 0, quantities)
-                for column in columns
-            )
-        )
+        bins = min(context.bins, min(affordable, MOST_PIECES) // max(len(columns) - categories, 1))
+        context = context._replace(bins=bins if bins >= 4 else 0, most_levels=levels)
+        learned = [inputs.learn(n, column, context) for n, column in enumerate(columns)]
+        return cls.of([each for each, _ in learned], [b for _, found in learned for b in found])
+
+    @classmethod
+    def of(cls, remembered: Sequence[Input], found: Sequence[AnyBlock]) -> Self:
+        """The basic blocks come first, so that every member takes one run of the features."""
+        ordered = sorted((block for block in found if block.constants()), key=lambda b: not b.basic)
+        # A table with nothing to go on still makes a network, from one feature that is always 0.
+        return cls(tuple(remembered), tuple(ordered) or (blocks.Category(0, (0.0,)),))
 
     @cached_property
-    def plain_width(self) -> int:
-        """At least 1, so that a table with nothing to go on still makes a network."""
-        return max(sum(code.width for code in self.codes), 1)
+    def slices(self) -> list[slice]:
+        """Where each block lies among the features."""
+        ends = itertools.accumulate((len(block.constants()) for block in self.blocks), initial=0)
+        return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
     @cached_property
-    def width(self) -> int:
-        return self.plain_width + sum(code.ramps for code in self.codes)
-
-    @cached_property
-    def owners(self) -> NDArray[np.intp]:
+    def columns(self) -> NDArray[np.intp]:
         """The column that each feature comes from."""
-        counts = [code.width for code in self.codes] + [code.ramps for code in self.codes]
-        return np.repeat(np.tile(np.arange(len(self.codes)), 2), counts)
+        widths = [part.stop - part.start for part in self.slices]
+        return np.repeat(np.array([block.column for block in self.blocks], np.intp), widths)
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def groups(self) -> list[FeatureGroup]:
+        found = []
+        for kind in dict.fromkeys(map(type, self.blocks)):
+            own = [
+                pair for pair in zip(self.blocks, self.slices, strict=True) if type(pair[0]) is kind
+            ]
+            places = np.array([n for _, part in own for n in range(part.start, part.stop)], np.intp)
+            constants = np.array([row for block, _ in own for row in block.constants()], float)
+            found.append(FeatureGroup(kind, places, self.columns[places], constants.T))
+        return found
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        def padded(lists: list[tuple[float, ...]]) -> Floats:
+            rows = list(itertools.zip_longest(*lists, fillvalue=np.nan))
+            return np.array(rows, float).reshape(-1, len(lists))
+
+        centre, scale = np.array([(each.centre, each.scale) for each in self.inputs]).T
+        missing = padded([each.missing for each in self.inputs])
+        return Scaling(missing, centre, scale, padded([each.sentinels for each in self.inputs]))
+
+    def features_of(self, names: Collection[str]) -> NDArray[np.intp]:
+        """The places of the features of the named types of block."""
+        chosen = [group.places for group in self.groups if group.block.name() in names]
+        return np.sort(np.concatenate([np.zeros(0, np.intp), *chosen]))
 
     def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], int]:
         """How many cells of each column hold what training did not prepare for."""
-        counts = {}
-        for code, column in zip(self.codes, columns, strict=True):
-            missing = column.missing
-            if isinstance(code, CategoryCode):
-                unknown = code.positions(column) < 0
-                counts[code.name, UNSEEN] = np.count_nonzero(unknown & ~missing)
-                missing &= unknown
-            else:
-                counts[code.name, FAR_OUTSIDE] = np.count_nonzero(code.is_far(column.values))
-                missing &= not code.flagged
-            counts[code.name, UNFORESEEN_GAP] = np.count_nonzero(missing)
-        return {what: int(count) for what, count in counts.items() if count}
+        return {
+            (each.name, what): int(np.count_nonzero(cells))
+            for each, column in zip(self.inputs, columns, strict=True)
+            for what, cells in each.unfamiliar(column).items()
+            if cells.any()
+        }
 
-    def encode(self, columns: Sequence[Column], dtype: DTypeLike = "float64") -> Floats:
-        return self.apply(lambda features: features, columns, self.width, dtype)
+    def encode(
+        self, columns: Sequence[Column], dtype: DTypeLike = "float64", threads: int | None = None
+    ) -> Floats:
+        """Rows × features."""
+        return self.apply(lambda features: features, columns, self.width, dtype, threads)
 
     def apply(
         self,
@@ -225,42 +134,42 @@ class Encoding:
         columns: Sequence[Column],
         width: int,
         dtype: DTypeLike = "float64",
+        threads: int | None = None,
     ) -> Floats:
-        """What `work` makes of the rows × features. It gets them in chunks, on every core."""
-        values = [
-            code.positions(column) if isinstance(code, CategoryCode) else column.values
-            for code, column in zip(self.codes, columns, strict=True)
-        ]
+        """What `work` makes of the rows × features. It gets them in chunks, on several threads."""
+        values = [each.values(column) for each, column in zip(self.inputs, columns, strict=True)]
         results = np.empty((len(columns[0]), width), dtype)
         step = min(max(CHUNK_CELLS // self.width // 128, 4), 64) * 128
 
         def do(start: int) -> None:
-            chunk = results[start : start + step]
-            features = np.empty((self.width, len(chunk)))
-            features[0] = 0  # a table with nothing to go on has only this one
-            for writer, places, kind in self._writers:
-                writer.write(
-                    np.array([values[n][start : start + step] for n in places], kind), features
-                )
-            chunk[:] = work(features.T)
+            chunk = np.array([column[start : start + step] for column in values], float)
+            results[start : start + step] = work(self._features(chunk).T)
 
-        starts = range(0, len(results), step)
-        for start in starts[:3]:  # anything that has to be compiled is, here, within Ctrl-C's reach
+        starts, workers = range(0, len(results), step), threads or CORES
+        alone = (
+            len(starts) if workers == 1 else 3
+        )  # what must compile does so within Ctrl-C's reach
+        for start in starts[:alone]:
             do(start)
-        if starts[3:]:
-            with ThreadPoolExecutor(CORES) as pool:
-                list(pool.map(do, starts[3:]))
+        if starts[alone:]:
+            with ThreadPoolExecutor(workers) as pool:
+                list(pool.map(do, starts[alone:]))
         return results
 
-    @cached_property
-    def _writers(self) -> list[tuple[NumberFeatures | CategoryFeatures, list[int], type]]:
-        starts = [0, *itertools.accumulate(code.width for code in self.codes)]
-        writers: list[Any] = []
-        for code_type, writer, kind in (
-            (NumberCode, NumberFeatures, float),
-            (CategoryCode, CategoryFeatures, np.int32),
-        ):
-            if places := [n for n, code in enumerate(self.codes) if isinstance(code, code_type)]:
-                codes: list[Any] = [self.codes[n] for n in places]
-                writers.append((writer(codes, [starts[n] for n in places]), places, kind))
-        return writers
+    def _features(self, values: Floats) -> Floats:
+        """From columns × rows, to features × rows."""
+        missing, centre, scale, sentinels = (part[..., None] for part in self.scaling)
+        sources = {"value": blocks.known(np, values, list(missing))}
+        with np.errstate(over="ignore"):
+            sources["z"] = blocks.standardised(np, sources["value"], centre, scale, list(sentinels))
+        features = np.empty((self.width, values.shape[1]))
+        for block, places, columns, constants in self.groups:
+            x = sources[block.reads].take(columns, 0)
+            features[places] = block.formula(np, x, *constants[..., None])
+        return features
+
+
+def as_slice(places: NDArray[np.intp]) -> Any:
+    """The same places as a slice if they are one run, since a slice copies nothing."""
+    is_run = len(places) > 0 and places[-1] - places[0] == len(places) - 1
+    return slice(int(places[0]), int(places[-1]) + 1) if is_run else places

@@ -1,55 +1,94 @@
-"""A finished model: an encoding, and networks whose outputs are averaged."""
+"""A finished model: an encoding, a task, and networks whose outputs are averaged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
-from backpass.model.encoding import Encoding
-from backpass.model.targets import Target
+from backpass.common.errors import InputError
+from backpass.model.encoding import Encoding, as_slice
+from backpass.model.recipe import MemberKind, Recipe
+from backpass.model.tasks import AnyTask
+from backpass.model.transforms import InputTransform
 from backpass.network import Network
 from backpass.tables.columns import Column
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """Each member takes the first so many of the encoding's features, and gives probabilities or
-    values in the target's own units: no other scaling stands between.
+class Training(Struct, frozen=True, eq=False):
+    """What it takes to train a model further. Predictions do not depend on it."""
+
+    recipe: Recipe
+    seed: Annotated[int, Meta(ge=0)]
+    kinds: tuple[MemberKind, ...]  # of each member
+    transforms: dict[MemberKind, InputTransform]
+
+
+class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
+    """A fitted ensemble, which is an estimator's `model_`.
+
+    Attributes
+    ----------
+    members : tuple of Network
+        Each takes features, and gives probabilities or values in the target's own units.
+    shares : tuple of float
+        Each member's weight in the average. They sum to 1.
+    blocks : tuple of tuple of str
+        For each member, the types of feature block that it takes.
+    named : bool
+        Whether the columns' names were given, or made up from their positions.
+    missing : tuple of str
+        The values that the user has declared missing.
     """
 
     encoding: Encoding
-    target: Target
+    task: AnyTask
     members: tuple[Network, ...]
-    shares: tuple[float, ...]  # each member's weight in the average
-    named: bool  # whether the columns' names were given, or made up from their positions
+    shares: tuple[Annotated[float, Meta(ge=0)], ...]
+    blocks: tuple[tuple[str, ...], ...]
+    named: bool = True
+    missing: tuple[str, ...] = ()
+    training: Training | None = None
 
-    def outputs(self, columns: Sequence[Column]) -> Floats:
+    def __post_init__(self) -> None:
+        if not len(self.members) == len(self.shares) == len(self.blocks):
+            raise InputError("each member needs a share and its blocks")
+        if not abs(sum(self.shares) - 1) < 1e-9:
+            raise InputError("the shares do not sum to 1")
+        for member, names in zip(self.members, self.blocks, strict=True):
+            if member.sizes[0] != len(self.encoding.features_of(names)):
+                raise InputError("a network does not fit its features")
+            if (member.sizes[-1], member.output) != (self.task.outputs, self.task.activation):
+                raise InputError("a network does not fit the task")
+
+    @cached_property
+    def voters(self) -> list[tuple[float, Network, Any]]:
+        """The members that have a share: each one's share, network and place among the features."""
+        each = zip(self.shares, self.members, self.blocks, strict=True)
+        return [(s, net, as_slice(self.encoding.features_of(names))) for s, net, names in each if s]
+
+    def outputs(self, columns: Sequence[Column], threads: int | None = None) -> Floats:
         """Rows × outputs: probabilities, or values."""
-        return self.encoding.apply(self._mean, columns, self.members[0].sizes[-1])
+        return self.encoding.apply(self._mean, columns, self.task.outputs, threads=threads)
 
-    def predict(self, columns: Sequence[Column]) -> NDArray[Any]:
-        return self.target.decode(self.outputs(columns))
+    def predict(self, columns: Sequence[Column], threads: int | None = None) -> NDArray[Any]:
+        return self.task.decode(self.outputs(columns, threads))
 
-    def spread(self, columns: Sequence[Column]) -> Floats:
+    def spread(self, columns: Sequence[Column], threads: int | None = None) -> Floats:
         """The weighted standard deviation of the members' outputs."""
-        return self.encoding.apply(self._deviation, columns, self.members[0].sizes[-1])
+        return self.encoding.apply(self._deviation, columns, self.task.outputs, threads=threads)
 
     def _mean(self, features: Floats) -> Floats:
-        return np.asarray(sum(share * each for share, each in self._opinions(features)))
+        return np.asarray(sum(share * z for share, z in self._votes(features)))
 
     def _deviation(self, features: Floats) -> Floats:
-        opinions, scale = self._opinions(features), self.target.scale
-        mean = sum(share * each for share, each in opinions)
-        return np.asarray(
-            scale * sum(s * ((each - mean) / scale) ** 2 for s, each in opinions) ** 0.5
-        )
+        votes, (_, scale) = self._votes(features), self.task.scaling
+        mean = sum(share * z for share, z in votes)
+        variance = sum(share * ((z - mean) / scale) ** 2 for share, z in votes)
+        return np.asarray(scale * np.sqrt(variance))
 
-    def _opinions(self, features: Floats) -> list[tuple[float, Floats]]:
-        return [
-            (share, member.predict(features[:, : member.sizes[0]], threads=1))
-            for share, member in zip(self.shares, self.members, strict=True)
-            if share
-        ]
+    def _votes(self, features: Floats) -> list[tuple[float, Floats]]:
+        return [(s, net.predict(features[:, own], threads=1)) for s, net, own in self.voters]

@@ -1,143 +1,298 @@
-"""Fitting an ensemble by a recipe, and going on with one that has been fitted."""
+"""Fitting an ensemble by a recipe, and training a fitted one further."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from backpass.common.checks import Floats
-from backpass.model import blending, relevance
-from backpass.model.encoding import Encoding
-from backpass.model.ensemble import Model
-from backpass.model.members import Encoded, Job, View
-from backpass.model.recipe import Recipe, Style
-from backpass.model.targets import Target, Task
+from backpass.common.errors import InputError
+from backpass.model import blending, blocks, relevance, splits
+from backpass.model.encoding import Encoding, as_slice
+from backpass.model.ensemble import Model, Training
+from backpass.model.inputs import Context
+from backpass.model.members import Encoded, Job, initial_network
+from backpass.model.recipe import Ingredient, MemberKind, MemberSpec, Recipe, Shape
+from backpass.model.splits import Fold
+from backpass.model.tasks import AnyTask
+from backpass.model.transforms import InputTransform
+from backpass.network import Network
 from backpass.tables.columns import Column
 from backpass.training.many import side_by_side
-from backpass.training.runs import Run
+from backpass.training.runs import Progress, Run
 
-BRIEF_CELLS = 100_000  # one pass over fewer is done before threads would have started
-
-#: Is told the share of the work that is done, from several threads.
-Report = Callable[[float], object]
-
-
-class Examples(NamedTuple):
-    columns: Sequence[Column]
-    y: NDArray[Any]
-    weights: Floats | None = None
+BRIEF_CELLS = 100_000  # one epoch over fewer is done before threads would have started
+FEW_AXES, MOST_ON_A_CURVE = 3, 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """A model, and what it takes to train it further.
+class Examples:
+    """Rows to learn from. Each array has a value for each row."""
 
-    Members take each `Style` in turn, and the members of one turn hold out the same rows.
-    """
+    columns: Sequence[Column]
+    y: NDArray[Any]
+    weights: Floats | None = None
+    groups: NDArray[Any] | None = None  # rows of one group are held out together
+    order: NDArray[Any] | None = None  # in time
 
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
+        extras = (None if v is None else v[rows] for v in (self.weights, self.groups, self.order))
+        return type(self)([column[rows] for column in self.columns], self.y[rows], *extras)
+
+    def weighed(self) -> Self:
+        """Without the rows whose weight is 0."""
+        return self if self.weights is None or self.weights.all() else self[self.weights > 0]
+
+
+class Resources(NamedTuple):
+    threads: int | None = None
+    report: Callable[[float], object] | None = None  # is told the share of the work that is done
+
+
+class Fit(NamedTuple):
     model: Model
-    runs: tuple[Run, ...]
-    views: tuple[View, ...]  # one for each style
-    seed: int
-
-    def for_batches(self) -> "Fit":
-        """Without the members that Levenberg–Marquardt would fit to each batch alone."""
-        if len(self.views) <= Style.LINEAR:
-            return self
-        runs = tuple(run for m, run in enumerate(self.runs) if m % len(self.views) < Style.LINEAR)
-        model = replace(self.model, shares=(1 / len(runs),) * len(runs))
-        return Fit(model, runs, self.views[: Style.LINEAR], self.seed)
+    runs: Sequence[Run] = ()  # each member's latest, with its solver's memory
 
 
 def fit(
     examples: Examples,
-    target: Target,
+    task: AnyTask,
     recipe: Recipe = Recipe(),
-    *,
-    named: bool = True,
     seed: int = 0,
-    threads: int | None = None,
+    resources: Resources = Resources(),
     validation: Examples | None = None,
-    earlier: Fit | None = None,
-    one_pass: bool = False,
-    report: Report | None = None,
+    missing: Sequence[str] = (),
 ) -> Fit:
-    """Train every member. With `earlier`, keep its encoding and go on from its weights.
-
-    `one_pass` is a single epoch on all the rows at a steady rate, for data that comes in batches.
-    A model that starts so has one member, unless the recipe says otherwise.
-    """
-    if examples.weights is not None and not examples.weights.all():
-        kept = examples.weights > 0
-        columns = [column[kept] for column in examples.columns]
-        examples = Examples(columns, examples.y[kept], examples.weights[kept])
-        if target.task == Task.REGRESSION and not earlier:
-            target = Target.numbers(examples.y, target.name)
-    if one_pass and not earlier:
-        recipe = replace(recipe, members=recipe.members or 1)
-    rows, loss = len(examples.y), recipe.loss if target.task == Task.REGRESSION else "cross_entropy"
-    if earlier:
-        encoding = earlier.model.encoding
-    else:
-        quantities = target.encode(examples.y, "float64") if loss != "cross_entropy" else None
-        encoding = Encoding.learn(examples.columns, recipe.bins(rows), quantities)
-
-    def encoded(part: Examples) -> Encoded:
-        dtype = recipe.plan(rows, Style.PLAIN, validated=False).dtype
-        X, T = encoding.encode(part.columns, dtype), target.encode(part.y, dtype)
-        if target.task == Task.CLASSIFICATION and not one_pass:
-            T += recipe.doubt(rows) * (1 / T.shape[1] - T)
-        return Encoded(X, T, part.weights)
-
-    data, given = encoded(examples), encoded(validation) if validation else None
-    if earlier:
-        earlier = earlier.for_batches() if one_pass else earlier
-        views, count, seed = list(earlier.views), len(earlier.runs), earlier.seed
-    else:
-        count, plain = recipe.member_count(rows), data.X[:, : encoding.plain_width]
-        views = [View.learn(plain, whiten=count > 1 and not one_pass)]
-        if count > 1:
-            views.append(View.learn(data.X, whiten=False))
-        if count > 1 and not one_pass:
-            views = relevance.focused(views, encoding, data, target, loss, seed, threads)
-            if target.task == Task.REGRESSION:
-                added = recipe.close_fitters(rows, data.T.shape[1], encoding.plain_width)
-                views += [replace(views[Style.PLAIN], rotation=None)] * len(added)
-                count += count // 2 * len(added)
-
-    random = np.random.default_rng(seed)
-    held: list[NDArray[Any]] = []
-    if (recipe.holds_out(rows) or len(views) > Style.LINEAR) and not given and not one_pass:
-        folds, fraction = -(-count // len(views)), recipe.validation_fraction
-        held = blending.held_out_rows(examples.columns, data, target.task, folds, fraction, random)
-    stops_early = bool(held or (given and recipe.early_stopping is not False))
-
-    jobs, done = [], [0.0] * count
-    for m in range(count):
-        fold, style = m // len(views), Style(m % len(views))
-        view, out = views[style], held[fold] if held else None
-        if one_pass:
-            plan = recipe.single_pass(rows, style)
-        else:
-            rows_in = rows - (0 if out is None else len(out))
-            plan = recipe.plan(rows_in, style, stops_early, encoding.plain_width)
-        start = earlier.runs[m] if earlier else view.start(plan, target, data.T, random)
-        order, tell = int(random.integers(2**63)), report and partial(_tell, report, done, m)
-        jobs.append(Job(start, plan, view, data, loss, order, out, given, tell))
-    brief = one_pass and data.X.size < BRIEF_CELLS
-    runs = tuple(side_by_side(jobs, 1 if brief else threads))
-
-    shares = earlier.model.shares if earlier else (1 / count,) * count
-    if count > 1 and stops_early:
-        checks = [given] * count if given else [data.rows(rows_out) for rows_out in held]
-        shares = blending.shares(runs, views, checks, target.task)
-    members = [job.view.folded(run.network, target) for job, run in zip(jobs, runs, strict=True)]
-    return Fit(Model(encoding, target, tuple(members), shares, named), runs, tuple(views), seed)
+    """Learn the encoding, and train every member from a random start."""
+    examples = examples.weighed()
+    work = _Work.begin(examples, task.rescaled(examples.y), recipe, seed, resources, missing)
+    data = work.encode(examples, recipe.label_smoothing(len(examples)))
+    specs = recipe.specify(work.shape(examples, validation))
+    work.learn_transforms(specs, data)
+    folds = work.hold_out(specs, examples, data)
+    return work.train(specs, work.random_starts(specs, data), data, folds, validation)
 
 
-def _tell(report: Report, done: list[float], member: int, share: float) -> None:
-    done[member] = share
-    report(sum(done) / len(done))
+def warm_start(
+    earlier: Fit,
+    examples: Examples,
+    recipe: Recipe,
+    resources: Resources = Resources(),
+    validation: Examples | None = None,
+) -> Fit:
+    """Give each member of a fitted model its whole budget again."""
+    examples, work = examples.weighed(), _Work.resume(earlier.model, recipe, resources)
+    data = work.encode(examples, recipe.label_smoothing(len(examples)))
+    specs = recipe.specify(work.shape(examples, validation), _kinds(earlier.model))
+    starts = [work.resumed(earlier, m, spec) for m, spec in enumerate(specs)]
+    folds = work.hold_out(specs, examples, data)
+    return work.train(specs, starts, data, folds, validation, earlier.model.shares)
+
+
+def first_epoch(
+    examples: Examples, task: AnyTask, recipe: Recipe, seed: int, resources: Resources
+) -> Fit:
+    """Begin a model on the first of many batches. It has one member, unless told otherwise."""
+    examples = examples.weighed()
+    left_out = Ingredient.WHITENING, Ingredient.PILOTS  # one batch says too little for these
+    recipe = dataclasses.replace(recipe, members=recipe.members or 1, without=left_out)
+    work = _Work.begin(examples, task.rescaled(examples.y), recipe, seed, resources)
+    data = work.encode(examples)
+    specs = [recipe.one_epoch(kind, len(examples)) for kind in recipe.kinds(Shape(len(examples)))]
+    work.learn_transforms(specs, data)
+    return work.train(specs, work.random_starts(specs, data), data)
+
+
+def partial_fit(earlier: Fit, examples: Examples, recipe: Recipe, resources: Resources) -> Fit:
+    """One more epoch. The members that would fit each batch alone, and forget the rest, go."""
+    examples, work = examples.weighed(), _Work.resume(earlier.model, recipe, resources)
+    kinds, lasting = _kinds(earlier.model), (MemberKind.PLAIN, MemberKind.PIECEWISE)
+    specs = {m: recipe.one_epoch(k, len(examples)) for m, k in enumerate(kinds) if k in lasting}
+    starts = [work.resumed(earlier, m, spec) for m, spec in specs.items()]
+    shares = earlier.model.shares if len(specs) == len(kinds) else ()
+    return work.train(list(specs.values()), starts, work.encode(examples), shares=shares)
+
+
+def _kinds(model: Model) -> Sequence[MemberKind]:
+    if model.training and len(model.training.kinds) == len(model.members):
+        return model.training.kinds
+    return [MemberKind.PIECEWISE if "piecewise" in b else MemberKind.PLAIN for b in model.blocks]
+
+
+@dataclass
+class _Work:
+    """The steps that the four ways of training are made of."""
+
+    encoding: Encoding
+    task: AnyTask
+    recipe: Recipe
+    seed: int
+    resources: Resources
+    transforms: dict[MemberKind, InputTransform]
+    missing: Sequence[str] = ()
+    named: bool = True
+
+    def __post_init__(self) -> None:
+        self.random = np.random.default_rng(self.seed)
+        self.loss = self.task.training_loss(self.recipe.loss)
+
+    @classmethod
+    def begin(
+        cls,
+        examples: Examples,
+        task: AnyTask,
+        recipe: Recipe,
+        seed: int,
+        resources: Resources,
+        missing: Sequence[str] = (),
+    ) -> Self:
+        context = Context(
+            np.random.default_rng(seed),
+            bins=recipe.bins(len(examples)),
+            clip=Ingredient.CLIPPING not in recipe.without,
+            quantities=None if task.decision else task.targets(examples.y, "float64"),
+            missing=missing,
+        )
+        encoding = Encoding.learn(examples.columns, context)
+        return cls(encoding, task, recipe, seed, resources, {}, missing)
+
+    @classmethod
+    def resume(cls, model: Model, recipe: Recipe, resources: Resources) -> Self:
+        seed, transforms = (
+            (model.training.seed, model.training.transforms) if model.training else (0, {})
+        )
+        kept = dict(transforms), model.missing, model.named
+        return cls(model.encoding, model.task, recipe, seed, resources, *kept)
+
+    def shape(self, examples: Examples, validation: Examples | None) -> Shape:
+        features = len(self.encoding.features_of(blocks.BASIC))
+        quantities = 0 if self.task.decision else self.task.outputs
+        return Shape(len(examples), features, quantities, validation is not None)
+
+    def encode(self, examples: Examples, smoothing: float = 0) -> Encoded:
+        dtype = "float32" if self.recipe.uses_batches else "float64"
+        X = self.encoding.encode(examples.columns, dtype, self.resources.threads)
+        return Encoded(X, self.task.targets(examples.y, dtype, smoothing), examples.weights)
+
+    def features(self, kind: MemberKind) -> Any:
+        return as_slice(self.encoding.features_of(kind.blocks))
+
+    def learn_transforms(self, specs: Sequence[MemberSpec], data: Encoded) -> None:
+        kinds, rows = list(dict.fromkeys(spec.kind for spec in specs)), len(data.T)
+        threads = self.resources.threads
+        gains: Floats = np.ones(self.encoding.width)
+        with threadpool_limits(threads) if threads and len(specs) > 1 else nullcontext():
+            for kind in kinds:
+                whiten = kind == MemberKind.PLAIN and self.recipe.has(Ingredient.WHITENING, rows)
+                own = data.X[:, self.features(kind)]
+                self.transforms[kind] = InputTransform.learn(own, whiten, self.random)
+            if self.recipe.has(Ingredient.PILOTS, rows):
+                piloted = {kind: self.transforms[kind] for kind in kinds[:2]}
+                gains = relevance.feature_gains(
+                    piloted, self.encoding, data, self.task, self.loss, self.seed, threads
+                )
+        for kind in kinds:
+            self.transforms[kind] = replace(self.transforms[kind], gains=gains[self.features(kind)])
+
+    def random_starts(self, specs: Sequence[MemberSpec], data: Encoded) -> list[Network | Run]:
+        varies = data.X.min(0) < data.X.max(0)
+        return [
+            initial_network(spec, self.task, varies[self.features(spec.kind)], data.T, self.random)
+            for spec in specs
+        ]
+
+    def resumed(self, earlier: Fit, m: int, spec: MemberSpec) -> Network | Run:
+        """Member m as it is now, with any edits to its weights, and with its solver's memory."""
+        member = earlier.model.members[m]
+        identity = InputTransform(np.zeros(member.sizes[0]), np.ones(member.sizes[0]))
+        transform = self.transforms.setdefault(spec.kind, identity)
+        if not len(transform.mean) == len(transform.gains) == member.sizes[0]:
+            raise InputError("the model's record of its training does not fit its networks")
+        network = transform.unfolded(member, self.task, spec.dtype)
+        return dataclasses.replace(earlier.runs[m], network=network) if earlier.runs else network
+
+    def hold_out(
+        self, specs: Sequence[MemberSpec], examples: Examples, data: Encoded
+    ) -> list[Fold]:
+        """The rows that choose each member's best epoch and its share."""
+        if not specs[0].held_out:
+            return []
+        groups, strata = examples.groups, self.task.strata(examples.y)
+        if groups is None and examples.order is None:
+            groups = splits.copies(examples.columns, examples.y)
+        keep: list[int] = []  # the rows that no others imply
+        if strata is not None:  # a class's only case
+            cases = (
+                np.arange(len(strata))
+                if groups is None
+                else np.unique(groups, return_index=True)[1]
+            )
+            sizes = np.bincount(strata[cases], minlength=self.task.outputs)
+            keep = np.flatnonzero(sizes[strata] <= 1).tolist()
+        elif not self.task.decision and len(examples) < MOST_ON_A_CURVE:  # the ends of a curve
+            axes = [values for values in (data.T, data.X) if values.shape[1] <= FEW_AXES]
+            ends = [0, 1, -2, -1] if len(examples) >= 25 else [0, -1]
+            keep = [int(n) for values in axes for n in values.argsort(0)[ends].flat]
+        return splits.split(
+            len(examples),
+            1 + max(spec.fold for spec in specs),
+            self.seed,
+            share=specs[0].held_out,
+            strata=strata,
+            groups=groups,
+            order=examples.order,
+            keep=keep,
+        )
+
+    def train(
+        self,
+        specs: Sequence[MemberSpec],
+        starts: Sequence[Network | Run],
+        data: Encoded,
+        folds: Sequence[Fold] = (),
+        validation: Examples | None = None,
+        shares: Sequence[float] = (),
+    ) -> Fit:
+        given, jobs = validation and self.encode(validation), []
+        for spec, start in zip(specs, starts, strict=True):
+            own, seed = self.features(spec.kind), int(self.random.integers(2**63))
+            rows = folds[spec.fold] if folds else None, given.features(own) if given else None
+            transform = self.transforms[spec.kind]
+            jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
+        (threads, report), done = self.resources, [0.0] * len(jobs)
+
+        def tell(m: int, progress: Progress | None) -> None:
+            done[m] = progress.epoch / specs[m].stop.epochs if progress else 1.0
+            if report:
+                report(sum(done) / len(done))
+
+        brief = specs[0].stop.epochs == 1 and data.X.size < BRIEF_CELLS
+        runs = side_by_side(jobs, 1 if brief else threads, progress=tell if report else None)
+
+        validated = folds or (given and self.recipe.early_stopping is not False)
+        if validated and len(jobs) > 1 and Ingredient.WEIGHTS not in self.recipe.without:
+            shares = blending.shares(jobs, runs, self.task)
+        kinds = tuple(spec.kind for spec in specs)
+        transforms = {kind: self.transforms[kind] for kind in kinds}
+        model = Model(
+            self.encoding,
+            self.task,
+            tuple(
+                transforms[k].folded(r.network, self.task) for k, r in zip(kinds, runs, strict=True)
+            ),
+            tuple(shares or [1 / len(jobs)] * len(jobs)),
+            tuple(kind.blocks for kind in kinds),
+            self.named,
+            tuple(self.missing),
+            Training(self.recipe, self.seed, kinds, transforms),
+        )
+        return Fit(model, runs)

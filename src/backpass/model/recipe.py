@@ -1,51 +1,84 @@
 """The default recipe: how many networks of what size, trained how, for a table of this size."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import StrEnum
+from typing import NamedTuple
 
 from backpass import activations
 from backpass.common import checks
+from backpass.model import blocks
 from backpass.solvers.descent import Adam, GradientDescent, Rprop
 from backpass.solvers.lbfgs import LBFGS
 from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
+from backpass.solvers.problem import LOSSES
 from backpass.solvers.search import Solver
 from backpass.solvers.stop import Stop
 
 SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16
-FEWEST_ROWS_TO_HOLD_OUT = 40
+MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
 WIDE = 1_000  # with more features an epoch costs more, and the rows are fitted in fewer
 
 
-class Style(IntEnum):
-    """The kinds of member. They err differently, which is what makes their average good."""
+class MemberKind(StrEnum):
+    """The kinds of member err differently, which is what makes their average good."""
 
-    PLAIN = 0  # sees the plain features, whitened
-    RAMPS = 1  # sees the ramps too, so it can bend sharply
-    LINEAR = 2  # has no hidden layer, so it follows a straight line exactly, and beyond the data
-    SMOOTH = 3  # a small tanh network, fitted closely by Bayesian Levenberg–Marquardt
+    PLAIN = "plain"  # takes the basic features, whitened
+    PIECEWISE = "piecewise"  # takes the piecewise-linear features too, so it can bend sharply
+    LINEAR = "linear"  # has no hidden layer, so it follows a straight line exactly
+    BAYESIAN = "bayesian"  # a small tanh network, fitted closely by Bayesian Levenberg–Marquardt
+
+    @property
+    def blocks(self) -> tuple[str, ...]:
+        return blocks.ALL if self == MemberKind.PIECEWISE else blocks.BASIC
+
+
+class Ingredient(StrEnum):
+    """The parts that can be left out, to measure what each buys."""
+
+    WHITENING = "whitening"
+    PIECEWISE = "piecewise-linear encoding"
+    PILOTS = "pilots"
+    CLOSE_FITS = "linear and Bayesian members"
+    WEIGHTS = "weighing the kinds"
+    SMOOTHING = "label smoothing"
+    CLIPPING = "soft clipping"
+
+
+class Shape(NamedTuple):
+    """All that the recipe knows of a table."""
+
+    rows: int
+    features: int = 1  # the basic ones
+    quantities: int = 0  # how many targets a regression has
+    has_validation: bool = False  # whether the user gave validation rows
 
 
 @dataclass(frozen=True)
-class Plan:
+class MemberSpec:
     """How one member is built and trained."""
 
+    kind: MemberKind
     hidden: tuple[int, ...]
     activation: str
     solver: Solver
     stop: Stop
     weight_decay: float
-    dtype: str
+    fold: int = 0  # members with the same fold hold out the same rows
+    held_out: float = 0.0  # this share of them
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if isinstance(self.solver, Adam | GradientDescent) else "float64"
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The user's choices. Whatever is None is chosen from the size of the table."""
+    """The user's choices, under the estimators' names. Whatever is None follows the table."""
 
-    hidden_layer_sizes: int | Sequence[int] | None = None
+    hidden_layer_sizes: tuple[int, ...] | None = None
     activation: str | None = None
     solver: str = "adam"
     members: int | None = None
@@ -63,14 +96,15 @@ class Recipe:
     validation_fraction: float | None = None
     n_iter_no_change: int | None = None
     loss: str = "squared"
+    without: tuple[Ingredient, ...] = ()
 
     def __post_init__(self) -> None:
-        for size in self._hidden or ():
+        for size in self.hidden_layer_sizes or ():
             checks.whole("each of hidden_layer_sizes", size)
         checks.choice("activation", self.activation or "relu", activations.HIDDEN)
         checks.choice("solver", self.solver, SOLVERS)
         checks.choice("learning_rate", self.learning_rate, ("constant", "adaptive", "invscaling"))
-        checks.choice("loss", self.loss, ("squared", "absolute", "huber"))
+        checks.choice("loss", self.loss, [name for name in LOSSES if name != "cross_entropy"])
         for name in ("members", "batch_size", "max_iter", "n_iter_no_change"):
             if getattr(self, name) is not None:
                 checks.whole(name, getattr(self, name))
@@ -81,117 +115,145 @@ class Recipe:
             checks.number(name, getattr(self, name) or 0, zero=True)
 
     @property
-    def _hidden(self) -> tuple[int, ...] | None:
-        given = self.hidden_layer_sizes
-        if given is None:
-            return None
-        return (int(given),) if isinstance(given, numbers.Integral | int) else tuple(given)
-
-    @property
     def uses_batches(self) -> bool:
         return self.solver in ("adam", "sgd")
 
-    def member_count(self, rows: int) -> int:
+    def has(self, ingredient: Ingredient, rows: int) -> bool:
+        """A single network is a plain one, with none of the ensemble's ingredients."""
+        return self._count(rows) > 1 and ingredient not in self.without
+
+    def bins(self, rows: int) -> int:
+        """Bins multiply the weights, which only the mini-batch solvers can afford."""
+        return BINS if self.uses_batches and self.has(Ingredient.PIECEWISE, rows) else 0
+
+    def label_smoothing(self, rows: int) -> float:
+        """Worth two rows, since few rows cannot prove a class certain."""
+        return min(2 / rows, 0.02) if self.has(Ingredient.SMOOTHING, rows) else 0.0
+
+    def kinds(self, shape: Shape) -> list[MemberKind]:
+        """Each member's kind. They take turns, and each turn is one fold."""
+        count, turn = self._count(shape.rows), [MemberKind.PLAIN, MemberKind.PIECEWISE]
+        turn += self._close_fits(shape)
+        return (turn * count)[: count + count // 2 * (len(turn) - 2)]
+
+    def specify(self, shape: Shape, kinds: Sequence[MemberKind] = ()) -> list[MemberSpec]:
+        """Every member of the ensemble. `kinds` are those of a model that is trained further."""
+        kinds = kinds or self.kinds(shape)
+        folds, share = kinds.count(kinds[0]), 0.0
+        if not shape.has_validation and (
+            self._stops_early(shape.rows) or MemberKind.LINEAR in kinds
+        ):
+            usual = min(1 / folds if folds >= 4 else 1 / 8, MOST_HELD_OUT / shape.rows)
+            share = self.validation_fraction or usual
+        validated = bool(share) or (shape.has_validation and self.early_stopping is not False)
+        rows = max(round(shape.rows * (1 - share)), 1)
+        specs = {kind: self._member(kind, rows, shape.features, validated) for kind in set(kinds)}
+        return [
+            replace(specs[kind], fold=kinds[:n].count(kind), held_out=share)
+            for n, kind in enumerate(kinds)
+        ]
+
+    def one_epoch(self, kind: MemberKind, rows: int) -> MemberSpec:
+        """For `partial_fit`. Its rate is lower, because no schedule will bring it down."""
+        spec = replace(self, learning_rate="constant")._member(kind, rows, 1, validated=False)
+        solver, decay = spec.solver, spec.weight_decay
+        if isinstance(solver, Adam | GradientDescent) and not self.learning_rate_init:
+            solver = replace(solver, rate=solver.rate / 3)
+        if self.alpha is None:
+            decay /= 10
+        return replace(spec, solver=solver, stop=Stop(epochs=1), weight_decay=decay)
+
+    def _count(self, rows: int) -> int:
         """Averaging helps most where rows are few, which is also where it is cheap."""
         if self.solver == "sgd":  # its rate suits only one scaling of the inputs
             return self.members or 1
         return self.members or (8 if rows <= 30_000 else 4 if rows <= 200_000 else 2)
 
-    def close_fitters(self, rows: int, outputs: int, features: int) -> list[Style]:
-        """The styles to add to a regression, if the choice is left to us.
-
-        They have to be cheap, and there have to be rows to weigh them on.
-        """
-        left_to_us = self._hidden is None and self == Recipe()  # an array would not compare
-        if not left_to_us or rows < 25 or rows * outputs > 5_000 or features > 60:
+    def _close_fits(self, shape: Shape) -> list[MemberKind]:
+        """The kinds to add to a small regression, unless a setting rules them out."""
+        chosen = self.hidden_layer_sizes, self.activation, self.members, self.alpha
+        allowed = all(setting is None for setting in chosen) and self.early_stopping is not False
+        allowed &= (self.solver, self.loss) == ("adam", "squared")
+        values = shape.rows * shape.quantities
+        if not allowed or Ingredient.CLOSE_FITS in self.without or shape.rows < 25:
             return []
-        return [Style.LINEAR] + [Style.SMOOTH] * (rows * outputs <= 2_000 and features <= 12)
+        if 0 < values <= 2_000 and shape.features <= 12:
+            return [MemberKind.LINEAR, MemberKind.BAYESIAN]
+        return [MemberKind.LINEAR] if 0 < values <= 5_000 and shape.features <= 60 else []
 
-    def bins(self, rows: int) -> int:
-        """Ramps multiply the weights, which only the mini-batch solvers can afford."""
-        return BINS if self.uses_batches and self.member_count(rows) > 1 else 0
-
-    def doubt(self, rows: int) -> float:
-        """Label smoothing, worth two rows: so few rows cannot prove a class certain."""
-        return min(2 / rows, 0.02) if self.member_count(rows) > 1 else 0.0
-
-    def holds_out(self, rows: int) -> bool:
+    def _stops_early(self, rows: int) -> bool:
         if self.early_stopping is None:
-            return rows >= FEWEST_ROWS_TO_HOLD_OUT and self.solver != "bayesian"
-        return bool(self.early_stopping) and rows >= 10
+            return rows >= 40 and self.solver != "bayesian"
+        return self.early_stopping and rows >= 10
 
-    def plan(self, rows: int, style: Style, validated: bool, features: int = 1) -> Plan:
-        """For a member with so many training rows and plain features."""
-        if style == Style.SMOOTH:
-            return Recipe(solver="bayesian", max_iter=100)._full_batch_plan(rows, validated=False)
-        if style == Style.LINEAR:
-            return Recipe((), solver="lm", alpha=0.1, max_iter=4)._full_batch_plan(rows, False)
+    def _member(self, kind: MemberKind, rows: int, features: int, validated: bool) -> MemberSpec:
+        if kind == MemberKind.BAYESIAN:
+            own = Recipe(solver="bayesian", max_iter=min(self.max_iter or 100, 100))
+            return own._full_batch_member(kind, rows, validated=False)
+        if kind == MemberKind.LINEAR:
+            own = Recipe((), solver="lm", alpha=0.1, max_iter=min(self.max_iter or 4, 4))
+            return own._full_batch_member(kind, rows, validated=False)
         if not self.uses_batches:
-            return self._full_batch_plan(rows, validated)
-        ramps, growth = style == Style.RAMPS, max(rows / 4_000, 1)
+            return self._full_batch_member(kind, rows, validated)
+
+        width, activation, rate, decay = (64, "silu", 0.01, 0.05)
+        if kind == MemberKind.PIECEWISE:
+            width, activation, rate, decay = (48, "relu", 0.006, 0.5)
+        if rows >= 50_000:
+            width = 96
         batch = min(
             self.batch_size or (64 if rows < 2_000 else 128 if rows < 50_000 else 256), rows
         )
-        patterns = 170_000 * growth**0.65
-        epochs = math.ceil(min(patterns / rows, max(400, 600 * batch / rows)))
-        epochs = min(epochs, max(epochs * WIDE // features, 30))
-        if self.max_iter:  # scripts set it high just to be safe, but a schedule would spend it all
-            epochs = min(self.max_iter, max(2 * epochs, 50)) if validated else self.max_iter
-        steps = epochs * math.ceil(rows / batch)
-        rate = (0.006 if ramps else 0.01) * (2 if self.solver == "sgd" else 1)
-        rate = self.learning_rate_init or rate
+        epochs = self._epochs(rows, batch, features, validated)
         schedule = ("constant", 0.0) if self.learning_rate == "constant" else ("cosine", 0.05)
-        solver: Solver = GradientDescent(rate, self.momentum, batch, *schedule)
-        # scikit-learn's α is a penalty on each batch's summed loss.
-        decay = (1e-4 if self.alpha is None else self.alpha) / batch
-        if self.solver == "adam":
-            means = self.beta_1, self.beta_2, self.epsilon
-            solver = Adam(rate, batch, *schedule, *means, decoupled=self.alpha is None)
-            if self.alpha is None:  # the same shrinkage in all, however many steps it is spread on
-                decay = (0.5 if ramps else 0.05) * min(2_500 / steps, 1)
-        width = (48 if ramps else 64) if rows < 50_000 else 96
-        return Plan(
-            hidden=(width, width) if self._hidden is None else self._hidden,
-            activation=self.activation or ("relu" if ramps else "silu"),
-            solver=solver,
-            stop=self._stop(epochs, epochs, validated),
-            weight_decay=decay,
-            dtype="float32",
+        if self.solver == "adam" and self.alpha is None:
+            # The same shrinkage in all, however many steps it is spread over.
+            decay *= min(2_500 / (epochs * math.ceil(rows / batch)), 1)
+        else:  # scikit-learn's α is a penalty on each batch's summed loss
+            decay = (1e-4 if self.alpha is None else self.alpha) / batch
+        solver: Solver
+        if self.solver == "sgd":
+            solver = GradientDescent(
+                self.learning_rate_init or 2 * rate, self.momentum, batch, *schedule
+            )
+        else:
+            means, decoupled = (self.beta_1, self.beta_2, self.epsilon), self.alpha is None
+            solver = Adam(self.learning_rate_init or rate, batch, *schedule, *means, decoupled)
+        hidden = (width, width) if self.hidden_layer_sizes is None else self.hidden_layer_sizes
+        stop = Stop(
+            epochs=epochs, patience=self.n_iter_no_change or (epochs if validated else None)
         )
+        return MemberSpec(kind, hidden, self.activation or activation, solver, stop, decay)
 
-    def single_pass(self, rows: int, style: Style) -> Plan:
-        """One epoch at a steady rate, which is lower because no schedule will bring it down."""
-        plan = replace(self, learning_rate="constant").plan(rows, style, validated=False)
-        solver, decay = plan.solver, plan.weight_decay
-        if isinstance(solver, Adam | GradientDescent) and not self.learning_rate_init:
-            solver = replace(solver, rate=solver.rate / 3)
-        decay = decay / 10 if self.alpha is None else decay
-        return replace(plan, solver=solver, stop=Stop(epochs=1), weight_decay=decay)
+    def _epochs(self, rows: int, batch: int, features: int, validated: bool) -> int:
+        patterns = 170_000 * max(rows / 4_000, 1) ** 0.65
+        budget = math.ceil(min(patterns / rows, max(400, 600 * batch / rows)))
+        budget = min(budget, max(budget * WIDE // features, 30))
+        if not self.max_iter:
+            return budget
+        # Scripts set the limit high just to be safe, but a schedule would spend all of it.
+        most = max(budget, min(2 * budget, 400), 50)
+        return min(self.max_iter, most) if validated else self.max_iter
 
-    def _full_batch_plan(self, rows: int, validated: bool) -> Plan:
-        solver, width, epochs, alpha = {
-            "rprop": (Rprop(self.learning_rate_init or 0.01), 32, 1_000, 0.01),
-            "lbfgs": (LBFGS(), 32, 1_000, 0.01),
-            "lm": (LevenbergMarquardt(), 10, 1_000, 0.0),
-            "bayesian": (LevenbergMarquardt(bayesian=True), 10, 300, 0.0),
+    def _full_batch_member(self, kind: MemberKind, rows: int, validated: bool) -> MemberSpec:
+        solver, width, epochs, patience, alpha = {
+            "rprop": (Rprop(self.learning_rate_init or 0.01), 32, 1_000, 100, 0.01),
+            "lbfgs": (LBFGS(), 32, 1_000, 100, 0.01),
+            "lm": (LevenbergMarquardt(), 10, 1_000, 30, 0.0),
+            "bayesian": (LevenbergMarquardt(bayesian=True), 10, 300, 100, 0.0),
         }[self.solver]
-        return Plan(
-            hidden=(width,) if self._hidden is None else self._hidden,
-            activation=self.activation or "tanh",
-            solver=solver,
-            stop=self._stop(self.max_iter or epochs, 30 if self.solver == "lm" else 100, validated),
-            weight_decay=(alpha if self.alpha is None else self.alpha) / rows,
-            dtype="float64",
+        if self.alpha is not None and self.solver != "bayesian":  # which finds its own
+            alpha = self.alpha
+        stop = Stop(
+            gradient=1e-9 if self.tol is None else self.tol,
+            epochs=self.max_iter or epochs,
+            patience=self.n_iter_no_change or (patience if validated else None),
         )
-
-    def _stop(self, epochs: int, patience: int, validated: bool) -> Stop:
-        # Only the full-batch solvers know J's gradient; the others run their schedule out.
-        tolerance = None if self.uses_batches else 1e-9 if self.tol is None else self.tol
-        waits = self.n_iter_no_change or (patience if validated else None)
-        return Stop(gradient=tolerance, epochs=epochs, patience=waits)
+        hidden = (width,) if self.hidden_layer_sizes is None else self.hidden_layer_sizes
+        return MemberSpec(kind, hidden, self.activation or "tanh", solver, stop, alpha / rows)
 
 
-def pilot_plan(rows: int, style: Style) -> Plan:
+def pilot(kind: MemberKind, rows: int) -> MemberSpec:
     """A tenth of a default member's work, with enough decay to forget the columns it can spare."""
-    plan = Recipe().plan(rows, style, validated=False)
-    return replace(plan, stop=Stop(epochs=min(plan.stop.epochs // 10 + 1, 25)), weight_decay=2.0)
+    (spec,) = Recipe(early_stopping=False).specify(Shape(rows), [kind])
+    return replace(spec, stop=Stop(epochs=min(spec.stop.epochs // 10 + 1, 25)), weight_decay=2.0)

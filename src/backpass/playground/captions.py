@@ -7,7 +7,7 @@ from backpass.lab.experiment import Experiment
 from backpass.network import Network
 from backpass.playground.datasets import axis_names
 from backpass.playground.recording import Recording
-from backpass.training.diagnostics import Finding, Kind
+from backpass.training.diagnostics import Finding, FindingKind
 from backpass.training.runs import Reason
 
 
@@ -30,13 +30,17 @@ def status(recording: Recording) -> list[str]:
 
 
 def _explained(finding: Finding, experiment: Experiment) -> str:
-    if finding.kind == Kind.OVERFITTING:  # the library advises remedies that the page lacks
+    if finding.kind == FindingKind.OVERFITTING:  # the library advises remedies that the page lacks
         return (
             "The network overfits: J kept falling on the training rows, but rose again on those "
             "held out. Move the epoch slider back, or try fewer hidden units."
         )
     largest = np.abs(experiment.dataset.X).max()
-    if finding.kind == Kind.SATURATED and not experiment.settings.standardise and largest > 3:
+    if (
+        finding.kind == FindingKind.SATURATED
+        and not experiment.settings.standardise
+        and largest > 3
+    ):
         return f"{finding} Raw inputs of up to {largest:.3g} push the units far from 0."
     return str(finding)
 

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.common.text import count
-from backpass.evaluation.guessing import counts_rows, task_of, why_useless
+from backpass.evaluation.screening import has_classes, why_useless
 from backpass.lab import wine_data
 from backpass.lab.dataset import Dataset, Label
 from backpass.lab.settings import Settings
 from backpass.lab.xor import XOR
-from backpass.model.targets import Task
-from backpass.tables.columns import Column, Kind
+from backpass.tables.columns import Column, ColumnKind
 from backpass.tables.reading import Table
 
 MOST_CLASSES = 10
@@ -63,13 +62,13 @@ def built_in() -> dict[str, Dataset]:
 
 def _with_columns(dataset: Dataset) -> Dataset:
     pairs = zip(dataset.inputs, dataset.X.T, strict=True)
-    return replace(dataset, columns=tuple(Column(name, Kind.NUMBER, x) for name, x in pairs))
+    return replace(dataset, columns=tuple(Column(name, ColumnKind.NUMBER, x) for name, x in pairs))
 
 
 def axis_names(dataset: Dataset) -> list[str]:
     """The labels of a plot's x and y axes. With one input, y is the target."""
     names = [
-        f"{column.name} (days since 1970)" if column.kind == Kind.DATE else column.name
+        f"{column.name} (days since 1970)" if column.kind == ColumnKind.DATE else column.name
         for column in dataset.columns
     ]
     return [*names, dataset.target][:2]
@@ -105,7 +104,7 @@ class LoadedTable:
         columns, problems = {}, []
         for name in table.names:
             try:
-                column = table.find(name)
+                column = table.column(name)
             except InputError as error:
                 problems.append(f"A column is left out: {error}")
                 continue
@@ -116,11 +115,11 @@ class LoadedTable:
 
     @property
     def numeric(self) -> list[str]:
-        return [name for name, column in self.columns.items() if column.kind != Kind.CATEGORY]
+        return [name for name, column in self.columns.items() if column.kind != ColumnKind.CATEGORY]
 
     @property
     def targets(self) -> list[str]:
-        return [name for name, column in self.columns.items() if column.kind != Kind.DATE]
+        return [name for name, column in self.columns.items() if column.kind != ColumnKind.DATE]
 
     def first_choice(self) -> Dataset:
         """Guess the target and the inputs. Of equally likely targets, take the last column."""
@@ -133,7 +132,7 @@ class LoadedTable:
                 name.casefold() in ("target", "class", "label", "species", "outcome"),
                 not _is_identifier(column),
                 name == self.targets[-1] and _has_classes(column),
-                column.kind == Kind.CATEGORY,
+                column.kind == ColumnKind.CATEGORY,
             )
 
         if not self.numeric or not self.targets or len(self.columns) < 2:
@@ -193,14 +192,14 @@ def _varies(values: NDArray[Any]) -> bool:
 
 
 def _is_identifier(column: Column) -> bool:
-    return bool(why_useless(column)) or counts_rows(column)
+    return bool(why_useless(column))
 
 
 def _has_classes(column: Column) -> bool:
     """A column of numbers with more values than MOST_CLASSES is a numeric target."""
     known = column[~column.missing]
     few = len(np.unique(known.values)) <= MOST_CLASSES
-    return column.kind == Kind.CATEGORY or (few and task_of(known)[0] == Task.CLASSIFICATION)
+    return column.kind == ColumnKind.CATEGORY or (few and has_classes(known)[0])
 
 
 def _label(column: Column, value: float) -> Label:

@@ -8,10 +8,11 @@ import numpy as np
 from backpass import figures
 from backpass.lab import wine_data
 from backpass.lab.settings import SOLVERS
-from backpass.model import file
-from backpass.model.encoding import Encoding, NumberCode
+from backpass.model import blocks, file
+from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.model.targets import Target, Task
+from backpass.model.inputs import NumberInput
+from backpass.model.tasks import AnyTask, Classification, Regression
 from backpass.network import Network
 from backpass.playground import captions
 from backpass.playground.datasets import axis_names
@@ -29,23 +30,27 @@ def model(recording: Recording, epoch: int) -> bytes:
         scales = 2.0 ** np.frexp(np.abs(dataset.X).max(0))[1]
         layers[0] = layers[0][0] * scales, layers[0][1]
     W, b = layers[-1]
+    task: AnyTask
     if dataset.classes:
         if experiment.output == "tanh":  # (1 + tanh n) / 2 is the first of softmax(n, −n)
             W, b = np.vstack([W, -W]), np.hstack([b, -b])
         labels = np.array(dataset.classes)
         order = labels.argsort()
         layers[-1] = W[order], b[order]
-        target = Target(Task.CLASSIFICATION, dataset.target, True, labels[order])
+        task = Classification.of(labels[order], dataset.target)
     else:
-        centre, scale = np.array([[experiment.y_mean], [experiment.y_deviation]])
+        centre, scale = float(experiment.y_mean), float(experiment.y_deviation)
         layers[-1] = W * scale, b * scale + centre
-        target = Target(Task.REGRESSION, dataset.target, True, centre=centre, scale=scale)
-    codes = tuple(
-        NumberCode(column.name, column.kind, float(mean), float(scale), spelling=column.spelling)
-        for column, mean, scale in zip(dataset.columns, experiment.mean, scales, strict=True)
-    )
-    network = Network(layers, experiment.settings.activation, target.output)
-    return file.text(Model(Encoding(codes), target, (network,), (1.0,), named=True)).encode()
+        task = Regression((dataset.target,), (centre,), (scale,))
+    inputs = [
+        NumberInput(
+            c.name, float(mean), float(scale), "days" if c.kind == "date" else "", c.spelling
+        )
+        for c, mean, scale in zip(dataset.columns, experiment.mean, scales, strict=True)
+    ]
+    encoding = Encoding.of(inputs, [blocks.Scale(n) for n in range(len(inputs))])
+    network = Network(layers, experiment.settings.activation, task.activation)
+    return file.text(Model(encoding, task, (network,), (1.0,), (blocks.BASIC,))).encode()
 
 
 def script(recording: Recording, epoch: int) -> bytes:

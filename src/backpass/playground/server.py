@@ -26,6 +26,7 @@ from backpass.playground import datasets, downloads
 from backpass.playground.datasets import LoadedTable
 from backpass.playground.page import Page
 from backpass.playground.recording import Recording
+from backpass.tables.layout import Hints
 from backpass.tables.reading import read_table
 
 ADDRESS, USUAL_PORT = "127.0.0.1", 5006
@@ -38,8 +39,8 @@ _TYPES = {
 }
 
 
-def read(source: Path | bytes, name: str, **hints: Any) -> tuple[LoadedTable, Dataset]:
-    table = LoadedTable.of(read_table(source, name=name, **hints))
+def read(source: Path | bytes, name: str, hints: Hints = Hints()) -> tuple[LoadedTable, Dataset]:
+    table = LoadedTable.of(read_table(source, hints, name))
     return table, table.first_choice()
 
 

@@ -1,49 +1,47 @@
 """Dates as people write them, read as days since 1970 (UTC)."""
 
-import datetime
 import re
 
-from backpass.tables import numerals
+import numpy as np
+import polars as pl
+
+from backpass.common.checks import Floats
 
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    name[:length]: number
-    for number, name in enumerate(_NAMES.split(), start=1)
-    for length in (3, 4, None)
-}
-_DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
-_FORMS = [
-    re.compile(
-        rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?{form}"
-        r"(?:(?:t|,? +)(?P<time>\d\d?:[\d:.]+(?:\s?[ap]\.?m\.?)?)"
-        r" ?(?:z|utc|gmt)?(?P<zone>[-+]\d\d:?\d\d)?)?"
-    )
-    for form in (
-        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?|[a-z]+)\2(?P<day>\d\d?)",
-        r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
-        r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
-        rf"(?P<first>\d\d?)([-/])(?P<second>\d\d?)\2{_YEAR}",
-        r"(?P<first>\d\d?)\. ?(?P<second>\d\d?)\. ?(?P<year>\d{4})",
-        r"(?P<first>\d\d)\.(?P<second>\d\d)\.(?P<year>\d\d)",
-        rf"{_DAY}\.?[-/ ]?(?P<month>[a-z]+)\.?,?[-/ ]?{_YEAR}",
-        rf"(?P<month>[a-z]+)\.?[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}",
-        r"(?P<month>[a-z]+)\.?,?[-/ ](?P<year>\d{4})",
-    )
-]
+# A quick test of a single cell, which keeps most other text away from the formats.
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_SHAPE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+    rf"(?:(?:\d{{1,4}}(?:st|nd|rd|th|\.)?[-/ ]?)?{_MONTH},?[-/ ]?\d"
+    r"|\d{1,4}([-/.]) ?\d\d?\1 ?\d|(?:19|20)\d\d-\d\d$|\d\d?/(?:19|20)\d\d$|\d{8}t\d"
+    rf"|\d{{4}}[-/ ]{_MONTH}$)",
+    re.IGNORECASE,
+)
 _ORDERED = re.compile(r"([A-Za-z]+\W+)?\d\d?([-/.]) ?\d\d?\2 ?\d\d")
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_ONE_DAY = datetime.timedelta(days=1)
+
+# These leave the parts of a date with single spaces between them, and its year with four digits.
+_SIMPLIFICATIONS = [
+    (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |^\d\.\d+\.\d\d$|^\d+\.\d\.\d\d$", ""),
+    (r"(\d)(?:st|nd|rd|th)\b", "$1"),
+    (r"[-/., ]*([a-z]{3})[a-z]*[-/., ]*", " $1 "),
+    (r"[-/., ]+", " "),
+    (r"^ ", ""),
+    (r"^(\w{1,3} \w+) ([0-4]\d)$", "$1 20$2"),
+    (r"^(\w{1,3} \w+) ([5-9]\d)$", "$1 19$2"),
+    (r"^(\w{1,3}) (\d{4})$", "$2 $1 1"),
+    (r"^(\d{4} \w\w\w?) ?$", "$1 1"),
+]
+_DAYS = ["%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%Y%m%d"]
+_TIMES = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p", "%H%M%S"]
+_PARTS = (
+    r"^(?<day>.*?)(?:(?:t|,? +)(?<time>(?:\d\d?:[\d:.]+|\d{6})(?:\s?[ap]\.?m\.?)?)"
+    r" ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
+)
 
 
-def read(text: str, order: str) -> float | None:
-    """`order` matters only to dates such as 01/02/2024."""
-    try:
-        moment = datetime.datetime.fromisoformat(text)
-    except ValueError:
-        return _spelt_out(text.lower(), order)
-    return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) / _ONE_DAY
+def looks_like_one(text: str) -> bool:
+    return bool(_SHAPE.match(text))
 
 
 def has_order(text: str) -> bool:
@@ -51,21 +49,32 @@ def has_order(text: str) -> bool:
     return bool(_ORDERED.match(text))
 
 
-def _spelt_out(text: str, order: str) -> float | None:
-    parts = next((found.groupdict("") for form in _FORMS if (found := form.fullmatch(text))), {})
-    if not parts:
+def read(texts: pl.Series, order: str) -> Floats:
+    """NaN where a text is no date. `order` matters only to dates such as 01/02/2024."""
+    parts = texts.str.to_lowercase().str.extract_groups(_PARTS).struct.unnest()
+    day = distinct = parts["day"].unique()
+    for pattern, replacement in _SIMPLIFICATIONS:
+        day = day.str.replace_all(pattern, replacement)
+    formats = ["%d %m %Y" if order == DAY_FIRST else "%m %d %Y", *_DAYS]
+    tries = [pl.first().str.to_date(form, strict=False) for form in formats]
+    found = day.to_frame().select(pl.coalesce(pl.when(d.dt.year() > 999).then(d) for d in tries))
+    days = pl.col("day").replace_strict(distinct, found.to_series()).cast(pl.Int64)
+
+    time = pl.col("time").fill_null("0:00").str.replace(r"\s?([ap])\.?m\.?", "${1}m")
+    nanoseconds = pl.coalesce(time.str.to_time(form, strict=False) for form in _TIMES)
+    hours, minutes = ((pl.col("sign") + pl.col(part)).cast(float) for part in ("hours", "minutes"))
+    offset = 3600 * hours.fill_null(0) + 60 * minutes.fill_null(0)
+    seconds = nanoseconds.cast(pl.Int64) / 1e9 - offset
+    return np.asarray(parts.select(days + seconds / 86_400).to_series().to_numpy())
+
+
+def read_iso(texts: pl.Series) -> Floats | None:
+    """The quick way for what programs write: None unless all are like 2024-02-01 12:30:00."""
+    first = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:[\d.]+(Z?)", texts[0] or "")
+    if not first or not texts.str.contains(r"^\d{4}").all():
         return None
-    day, month, year = parts.get("day", "1"), parts.get("month", ""), int(parts["year"])
-    if "first" in parts:
-        day, month = (parts["first"], parts["second"])[:: 1 if order == DAY_FIRST else -1]
-    if len(parts["year"]) == 2:
-        year += 2000 if year < 50 else 1900
-    if (seconds := numerals.seconds(parts["time"] or "0:00")) is None:
+    form = f"%Y-%m-%d{first[1]}%H:%M:%S%.f{first[2]}"
+    moments = texts.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    if moments.null_count() > texts.null_count():
         return None
-    if zone := parts["zone"]:
-        seconds -= 3600 * int(zone[:3]) + 60 * int(zone[0] + zone[-2:])
-    try:
-        date = datetime.date(year, int(_MONTHS.get(month, month)), int(day))
-    except ValueError:
-        return None
-    return (date - _EPOCH.date()).days + seconds / 86_400
+    return np.asarray(moments.cast(pl.Int64).cast(float).to_numpy() / 86_400e6)

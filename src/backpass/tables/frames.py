@@ -1,4 +1,4 @@
-"""NumPy arrays and pandas or Polars frames become typed columns, without importing either."""
+"""NumPy arrays and pandas or Polars frames become typed columns. Labels are taken as they are."""
 
 import datetime
 import decimal
@@ -10,25 +10,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backpass.common.errors import InputError
-from backpass.tables.columns import Column, Expected, Kind
+from backpass.tables.columns import (
+    CellError,
+    Column,
+    ColumnKind,
+    TrainedColumn,
+    categories,
+    finite,
+)
 from backpass.tables.numerals import PLAIN
-from backpass.tables.texts import CellError, Texts, finite
 
 
 def is_frame(table: Any) -> bool:
     return hasattr(table, "columns") and hasattr(table, "dtypes")
 
 
-def columns_of(table: Any, like: Sequence[Expected] | None = None) -> list[Column]:
+def columns_of(table: Any, like: Sequence[TrainedColumn] | None = None) -> list[Column]:
     """A frame's or a 2-D array's columns, read `like` a model's or else as whatever they hold."""
     framed = is_frame(table)
     names = [*map(str, table.columns)] if framed else [f"x{n}" for n in range(table.shape[1])]
     types = set(table.dtypes) if framed else {table.dtype}
     numeric = all(isinstance(each, np.dtype) and each.kind in "iuf" for each in types)
-    if numeric and all(column.kind is Kind.NUMBER for column in like or ()):
+    if numeric and all(column.kind is ColumnKind.NUMBER for column in like or ()):
         matrix = _floating(np.asarray(table))
         if not np.isinf(matrix).any():  # the usual case, without a check for each column
-            return list(map(Column, names, itertools.repeat(Kind.NUMBER), matrix.T))
+            return list(map(Column, names, itertools.repeat(ColumnKind.NUMBER), matrix.T))
 
     if hasattr(table, "items"):  # pandas, whose names may repeat
         each_series = [series for _, series in table.items()]
@@ -36,9 +42,13 @@ def columns_of(table: Any, like: Sequence[Expected] | None = None) -> list[Colum
         each_series = [table[name] for name in names] if framed else table.T
     columns = []
     for n, (name, series) in enumerate(zip(names, each_series, strict=True)):
-        kind, trained = (like[n].kind, like[n].spelling) if like else (None, None)
         try:
-            columns.append(typed(name, series, kind, trained))
+            if not like:
+                columns.append(typed(name, series))
+            elif like[n].was_empty and np.asarray(series).dtype.kind not in "iuf":
+                columns.append(Column(name, like[n].kind, np.full(len(series), np.nan)))
+            else:
+                columns.append(typed(name, series, like[n].kind, like[n].spelling))
         except CellError as error:
             raise InputError(
                 f"column {name!r}, row {error.row} has {error.text!r}, but {error}; "
@@ -47,44 +57,69 @@ def columns_of(table: Any, like: Sequence[Expected] | None = None) -> list[Colum
     return columns
 
 
-def typed(name: str, series: Any, kind: Kind | None, trained: str | None) -> Column:
-    values = np.asarray(series)
-    if kind is None and series is not values:
-        kind = Kind.CATEGORY if str(series.dtype).lower().startswith(("categor", "enum")) else None
-    if values.dtype.kind == "m":
-        values = values / np.timedelta64(1, "s")
-    if values.dtype.kind in "iuf" and kind in (None, Kind.NUMBER):
-        return finite(Column(name, Kind.NUMBER, _floating(values)))
-    if values.dtype.kind == "M":
-        if kind in (None, Kind.DATE):
+def typed(
+    name: str, series: Any, kind: ColumnKind | None = None, trained: str | None = None
+) -> Column:
+    """One series or 1-D array. Text that is nearly all numbers, or all dates, is read so."""
+    if kind is None and str(series.dtype).lower().startswith(("categor", "enum")):
+        kind = ColumnKind.CATEGORY
+    if kind != ColumnKind.CATEGORY:
+        values = np.asarray(series)
+        if values.dtype.kind == "m":
+            values = values / np.timedelta64(1, "s")
+        if values.dtype.kind in "iuf" and kind != ColumnKind.DATE:
+            return finite(Column(name, ColumnKind.NUMBER, _floating(values)))
+        if values.dtype.kind == "M" and kind != ColumnKind.NUMBER:
             days = (values - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-            return Column(name, Kind.DATE, days)
-        values = values.astype("datetime64[us]")
+            return Column(name, ColumnKind.DATE, days)
 
-    places: dict[Any, int] = {}
     try:
-        codes = np.array([places.setdefault(v, len(places)) for v in values.tolist()], np.int32)
+        distinct, codes = _factorised(series)
     except TypeError as error:
         raise TypeError(
             f"column {name!r}: each argument must be a string, a number or a date ({error})"
         ) from None
-    written = any(isinstance(value, str) for value in places)
-    habits = [trained or "", PLAIN] if written else [PLAIN]
-    texts = [_text(value, kind) for value in places]
-    return Texts(name, texts, codes, habits).column(kind, trained)
+    texts = [_text(value, kind) for value in distinct]
+    if kind != ColumnKind.CATEGORY:
+        import polars as pl  # slow to load, and most frames do without it
+
+        from backpass.tables.parsing import TextColumn
+
+        written = any(isinstance(value, str) for value in distinct)
+        spellings = [trained or "", PLAIN] if written else [PLAIN]
+        cells = pl.Series(name, texts, pl.String).gather(codes)
+        column = TextColumn(cells).typed(spellings, kind, trained)
+        if column.kind != ColumnKind.CATEGORY:
+            return column
+    return categories(name, texts, codes)
+
+
+def _factorised(series: Any) -> tuple[list[Any], NDArray[Any]]:
+    """The distinct values, and each row's position among them. Integers never become floats."""
+    if hasattr(series, "factorize"):
+        codes, distinct = series.factorize()
+        return [*distinct.tolist(), None], codes % (len(distinct) + 1)  # its code for a gap is −1
+    if isinstance(series, np.ndarray) and series.dtype.kind == "M":
+        series = series.astype("datetime64[us]")
+    values = series.tolist() if isinstance(series, np.ndarray) else series.to_list()
+    places: dict[Any, int] = {}
+    codes = np.array([places.setdefault(value, len(places)) for value in values], np.int32)
+    return list(places), codes
 
 
 def _floating(values: NDArray[Any]) -> NDArray[Any]:
     return values if values.dtype.char in "fd" else values.astype(float)
 
 
-def _text(value: Any, kind: Kind | None) -> str:
+def _text(value: Any, kind: ColumnKind | None) -> str:
     """The same text for 1 and 1.0, since a missing value turns a column of integers into floats."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
-    if isinstance(value, bool | np.bool_) and kind == Kind.NUMBER:
+    if isinstance(value, bool | np.bool_) and kind == ColumnKind.NUMBER:
         value = int(value)
     if isinstance(value, float | np.floating | decimal.Decimal) and float(value).is_integer():
         return str(int(value))
     text = str(value)
-    return "" if value is None or text in ("nan", "NaN", "NaT", "<NA>") else text
+    return "" if text in ("None", "nan", "NaN", "NaT", "<NA>") else text

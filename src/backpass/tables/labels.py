@@ -1,29 +1,17 @@
-"""Which texts mean "missing", and which are the same label."""
+"""Which texts mean "missing", and which are spellings of the same label."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-_ERRORS = "#div/0! #n/a #name? #null! #num! #ref! #value! #spill! #calc! #nv #wert! #zahl!"
-_BLANKS = {"", "nan", "nat", "<na>", "\\n", *_ERRORS.split()}
-_NO_LABEL = _BLANKS | {"na", "n/a", "n.a.", "null", "?"}
-_NO_VALUE = _NO_LABEL | {
-    "none",
-    "missing",
-    "unknown",
-    "nil",
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-    "..",
-    "-nan",
-}
-_TRUTHS = {"true": "1", "false": "0"}
+_ERRORS = "#DIV/0! #N/A #NAME? #NULL! #NUM! #REF! #VALUE! #SPILL! #CALC! #NV #WERT! #ZAHL!"
+# Among labels, letter case counts: Na is sodium, and Nat and Null are names.
+NO_LABEL = {"", "?", "\\N", "NaN", "NaT", "<NA>", "N/a", *_ERRORS.split()}
+NO_LABEL |= {"NA", "N/A", "N.A.", "NAN", "NULL", "na", "n/a", "n.a.", "nan", "null", "#n/a"}
+_NO_VALUE = {text.lower() for text in NO_LABEL} | {"none", "missing", "unknown", "nil", "-nan"}
+_NO_VALUE |= {"-", "--", "–", "—", ".", ".."}
+_INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"})
 _WRAPPED = re.compile(r"""="(.*)"|'(.*)'""")
-_WHOLE = re.compile(r"0*(\d+)(?:[.,]0+)?")
-_MIDNIGHT = re.compile(r"[t ]00:00:00(\.0+)?$")
 
 
 def trimmed(text: str) -> str:
@@ -33,11 +21,15 @@ def trimmed(text: str) -> str:
     return (wrapped[1] or wrapped[2] or "") if wrapped else text
 
 
+def tidied(text: str) -> str:
+    """With single spaces, and without a full stop after its last letter."""
+    text = " ".join(trimmed(text).split())
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
+
+
 def folded(text: str) -> str:
-    """The same whatever the letter case, spacing or characters' width, and with a full stop."""
-    text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
-    word = text[-4:-1].isalpha() and (len(text) > 3 or text == "no.")
-    return text[:-1] if word and text.endswith(".") else text
+    """The same whatever the letter case, too."""
+    return unicodedata.normalize("NFKC", tidied(text)).casefold()
 
 
 def is_no_value(text: str) -> bool:
@@ -45,54 +37,59 @@ def is_no_value(text: str) -> bool:
     return text.lower() in _NO_VALUE
 
 
-def is_no_label(text: str) -> bool:
-    return text.lower() in _NO_LABEL
+def unified(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each text of a file's column, its label: the commonest spelling, or "" if missing.
 
-
-def unified(texts: Sequence[str], counts: Sequence[int]) -> list[str]:
-    """Each text's label: its commonest spelling, or "" if it is missing."""
+    Letter case is careless in a column of words. In a column of codes it may carry meaning.
+    """
+    present = [text for text in counts if text not in NO_LABEL]
+    keys = set(map(folded, present))
+    words = {folded(text) for text in present if _is_word(text)}
+    careless = 2 * len(words) >= len(keys) or keys in _INITIALS
     usual: dict[str, str] = {}
-    strays = 0
-    for count, text in sorted(zip((-n for n in counts), texts, strict=True)):
-        if not is_no_label(text) and usual.setdefault(folded(text), text) != text:
-            strays -= count
-    if all(len(key) <= 2 and key != "no" for key in usual) and 5 * strays > sum(counts):
-        labels = ["" if is_no_label(text) else text for text in texts]  # such as AA, Aa and aa
-    else:
-        labels = [usual.get(folded(text), "") for text in texts]
-    initials = sum(len(text) == 2 and text.isupper() and text != "NO" for text in usual.values())
-    if 2 * initials >= max(len(usual), 1):  # NA beside EU and AS is a place
-        return [text if text == "NA" else label for text, label in zip(texts, labels, strict=True)]
+    labels = dict.fromkeys(counts, "")
+    for text in sorted(present, key=lambda text: (-counts[text], text)):
+        labels[text] = usual.setdefault(folded(text) if careless else tidied(text), text)
+    for text in {"NA", "na"}.intersection(counts):  # beside EU and AS, it is a code like them
+        alike = [
+            t for t in present if len(t) == 2 and t.isalpha() and t.isupper() == (text == "NA")
+        ]
+        if not careless and 3 * len(alike) >= max(len(present), 1):
+            labels[text] = text
     return labels
 
 
+def _is_word(text: str) -> bool:
+    """Such as yes, YES and McDonald, but not Aa, AABB or mPa."""
+    if re.fullmatch(r"(?:(\w)\1\W?)+", text.lower()) or not re.search(r"[^\W\d_]{3}", text):
+        return folded(text) in ("no", "ok", "on")
+    return text.isupper() or text.islower() or text.istitle() or bool(re.search("[a-z]{3}", text))
+
+
 class Matcher:
-    """Finds a text among labels, even once another program has respelt it: 007 as 7, TRUE as 1."""
+    """Finds a text among a model's labels, even if respelt: 007 as 7, 1.50 as 1.5, TRUE as 1."""
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._exact = {label: n for n, label in enumerate(labels)}
+        self._case_matters = len(set(map(folded, labels))) < len(set(map(tidied, labels)))
         self._loose: dict[str, int] = {}
         for label, n in self._exact.items():
-            key = _essence(label)
-            self._loose[key] = -1 if key in self._loose else n
-        if "" in self._exact:
-            self._loose[""] = self._exact[""]
+            key = self._essence(label)
+            for each in {key, re.sub(r"^(-?\d*\.\d+?)0+$", r"\1", key)}:
+                self._loose[each] = -1 if each in self._loose else n
+        blank = self._exact.get("", self._loose.get("none", -1))  # pandas reads None as missing
+        self._exact = dict.fromkeys(NO_LABEL, blank) | self._exact
+        self._loose.setdefault("none", blank)
 
     def __call__(self, text: str) -> int:
         """The label's position, or −1."""
-        if (found := self._exact.get(text)) is not None:
+        if (found := self._exact.get(text, self._exact.get(trimmed(text)))) is not None:
             return found
-        if text.lower() == "none" and "" in self._exact and "none" not in self._loose:
-            return self._exact[""]
-        if not text and "" not in self._loose:
-            return self._loose.get("none", -1)  # pandas reads None as missing
-        return self._loose.get(_essence(text), -1)
+        return self._loose.get(self._essence(text), -1)
 
-
-def _essence(text: str) -> str:
-    text = _MIDNIGHT.sub("", folded(text))
-    if whole := _WHOLE.fullmatch(text):
-        return whole[1]
-    if re.fullmatch(r"-?\d*[.,]\d+", text):
-        return str(float(text.replace(",", ".")))
-    return "" if text in _NO_LABEL else _TRUTHS.get(text, text)
+    def _essence(self, text: str) -> str:
+        text = tidied(text) if self._case_matters else folded(text)
+        text = re.sub(r"[t ]00:00:00(\.0+)?$", "", text)
+        text = re.sub(r"^(-?\d*),(\d+)$", r"\1.\2", text)
+        text = re.sub(r"^0*(\d+)(\.0+)?$", r"\1", text)
+        return {"true": "1", "false": "0"}.get(text, text)

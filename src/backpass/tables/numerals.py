@@ -1,6 +1,7 @@
 """Numbers as people write them: 1,234.5 or 1.234,5, $12, (12), 12%, 12 kg, 12:30."""
 
 import re
+from collections.abc import Iterable
 
 POINT, COMMA = ".", ","
 PLAIN = "1234.5"  # the spelling that programs write
@@ -45,6 +46,17 @@ def read(text: str, mark: str, unit: str = "") -> float | None:
     return sign * float(digits.translate(_PLAIN[mark])) / (100 if unit == "%" else 1)
 
 
+def among(texts: Iterable[str]) -> list[float]:
+    """The numbers that some of these texts are."""
+    values = (read(text.strip().replace(COMMA, POINT), POINT) for text in texts)
+    return [value for value in values if value is not None]
+
+
+def is_number(text: str, unit: str) -> bool:
+    """Whether it can be read with either decimal mark."""
+    return any(read(text, mark, unit) is not None for mark in (POINT, COMMA))
+
+
 def unit_of(text: str) -> str | None:
     """What stands beside the digits, or None if this is no number."""
     parts = _PARTS.fullmatch(text) if len(text) < LONGEST else None
@@ -56,20 +68,22 @@ def is_currency(unit: str) -> bool:
 
 
 def seconds(text: str) -> float | None:
+    """A time of day or a duration."""
     if not (clock := _CLOCK.fullmatch(text)):
         return None
     days, hours, minutes, rest = (float(part or 0) for part in clock.groups()[:4])
     if half := clock[5]:
-        hours = hours % 12 + 12 * (half.lower() == "p")
+        hours = hours % 12 + (12 if half.lower() == "p" else 0)
     return ((24 * days + hours) * 60 + minutes) * 60 + rest
 
 
 def spelling(mark: str, grouped: bool, unit: str = "") -> str:
     """A way of writing numbers, kept as an example of it, such as "1.234,5 €"."""
-    return f"1{(COMMA if mark == POINT else POINT) * grouped}234{mark}5 {unit}".strip()
+    other = COMMA if mark == POINT else POINT
+    return f"1{other if grouped else ''}234{mark}5 {unit}".strip()
 
 
-def habit(spelt: str) -> tuple[str, str]:
+def marks_and_unit(spelt: str) -> tuple[str, str]:
     """The marks that a spelling has, of which the decimal one is last; and its unit."""
     example, _, unit = spelt.partition(" ")
     return re.sub("[^.,]", "", example), unit

@@ -2,27 +2,33 @@
 
 import gzip
 import io
+import itertools
+import re
 import sys
+import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
 import polars as pl
 
+from backpass.common import files
 from backpass.common.errors import InputError
-from backpass.tables import layout, numerals
-from backpass.tables.delimited import read_delimited
-from backpass.tables.grid import HEAD, LINE, Grid, numbered, rows_of
+from backpass.tables import delimited
+from backpass.tables.layout import Hints, Layout, numbered, unique_names
 
 BATCH_CELLS = 2**23
 
+Source = tuple[Layout, Iterator[pl.DataFrame]]  # and its batches of rows
+_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError)
+
 
 @contextmanager
-def opened(source: Path | bytes, expected: Sequence[str], sheet: str) -> Iterator[Grid]:
+def opened(source: Path | bytes, hints: Hints) -> Iterator[Source]:
     with ExitStack() as stack:
-        file: IO[bytes]
+        file: Any
         if isinstance(source, bytes):
             file = io.BytesIO(source)
         elif str(source) == "-":
@@ -31,85 +37,80 @@ def opened(source: Path | bytes, expected: Sequence[str], sheet: str) -> Iterato
             raise InputError("it is a folder" if source.exists() else "there is no such file")
         else:
             file = stack.enter_context(source.open("rb"))
-        buffered = file if hasattr(file, "peek") else io.BufferedReader(cast(Any, file))
-        start = buffered.peek(4)[:4]
-        whole = source if isinstance(source, Path) and source.is_file() else None
+        file = file if hasattr(file, "peek") else io.BufferedReader(file)
+        start = file.peek(5)[:5]
+        is_parquet = bool(re.match(rb"PAR1[\0-\x08\x0e-\x1f]", start))
+        is_workbook = start[:4] in (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+        if hints.sheet and not is_workbook:
+            raise InputError("--sheet is for a workbook, and this is none")
+        if hints.encoding and (is_parquet or is_workbook):
+            raise InputError("--encoding is for a text file, and this is none")
         try:
-            if start == b"PAR1":
-                yield _parquet(whole or buffered.read())
-            elif start in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-                yield _workbook(buffered.read(), expected, sheet)
-            elif start[:2] == b"\x1f\x8b":
-                yield read_delimited(cast(IO[bytes], gzip.GzipFile(fileobj=buffered)), expected)
+            if is_parquet:
+                yield _parquet(
+                    source if isinstance(source, Path) and source.is_file() else file.read()
+                )
+            elif is_workbook:
+                from backpass.tables import workbooks
+
+                yield workbooks.read(file.read(), hints)
             else:
-                yield read_delimited(buffered, expected)
-        except (
-            EOFError,
-            gzip.BadGzipFile,
-            zlib.error,
-            pl.exceptions.PolarsError,
-            pl.exceptions.PanicException,
-        ) as error:
-            raise InputError(f"it is damaged or cut short ({_first_line(error)})") from None
+                unpacked: Any = gzip.GzipFile(fileobj=file) if start[:2] == b"\x1f\x8b" else file
+                yield _text(stack.enter_context(files.as_text(unpacked, hints.encoding)), hints)
+        except (*_DAMAGE, pl.exceptions.PanicException) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"it is damaged or cut short ({cause:.200})") from None
 
 
-def _parquet(source: Path | bytes) -> Grid:
+def _parquet(source: Path | bytes) -> Source:
     scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
     names, rows = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
     step = 1 + BATCH_CELLS // max(len(names), 1)
     batches = (numbered(scan.slice(n, step).collect(), n + 1) for n in range(0, rows, step))
-    return Grid(layout.unique_names(names), True, batches, [], [numerals.PLAIN], unit="row")
+    return Layout(unique_names(names)), batches
 
 
-def _workbook(content: bytes, expected: Sequence[str], wanted: str) -> Grid:
-    """The sheet that is asked for, or else the largest of those with the expected names."""
-    import fastexcel
+def _text(file: io.TextIOWrapper, hints: Hints) -> Source:
+    blocks = delimited.blocks_of(file)
+    first = next(blocks, "")
+    if re.match(r"(?i)(\s*%.*\n)*\s*@relation\s", first[:100_000]):
+        layout, batches = _arff("".join(itertools.chain([first], blocks)))
+    elif other := _other_format(first[:100_000]):
+        raise InputError(f"it is in {other} format; save it as CSV, with one row for each pattern")
+    else:
+        layout, batches = delimited.read(first, blocks, hints)
+    if not file.encoding.lower().startswith("utf-8"):
+        note = f"Read the text in the encoding {file.encoding}."
+        if not hints.encoding and (
+            odd := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", first[:100_000])
+        ):
+            note += f" If {odd[0]!r} looks wrong, add --encoding, such as utf-8 or windows-1250."
+        layout.notes.insert(0, note)
+    return layout, batches
+
+
+def _other_format(start: str) -> str | None:
+    """The name of a format whose lines could be taken for rows, though they are not."""
+    if sizes := re.match(r"\s*(\d+) +(\d+) +(\d+) *\n", start):
+        patterns, inputs, outputs = map(int, sizes.groups())
+        widths = [len(line.split()) for line in start.strip().split("\n")[1:]]
+        complete = len(widths) == 2 * patterns or len(start) >= 100_000 or inputs != outputs
+        if complete and widths[:2] == [inputs, outputs]:
+            return "FANN's"
+    forms = {"LIBSVM's": r"\S+( +\d+:[-\d.e]+){2,} *\n\S+ +\d+:", "JSON": r'\s*\[?\s*\{\s*"'}
+    return next((name for name, form in forms.items() if re.match(form, start)), None)
+
+
+def _arff(text: str) -> Source:
+    from scipy.io import arff
 
     try:
-        book = fastexcel.read_excel(content)
-        names = [n for n in book.sheet_names if not wanted or layout.key(n) == layout.key(wanted)]
-        if not names:
-            raise InputError(f"it has no sheet {wanted!r}, only {book.sheet_names}")
-        sheets = {name: _cells(book, name) for name in names}
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"it is not a workbook that can be read ({_first_line(error)})") from None
-
-    def merit(name: str) -> tuple[int, int]:
-        top = {layout.key(cell) for _, cells in rows_of(sheets[name].head(20)) for cell in cells}
-        return len(top.intersection(map(layout.key, expected))), len(sheets[name])
-
-    chosen = max(sheets, key=merit)
-    cells = sheets[chosen]
-    found = layout.find_layout(rows_of(cells.head(HEAD)), expected, "row")
-    if len(sheets) > 1:
-        found.notes.insert(
-            0, f"Read the sheet {chosen!r}, of {len(sheets)}; --sheet picks another."
-        )
-    width = len(found.names)
-    body = numbered(cells.filter(pl.col(LINE) >= found.start)[:, :width], found.start)
-    rows = layout.data_rows([body], found.notes, "row")
-    return Grid(
-        found.names, found.has_header, rows, found.habits, found.fallback, found.notes, "row"
-    )
-
-
-def _cells(book: Any, name: str) -> pl.DataFrame:
-    """As text, since a title and a header share their columns with the numbers below."""
-    text, numbers, truths = (
-        pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
-        for dtype in ("string", "float", "boolean")  # only a real number has a truth value
-    )
-    exact = []
-    for cells, values, truth in zip(text, numbers, truths, strict=True):
-        real = truth.is_not_null() & cells.cast(pl.Float64, strict=False).is_not_null()
-        digits = values.cast(pl.String).str.strip_suffix(".0")  # the text has nine decimals
-        unmistakable = digits.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
-        timed = cells.str.strip_prefix("1899-12-31 ")  # a time of day comes with Excel's day 0
-        if (timed != cells).any():  # and so a duration of 26 hours comes with its day 1
-            timed = timed.str.replace(r"^1900-01-(\d\d) ", "$1 days ")
-        exact.append(unmistakable.zip_with(real, timed))
-    return numbered(pl.DataFrame(exact), 1)
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).partition("\n")[0][:200]
+        records, meta = arff.loadarff(io.StringIO(text))
+    except (arff.ArffError, ValueError, IndexError, NotImplementedError, StopIteration) as error:
+        raise InputError(
+            f"SciPy cannot read this ARFF file ({error!s:.200}); save it as CSV"
+        ) from None
+    columns = [pl.Series(str(n), records[name]) for n, name in enumerate(meta.names())]
+    labels = pl.col(pl.Binary).cast(pl.String).replace("?", None).cast(pl.Categorical)
+    frame = pl.DataFrame(columns).with_columns(labels)
+    return Layout(unique_names(meta.names())), iter([numbered(frame, 1)])

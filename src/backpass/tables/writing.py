@@ -26,7 +26,3 @@ def _as_text(cells: pl.Expr, for_terminal: bool) -> pl.Expr:
     risky = cells.str.contains(f"(?s){_FORMULA}") & ~cells.str.contains(_NUMBER)
     cells = pl.when(risky).then(cells.str.replace("^", "'")).otherwise(cells)
     return cells.str.replace_all(_CONTROLS, "?") if for_terminal else cells
-
-
-def chosen(labels: Sequence[str], positions: Any) -> pl.Series:
-    return pl.Series(labels, dtype=pl.String).gather(positions)

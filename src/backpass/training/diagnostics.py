@@ -13,7 +13,7 @@ from backpass.solvers.problem import Problem
 SAMPLE = 512  # rows examined: enough to estimate a fraction, and cheap compared with training
 
 
-class Kind(StrEnum):
+class FindingKind(StrEnum):
     DIVERGED = "diverged"
     SATURATED = "saturated"
     OSCILLATING = "oscillating"
@@ -34,7 +34,7 @@ class Finding:
         What happened and what to try. `str(finding)` gives the same.
     """
 
-    kind: Kind
+    kind: FindingKind
     message: str
 
     def __str__(self) -> str:
@@ -43,7 +43,7 @@ class Finding:
 
 def diverged(epoch: int) -> Finding:
     return Finding(
-        Kind.DIVERGED,
+        FindingKind.DIVERGED,
         f"Training diverged: J grew without bound by epoch {epoch:,}, so these are the best "
         "weights from before that. Try a smaller learning rate, and standardised data.",
     )
@@ -58,7 +58,7 @@ def oscillating(rises: int, epochs: int, averaged: bool) -> list[Finding]:
         f"J oscillates: it rose in {rises:,} of {epochs:,} epochs, because steps overshoot. "
         f"Try a smaller learning rate{remedy}."
     )
-    return [Finding(Kind.OSCILLATING, message)]
+    return [Finding(FindingKind.OSCILLATING, message)]
 
 
 def unfinished(theta: float, norm: float) -> Finding:
@@ -72,7 +72,7 @@ def unfinished(theta: float, norm: float) -> Finding:
             f"At the epoch limit ‖∇J‖ was still {norm:.3g}, above θ = {theta:g}. "
             "Try more epochs, or another learning rate."
         )
-    return Finding(Kind.UNFINISHED, message)
+    return Finding(FindingKind.UNFINISHED, message)
 
 
 def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
@@ -86,7 +86,7 @@ def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
         f"The network overfits: J fell while the validation loss rose {excess:.0%} above its "
         "lowest. Try Stop(patience=...), weight decay, or fewer hidden units."
     )
-    return [Finding(Kind.OVERFITTING, message)]
+    return [Finding(FindingKind.OVERFITTING, message)]
 
 
 def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
@@ -127,7 +127,7 @@ def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
             f"is flat, so the gradient vanishes while {answers}. "
             f"Try {remedy}a smaller learning rate."
         )
-        return [Finding(Kind.SATURATED, message)]
+        return [Finding(FindingKind.SATURATED, message)]
     if not at_rest or problem.weight_decay:
         return []
     if any(y.shape[1] > 1 and not np.ptp(y, axis=1).any() for y in hidden):
@@ -142,7 +142,7 @@ def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
         f"The network came to rest in a local minimum or on a plateau: {why}. "
         "Try another start, more hidden units, or a smaller θ."
     )
-    return [Finding(Kind.LOCAL_MINIMUM, message)]
+    return [Finding(FindingKind.LOCAL_MINIMUM, message)]
 
 
 def _saturated_fraction(y: Floats, activation: activations.Activation) -> float:

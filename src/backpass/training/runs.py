@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backpass.network import Network
-from backpass.training.diagnostics import Finding, Kind
+from backpass.training.diagnostics import Finding, FindingKind
 
 
 class Reason(StrEnum):
@@ -145,7 +145,9 @@ class Run:
     @property
     def converged(self) -> bool:
         """bool: Whether it met the `gradient` or `loss` rule, and is not saturated or stuck."""
-        stuck = any(f.kind in (Kind.SATURATED, Kind.LOCAL_MINIMUM) for f in self.findings)
+        stuck = any(
+            f.kind in (FindingKind.SATURATED, FindingKind.LOCAL_MINIMUM) for f in self.findings
+        )
         return self.reason in (Reason.GRADIENT, Reason.LOSS) and not stuck
 
     def __repr__(self) -> str:

@@ -1,8 +1,5 @@
-{% set task = model.target.task %}
 {% set f = "f" if real == "float" else "" %}
-{% set kinds = columns | map(attribute="code.kind") | list %}
-{% set has_numbers = kinds | reject("eq", "category") | first is defined %}
-/* Predicts {{ model.target.name | quoted }}. Written by backpass {{ version }}; C99 or C++, with no allocation.
+/* Predicts {{ model.task.name | quoted }}. Written by backpass {{ version }}; C99 or C++, with no allocation.
 
 {% include "usage.txt" %}
 
@@ -23,36 +20,19 @@
 {% endif %}
 
 enum {
-{% for column in columns %}
-    {{ P }}_IN_{{ column.constant }} = {{ loop.index0 }}, /* {{ column.code.name | quoted }}, a {{ column.code.kind }}{{ ", trained on %.6g to %.6g" % column.code.extent if column.code.kind != "category" and column.code.extent }} */
+{% for name, column in columns.items() %}
+    {{ P }}_IN_{{ name }} = {{ loop.index0 }}, /* {{ column.name | quoted }}, a {{ column.kind }}{{ ", trained on %.6g to %.6g" % column.extent if column.kind != "category" and column.extent }} */
 {% endfor %}
     {{ P }}_INPUTS = {{ columns | length }},
-    {{ P }}_OUTPUTS = {{ outputs }}
+    {{ P }}_OUTPUTS = {{ model.task.outputs }}
 };
 
-{% if has_numbers %}
-/* A number's centre and scale{{ ", periods" if "periods" in fields }}{{ ", knots" if "ramps" in fields }}{{ "; a category's share of rows for each level" if "category" in fields }}. */
-{% else %}
-/* Each category's share of rows for each level. */
-{% endif %}
-static const double {{ p }}_scaling[] = {
-{% for column in columns if column.numbers %}
-    {{ column.numbers | numbers }}
-{% else %}
-    0.0,
+/* Each input's centre and scale{{ ", and the values that mean something else" if scaling.shape[1] > 2 }}. */
+static const double {{ p }}_scaling[][{{ scaling.shape[1] }}] = {
+{% for row in scaling %}
+    {{ "{" }}{{ (row | numbers)[:-1] }}},
 {% endfor %}
 };
-{% if fields %}
-
-/* The features of each input.{{ " blank counts from 1, and is the level of a missing value." if "blank" in fields }} */
-static const struct {{ p }}_column {
-    int {{ fields | join(", ") }};
-} {{ p }}_columns[] = {
-{% for column in columns %}
-    {{ "{" }}{% for field in fields %}{{ column.fields.get(field, 0) }}{{ ", " if not loop.last }}{% endfor %}},
-{% endfor %}
-};
-{% endif %}
 
 /* For each unit, its bias and then its weights. */
 {% for layers in networks %}
@@ -65,7 +45,7 @@ static const {{ real }} {{ p }}_net{{ member }}_layer{{ loop.index }}[] = {
 };
 {% endfor %}
 {% endfor %}
-{% if "category" in fields %}
+{% if levels %}
 
 /* The value of a category's input, from UTF-8 text. NULL or "" is missing, and new text is -1. */
 static inline double {{ p }}_category(int input, const char *text)
@@ -79,11 +59,12 @@ static inline double {{ p }}_category(int input, const char *text)
 {% else %}
     (void)input;
 {% endif %}
-    while (text && (*text == ' ' || (*text >= '\t' && *text <= '\r'))) text++;
-    if (!text || !*text) return (double)NAN;
+    const char *trimmed = text;
+    while (trimmed && (*trimmed == ' ' || (*trimmed >= '\t' && *trimmed <= '\r'))) trimmed++;
+    if (!text) return (double)NAN;
 {% if keys %}
     for (unsigned k = 0; k < sizeof keys / sizeof keys[0]; k++) {
-        const char *a = keys[k].text, *b = text;
+        const char *a = keys[k].text, *b = *a == ' ' || (*a >= '\t' && *a <= '\r') ? text : trimmed;
         if (keys[k].input != input) continue;
         for (; *a; a++, b++) {
             int is_letter = (*a | 32) >= 'a' && (*a | 32) <= 'z';
@@ -93,6 +74,7 @@ static inline double {{ p }}_category(int input, const char *text)
         if (!*a && !*b) return keys[k].level;
     }
 {% endif %}
+    if (!*trimmed) return (double)NAN;
     return -1;
 }
 {% endif %}
@@ -110,54 +92,51 @@ static inline const char *{{ p }}_class_name(int place)
 }
 {% endif %}
 
-/* The networks' inputs, from raw values. Scaling is in double, so that an offset costs no digits. */
+{% set raw = not levels and not known[0] %}
+{% if not raw %}
+static inline double {{ p }}_value(const double *in, int i)
+{
+    const double value = in[i]{{ ", *c = %s_scaling[i]" % p if known[0] }};
+{% if levels %}
+    /* How many levels each input has, or -1 for a number; and the level of a missing value. */
+    static const int levels[][2] = {{ "{" }}{% for count, blank in levels %}{{ "{" }}{{ count }}, {{ blank }}}, {% endfor %}};
+    if (levels[i][0] >= 0)
+        return isnan(value) ? levels[i][1] : value >= 0 && value < levels[i][0] ? (int)value : -1;
+{% endif %}
+{% for line in known[0] %}
+    {{ line }}
+{% endfor %}
+    return {{ known[1] }};
+}
+
+{% endif %}
+static inline double {{ p }}_z(const double *in, int i)
+{
+    const double value = {{ "in[i]" if raw else p ~ "_value(in, i)" }}, *c = {{ p }}_scaling[i];
+{% for line in standardised[0] %}
+    {{ line }}
+{% endfor %}
+    return {{ standardised[1] }};
+}
+
+/* The networks' inputs, from raw values. This is in double, so that an offset costs no digits. */
 static inline void {{ p }}_encode(const double *in, {{ real }} *x)
 {
-    const double *c = {{ p }}_scaling;
-{% if "ramps" in fields %}
-    {{ real }} *ramp = x + {{ model.encoding.plain_width }};
-{% endif %}
-{% if not has_numbers %}
-    *x = 0;
-{% endif %}
-    for (int i = 0; i < {{ P }}_INPUTS; i++) {
-{% if fields %}
-        const struct {{ p }}_column *column = &{{ p }}_columns[i];
-{% endif %}
-        const int missing = isnan(in[i]);
-{% if "category" in fields %}
-        if (column->category) { /* an unknown level is taken as the average row */
-            const double level = missing ? {{ "column->blank - 1" if "blank" in fields else "-1" }} : in[i];
-            const int place = level >= 0 && level < column->levels ? (int)level : -1;
-            for (int k = 0; k < column->levels; k++, c++)
-                *x++ = ({{ real }})(place < 0 ? *c : k == place);
-{% if has_numbers %}
-            continue;
-{% endif %}
-        }
-{% endif %}
-{% if has_numbers %}
-        const double z = missing ? 0 : fmax({{ -FARTHEST }}, fmin((in[i] - c[0]) / c[1], {{ FARTHEST }}));
-        const {{ real }} plain = ({{ real }})z;
-        *x++ = {{ "column->unclipped ? plain : " if "unclipped" in fields }}plain / sqrt{{ f }}(1 + plain * plain / {{ (CLIP * CLIP) | number(real) }});
-        c += 2;
-{% endif %}
-{% if "flagged" in fields %}
-        if (column->flagged) *x++ = missing ? 1 : 0;
-{% endif %}
-{% if "periods" in fields %}
-        for (int k = 0; k < column->periods; k++, c++) {
-            const double angle = 6.283185307179586 / *c * in[i];
-            *x++ = missing ? 0 : ({{ real }})sin(angle);
-            *x++ = missing ? 0 : ({{ real }})cos(angle);
-        }
-{% endif %}
-{% if "ramps" in fields %}
-        for (int k = 0; k < column->ramps; k++, c++)
-            *ramp++ = z <= c[0] ? 0 : z >= c[1] ? 1 : ({{ real }})((z - c[0]) / (c[1] - c[0]));
-        if (column->ramps) c++;
-{% endif %}
+{% for group, (lines, result) in groups %}
+{% set name, count = group.block.name(), group.constants | length %}
+    static const struct {{ p }}_{{ name }}_feature { int input, place;{{ " double c[%d];" % count if count }} } {{ name }}[] = {
+{% for column, place in zip(group.columns, group.places) %}
+        {{ "{" }}{{ column }}, {{ place }}{{ ", {%s}" % (group.constants.T[loop.index0] | numbers)[:-1] if count }}},
+{% endfor %}
+    };
+    for (const struct {{ p }}_{{ name }}_feature *f = {{ name }}; f < {{ name }} + {{ group.places | length }}; f++) {
+        const double {{ group.block.reads }} = {{ "in[f->input]" if raw and group.block.reads == "value" else "%s_%s(in, f->input)" % (p, group.block.reads) }};
+{% for line in lines %}
+        {{ line }}
+{% endfor %}
+        x[f->place] = ({{ real }}){{ result }};
     }
+{% endfor %}
 }
 
 static inline void {{ p }}_layer(const {{ real }} *w, const {{ real }} *x, int inputs, {{ real }} *y, int units)
@@ -168,21 +147,14 @@ static inline void {{ p }}_layer(const {{ real }} *w, const {{ real }} *x, int i
         y[j] = net;
     }
 }
-{% set formulas = {
-    "tanh": "tanh" ~ f ~ "(y[j])",
-    "logistic": "1 / (1 + exp" ~ f ~ "(-y[j]))",
-    "relu": "y[j] > 0 ? y[j] : 0",
-    "silu": "y[j] / (1 + exp" ~ f ~ "(-y[j]))",
-} %}
-{% set used = model.members | selectattr("sizes.2", "defined") | map(attribute="hidden") | list + [model.target.output] %}
-{% for name, formula in formulas.items() if name in used %}
+{% for name, formula in formulas.items() %}
 
 static inline void {{ p }}_{{ name }}({{ real }} *y, int units)
 {
-    for (int j = 0; j < units; j++) y[j] = {{ formula }};
+    for (int j = 0; j < units; j++) y[j] = {{ formula.format(x="y[j]", f=f) }};
 }
 {% endfor %}
-{% if "softmax" in used %}
+{% if model.task.activation == "softmax" %}
 
 static inline void {{ p }}_softmax({{ real }} *y, int units)
 {
@@ -196,9 +168,9 @@ static inline void {{ p }}_softmax({{ real }} *y, int units)
 /* Reads {{ P }}_INPUTS values and writes {{ P }}_OUTPUTS.{{ " Returns the likeliest class." if classes }} It keeps no state. */
 static inline {{ "int" if classes else "void" }} {{ p }}_predict(const double *in, double *out)
 {
-{% if task == "regression" %}
-    static const double centre[] = {{ "{" }}{{ (model.target.centre | numbers)[:-1] }}};
-    static const double scale[] = {{ "{" }}{{ (model.target.scale | numbers)[:-1] }}};
+{% if not model.task.decision %}
+    static const double centre[] = {{ "{" }}{{ (model.task.centre | numbers)[:-1] }}};
+    static const double scale[] = {{ "{" }}{{ (model.task.scale | numbers)[:-1] }}};
 {% endif %}
     {{ real }} x[{{ model.encoding.width }}], a[{{ widest }}]{{ ", b[%d]" % widest if buffers > 1 }};
     {{ p }}_encode(in, x);
@@ -208,7 +180,7 @@ static inline {{ "int" if classes else "void" }} {{ p }}_predict(const double *i
 {% for units in member.sizes[1:] %}
 {% set y, before = loop.cycle("a", "b"), "x" if loop.first else loop.cycle("b", "a") %}
 {% set activation = member.output if loop.last else member.hidden %}
-    {{ p }}_layer({{ p }}_net{{ m }}_layer{{ loop.index }}, {{ before }}, {{ member.sizes[loop.index0] }}, {{ y }}, {{ units }});
+    {{ p }}_layer({{ p }}_net{{ m }}_layer{{ loop.index }}, {{ before }}, {{ networks[m - 1][loop.index0][0].shape[1] }}, {{ y }}, {{ units }});
 {% if activation != "identity" %}
     {{ p }}_{{ activation }}({{ y }}, {{ units }});
 {% endif %}
@@ -217,7 +189,7 @@ static inline {{ "int" if classes else "void" }} {{ p }}_predict(const double *i
 {% endif %}
 {% endfor %}
 {% endfor %}
-{% if task == "regression" %}
+{% if not model.task.decision %}
 
     for (int k = 0; k < {{ P }}_OUTPUTS; k++) out[k] = centre[k] + scale[k] * out[k];
 {% elif classes %}

@@ -1,0 +1,153 @@
+"""Feature blocks: the ways in which a column becomes a network's inputs.
+
+Each formula is written once. `xp` is NumPy when predicting. In `export` it is an object with the
+same functions, which writes ONNX or C. A formula gets the column's raw `value` or its standardised
+`z`, and then the constants of one feature.
+"""
+
+import itertools
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta, Struct
+
+from backpass.common.errors import InputError
+
+CLIP = 3.0
+FARTHEST = 1e6  # in units of the scale; soft clipping has long been flat by then
+FINEST = 1e-9  # of a period, or of a step between knots
+
+Constants = list[tuple[float, ...]]  # a row for each feature
+
+
+def known(xp: Any, value: Any, missing: Sequence[Any]) -> Any:
+    """The value, or NaN if it is one that the user has declared missing."""
+    for code in missing:
+        value = xp.where(xp.equal(value, code), math.nan, value)
+    return value
+
+
+def standardised(
+    xp: Any, value: Any, centre: Any, scale: Any, sentinels: Sequence[Any] = ()
+) -> Any:
+    """z = (value − centre) / scale. It is 0 for a missing value, or a sentinel such as −999."""
+    value = known(xp, value, sentinels)
+    return xp.where(xp.isnan(value), 0.0, xp.clip((value - centre) / scale, -FARTHEST, FARTHEST))
+
+
+class Block(Struct, frozen=True, tag=str.lower, forbid_unknown_fields=True):
+    column: Annotated[int, Meta(ge=0)]
+
+    reads: ClassVar[str] = "value"  # or "z"
+    basic: ClassVar[bool] = True  # whether every member takes it
+
+    @classmethod
+    def name(cls) -> str:
+        return cls.__name__.lower()
+
+    @abstractmethod
+    def constants(self) -> Constants: ...
+
+    @staticmethod
+    @abstractmethod
+    def formula(xp: Any, x: Any, /, *constants: Any) -> Any: ...
+
+
+class Scale(Block, frozen=True):
+    """The standardised number. Soft clipping keeps a mistyped one from doing much harm."""
+
+    clipped: bool = False
+    reads = "z"
+
+    def constants(self) -> Constants:
+        return [(1 / CLIP**2 if self.clipped else 0.0,)]
+
+    @staticmethod
+    def formula(xp: Any, z: Any, /, *constants: Any) -> Any:
+        (softness,) = constants
+        return z / xp.sqrt(z * z * softness + 1.0)
+
+
+class Gap(Block, frozen=True):
+    """A flag that is 1 where the value is missing."""
+
+    def constants(self) -> Constants:
+        return [()]
+
+    @staticmethod
+    def formula(xp: Any, value: Any, /, *constants: Any) -> Any:
+        return xp.where(xp.isnan(value), 1.0, 0.0)
+
+
+class Flag(Block, frozen=True):
+    """A flag for each sentinel value."""
+
+    values: tuple[float, ...]
+
+    def constants(self) -> Constants:
+        return [(value,) for value in self.values]
+
+    @staticmethod
+    def formula(xp: Any, value: Any, /, *constants: Any) -> Any:
+        return xp.where(xp.equal(value, *constants), 1.0, 0.0)
+
+
+class Periodic(Block, frozen=True):
+    """A sine and a cosine for each period, in days. Both are 0 where the date is missing."""
+
+    periods: tuple[Annotated[float, Meta(gt=FINEST)], ...]
+
+    def constants(self) -> Constants:
+        return [(2 * math.pi / days, is_cosine) for days in self.periods for is_cosine in (0, 1)]
+
+    @staticmethod
+    def formula(xp: Any, days: Any, /, *constants: Any) -> Any:
+        frequency, is_cosine = constants
+        angle = days * frequency
+        wave = xp.where(xp.equal(is_cosine, 1.0), xp.cos(angle), xp.sin(angle))
+        return xp.where(xp.isnan(days), 0.0, wave)
+
+
+class Category(Block, frozen=True):
+    """One-hot coding of a level's position. An unseen level, −1, is taken as the average row."""
+
+    shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...]  # of the training rows, for each level
+
+    def constants(self) -> Constants:
+        return list(enumerate(self.shares))
+
+    @staticmethod
+    def formula(xp: Any, position: Any, /, *constants: Any) -> Any:
+        level, share = constants
+        return xp.where(
+            xp.equal(position, level), 1.0, xp.where(xp.equal(position, -1.0), share, 0.0)
+        )
+
+
+class Piecewise(Block, frozen=True):
+    """Piecewise-linear encoding: each feature rises from 0 to 1 between two neighbouring knots."""
+
+    knots: tuple[Annotated[float, Meta(ge=-FARTHEST, le=FARTHEST)], ...]
+    reads = "z"
+    basic = False
+
+    def __post_init__(self) -> None:
+        if any(high - low <= FINEST for low, high in itertools.pairwise(self.knots)):
+            raise InputError("the knots do not rise")
+
+    def constants(self) -> Constants:
+        return [(low, 1 / (high - low)) for low, high in itertools.pairwise(self.knots)]
+
+    @staticmethod
+    def formula(xp: Any, z: Any, /, *constants: Any) -> Any:
+        low, slope = constants
+        z -= low  # in place, since these are most of all the features
+        z *= slope
+        return xp.clip(z, 0.0, 1.0)
+
+
+AnyBlock = Scale | Gap | Flag | Periodic | Category | Piecewise
+BASIC = tuple(block.name() for block in AnyBlock.__args__ if block.basic)
+ALL = tuple(block.name() for block in AnyBlock.__args__)

@@ -1,0 +1,363 @@
+"""What a model predicts. A task owns its targets, its loss, its scores and its outputs' names.
+
+`y` is always as `Task.checked` gives it: numbers, or the positions of classes.
+"""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
+
+MOST_CLASSES = 2_000
+LEAST_PROBABILITY = 1e-15
+
+Scores = dict[str, float | None]  # None where the rows leave a score undefined
+
+
+class Task(Struct, frozen=True, dict=True, tag=str.lower, forbid_unknown_fields=True):
+    names: Annotated[tuple[str, ...], Meta(min_length=1)]  # of the target's columns
+
+    activation: ClassVar[str]  # of the output layer
+    decision: ClassVar[str] = ""  # how outputs become labels: "argmax" or "threshold"
+    loss_name: ClassVar[str] = "log_loss"  # the score that `losses` add up to
+
+    def __str__(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.names)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.names)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether a prediction is a single value, not a row of them."""
+        return True
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return np.zeros(0)
+
+    @property
+    def scaling(self) -> tuple[Floats, Floats]:
+        """The centre and scale of each output. A network learns (y − centre) / scale."""
+        return np.zeros(self.outputs), np.ones(self.outputs)
+
+    def rescaled(self, y: NDArray[Any]) -> Self:
+        """The same task, with its scaling learned from these rows alone."""
+        return self
+
+    def training_loss(self, chosen: str) -> str:
+        return "cross_entropy"
+
+    def strata(self, y: NDArray[Any]) -> NDArray[Any] | None:
+        """What a split should spread evenly over its folds."""
+        return None
+
+    @abstractmethod
+    def checked(self, given: NDArray[Any]) -> NDArray[Any]:
+        """A user's target, as y."""
+
+    @abstractmethod
+    def targets(self, y: NDArray[Any], dtype: str, smoothing: float = 0) -> Floats:
+        """The network's targets T, as rows × outputs."""
+
+    @abstractmethod
+    def initial_bias(self, T: Floats) -> Floats:
+        """The output biases at which a network answers the targets' mean."""
+
+    @abstractmethod
+    def decode(self, outputs: Floats) -> NDArray[Any]:
+        """Predictions, in the form that the user gave the target in."""
+
+    @abstractmethod
+    def losses(self, T: Floats, z: Floats) -> Floats:
+        """Each row's squared error or log-loss, in the network's units."""
+
+    @abstractmethod
+    def columns(self, outputs: Floats) -> dict[str, Any]:
+        """The columns that `backpass predict` writes."""
+
+    def errors(self, y: NDArray[Any], outputs: Floats) -> Floats:
+        """The `losses` of a finished model's outputs."""
+        centre, scale = self.scaling
+        return self.losses(self.targets(y, "float64"), outputs / scale - centre / scale)
+
+    def mistakes(self, y: NDArray[Any], outputs: Floats) -> Floats:
+        """Each row's part in the headline score, where lower is better."""
+        return self.errors(y, outputs)
+
+    def constant(self, y: NDArray[Any]) -> Floats:
+        """The best outputs of a model that ignores its inputs."""
+        centre, scale = self.scaling
+        return np.asarray(centre + scale * self.targets(y, "float64").mean(0))
+
+    def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
+        """The headline score comes first."""
+        raise InputError("this model has several targets, and evaluate scores one; use predict")
+
+
+class Regression(Task, frozen=True):
+    """Quantities. Each has its own scale, so that each counts the same."""
+
+    centre: tuple[float, ...]
+    scale: tuple[Annotated[float, Meta(gt=0)], ...]
+    flat: bool = True
+
+    activation = "identity"
+    loss_name = "rmse"
+
+    def __post_init__(self) -> None:
+        if not len(self.centre) == len(self.scale) == self.outputs or (
+            self.flat and self.outputs > 1
+        ):
+            raise InputError("the target's centre and scale do not fit its columns")
+
+    @classmethod
+    def of(cls, y: NDArray[Any], names: Sequence[str]) -> Self:
+        values = _numbers(y).reshape(len(y), -1)
+        size = np.abs(values).max(0) + np.finfo(float).tiny  # squares of 1e200 would overflow
+        centre, scale = size * (values / size).mean(0), size * (values / size).std(0)
+        constant = values.min(0) == values.max(0)
+        scale[constant] = np.abs(centre[constant]).clip(1)
+        return cls(tuple(names), tuple(centre.tolist()), tuple(scale.tolist()), y.ndim == 1)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.flat
+
+    @property
+    def scaling(self) -> tuple[Floats, Floats]:
+        return np.array(self.centre), np.array(self.scale)
+
+    def rescaled(self, y: NDArray[Any]) -> Self:
+        return self.of(y, self.names)
+
+    def training_loss(self, chosen: str) -> str:
+        return chosen
+
+    def checked(self, given: NDArray[Any]) -> NDArray[Any]:
+        _check_width(given, self.outputs)
+        return _numbers(given)
+
+    def targets(self, y: NDArray[Any], dtype: str, smoothing: float = 0) -> Floats:
+        centre, scale = self.scaling
+        return np.asarray(y.reshape(len(y), -1) / scale - centre / scale, dtype)
+
+    def initial_bias(self, T: Floats) -> Floats:
+        return np.zeros(self.outputs)
+
+    def decode(self, outputs: Floats) -> NDArray[Any]:
+        return outputs[:, 0] if self.flat else outputs
+
+    def losses(self, T: Floats, z: Floats) -> Floats:
+        return np.asarray(((T - z) ** 2).sum(1))
+
+    def columns(self, outputs: Floats) -> dict[str, Any]:
+        return _numbered("prediction", outputs)
+
+    def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
+        from sklearn import metrics
+
+        if self.outputs > 1:
+            return super().scores(y, outputs)
+        size = float(np.abs(y).max()) or 1.0  # squares of 1e200 would overflow
+        t, z = y / size, outputs[:, 0] / size
+        return {
+            "rmse": size * float(metrics.root_mean_squared_error(t, z)),
+            "mae": size * float(metrics.mean_absolute_error(t, z)),
+            "r2": float(metrics.r2_score(t, z)) if y.min() < y.max() else None,
+        }
+
+
+class _Labelled(Task, frozen=True):
+    labels: Annotated[tuple[Any, ...], Meta(min_length=2, max_length=MOST_CLASSES)]
+    label_type: str  # NumPy's name for it
+
+    @cached_property
+    def classes(self) -> NDArray[Any]:
+        if self.label_type == "object":
+            return np.fromiter(self.labels, object)
+        return np.array(self.labels, self.label_type)
+
+    def checked(self, given: NDArray[Any]) -> NDArray[Any]:
+        places = {label: n for n, label in enumerate(self.classes.tolist())}
+        try:
+            return np.array([places[label] for label in given.ravel().tolist()]).reshape(
+                given.shape
+            )
+        except KeyError as unknown:
+            hint = "; with several columns each must be 0 or 1" if given.ndim == 2 else ""
+            raise InputError(
+                f"{self.name} has the label {unknown}, which is not among the classes "
+                f"{self.classes[:10].tolist()}{hint}"
+            ) from None
+
+
+class Classification(_Labelled, frozen=True):
+    """One class for each row."""
+
+    activation = "softmax"
+    decision = "argmax"
+
+    @classmethod
+    def of(cls, classes: NDArray[Any], name: str) -> Self:
+        """With these distinct classes, in this order."""
+        if len(classes) > MOST_CLASSES:
+            raise InputError(
+                f"{name} has {len(classes):,} classes, over the limit of {MOST_CLASSES:,}; "
+                "if it is a quantity, use regression"
+            )
+        if len(classes) < 2:
+            raise InputError(f"{name} has only one class, {classes.tolist()[0]!r}; it takes two")
+        return cls((name,), *plain_labels(classes))
+
+    @property
+    def outputs(self) -> int:
+        return len(self.labels)
+
+    def strata(self, y: NDArray[Any]) -> NDArray[Any]:
+        return y
+
+    def targets(self, y: NDArray[Any], dtype: str, smoothing: float = 0) -> Floats:
+        T = np.asarray(y[:, None] == np.arange(self.outputs), dtype)
+        T += smoothing * (1 / self.outputs - T)
+        return T
+
+    def initial_bias(self, T: Floats) -> Floats:
+        return np.log(_shares(T))
+
+    def decode(self, outputs: Floats) -> NDArray[Any]:
+        return np.asarray(self.classes[outputs.argmax(1)])
+
+    def losses(self, T: Floats, z: Floats) -> Floats:
+        return np.asarray(-(T * np.log(z.clip(LEAST_PROBABILITY))).sum(1))
+
+    def columns(self, outputs: Floats) -> dict[str, Any]:
+        names = np.array([str(label) for label in self.classes], object)
+        probabilities = {f"probability_{name}": p for name, p in zip(names, outputs.T, strict=True)}
+        return {"prediction": names[outputs.argmax(1)], **probabilities}
+
+    def mistakes(self, y: NDArray[Any], outputs: Floats) -> Floats:
+        return np.asarray(outputs.argmax(1) != y, float)
+
+    def constant(self, y: NDArray[Any]) -> Floats:
+        counts = np.bincount(y, minlength=self.outputs).clip(0.5)  # no class is impossible
+        return np.asarray(counts / counts.sum())
+
+    def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
+        from sklearn import metrics
+
+        chosen, present = outputs.argmax(1), np.unique(y)
+        found: Scores = {
+            "accuracy": float(metrics.accuracy_score(y, chosen)),
+            "balanced_accuracy": float(
+                metrics.recall_score(y, chosen, labels=present, average="macro")
+            ),
+            "log_loss": float(self.errors(y, outputs).mean()),
+        }
+        if self.outputs == 2:
+            both = len(present) == 2
+            found["roc_auc"] = float(metrics.roc_auc_score(y, outputs[:, 1])) if both else None
+        return found
+
+
+class MultiLabel(_Labelled, frozen=True):
+    """Several columns, each of which is 0 or 1."""
+
+    activation = "logistic"
+    decision = "threshold"
+
+    def __post_init__(self) -> None:
+        if len(self.labels) != 2:
+            raise InputError("a label is one of two values")
+
+    @classmethod
+    def of(cls, y: NDArray[Any], names: Sequence[str]) -> Self:
+        return cls(tuple(names), *plain_labels(np.array([0, 1]).astype(y.dtype)))
+
+    @property
+    def is_flat(self) -> bool:
+        return False
+
+    def checked(self, given: NDArray[Any]) -> NDArray[Any]:
+        _check_width(given, self.outputs)
+        return super().checked(given)
+
+    def targets(self, y: NDArray[Any], dtype: str, smoothing: float = 0) -> Floats:
+        return np.asarray(y, dtype)
+
+    def initial_bias(self, T: Floats) -> Floats:
+        return np.asarray(np.log(_shares(T) / (1 - _shares(T))))
+
+    def decode(self, outputs: Floats) -> NDArray[Any]:
+        return np.asarray(self.classes[(outputs > 0.5).astype(int)])
+
+    def losses(self, T: Floats, z: Floats) -> Floats:
+        return np.asarray(-np.log(np.where(T, z, 1 - z).clip(LEAST_PROBABILITY)).sum(1))
+
+    def columns(self, outputs: Floats) -> dict[str, Any]:
+        chosen = (outputs > 0.5).astype(int)
+        return _numbered("prediction", chosen) | _numbered("probability", outputs)
+
+
+AnyTask = Regression | Classification | MultiLabel  # those that a model file can hold
+
+
+def distinct_labels(y: NDArray[Any]) -> NDArray[Any]:
+    """The classes among a user's labels, in order."""
+    found = np.fromiter(set(y.tolist()), object) if y.dtype == object else np.unique(y)
+    texts = [label for label in found if isinstance(label, str)]
+    others = [label for label in found if not isinstance(label, str)]
+    if any(label is None or str(label) in ("nan", "NaT", "<NA>") for label in others):
+        raise InputError("y has a missing label (None or NaN); drop those rows")
+    if not texts or not others:
+        return np.sort(found)
+    if spelt := [text for text in texts if re.fullmatch(r"(?i)[-+ \d.]+|true|false", text)]:
+        raise InputError(
+            f"y mixes labels such as {others[0]!r} with text such as {spelt[0]!r}; "
+            "make them all numbers or all text"
+        )
+    return found[np.argsort([repr(label) for label in found])]
+
+
+def plain_labels(classes: NDArray[Any]) -> tuple[tuple[Any, ...], str]:
+    """The classes as Python's own values, and the name of their NumPy type."""
+    values = (classes.astype(str) if classes.dtype.kind == "M" else classes).tolist()
+    labels = tuple(label.item() if isinstance(label, np.generic) else label for label in values)
+    if classes.dtype.kind in "UT":  # an array of str gives every label the room of the longest
+        return labels, "str" if max(map(len, labels)) <= 1_000 else "object"
+    return labels, "bytes" if classes.dtype.kind == "S" else classes.dtype.name
+
+
+def _numbers(y: NDArray[Any]) -> Floats:
+    values = checks.floats("y", y, np.dtype(float)).astype(float, copy=False)
+    checks.finite("y", values, values.dtype)
+    return values
+
+
+def _check_width(y: NDArray[Any], outputs: int) -> None:
+    if (width := y[0].size if y.ndim > 1 else 1) != outputs:
+        raise InputError(f"the model has {outputs} outputs, but y has {width}")
+
+
+def _shares(T: Floats) -> Floats:
+    return np.asarray((T.sum(0, dtype=float) + 0.5) / (len(T) + 1))
+
+
+def _numbered(name: str, values: NDArray[Any]) -> dict[str, Any]:
+    if values.shape[1] == 1:
+        return {name: values[:, 0]}
+    return {f"{name}_{n}": column for n, column in enumerate(values.T, start=1)}
