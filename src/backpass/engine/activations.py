@@ -64,7 +64,8 @@ def _silu(net: Value, *_: Value) -> tuple[Value, Value]:
 
 
 def _silu_onnx(node: Callable[..., str], x: str) -> str:
-    return node("Mul", x, node("Sigmoid", x))
+    # Older runtimes fuse x · Sigmoid(x) into an operator that has no float64.
+    return node("Div", x, node("Add", node("Exp", node("Neg", x)), 1.0))
 
 
 def _onnx(operator: str) -> Callable[[Callable[..., str], str], str]:

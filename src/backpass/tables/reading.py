@@ -14,14 +14,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.common.text import count, listed
-from backpass.tables import frames, numerals, sources, totals
+from backpass.tables import frames, numerals, sources
 from backpass.tables.columns import CellError, Column, ColumnKind, TrainedColumn
 from backpass.tables.labels import NO_LABEL, Matcher, folded
 from backpass.tables.layout import LINE, Hints, Layout
 from backpass.tables.parsing import TextColumn
+from backpass.tables.totals import Totals
 
 _MARKS = {"decimal-point": numerals.POINT, "decimal-comma": numerals.COMMA}
 
@@ -33,8 +33,8 @@ class _File:
     name: str
     layout: Layout
     hints: Hints
+    totals: Totals
     spellings: dict[tuple[int, ColumnKind | None], str] = field(default_factory=dict)
-    sums: Floats | None = None  # of the earlier parts' rows: up to their last total, and since
 
 
 class Table:
@@ -100,42 +100,23 @@ class Table:
         return replace(column, values=values[column.values], levels=(*known, *others))
 
     def without_totals(self) -> "Table":
-        file, layout = self._file, self._file.layout
-        columns = (
-            layout.amounts if len(layout.amounts) <= 8 else layout.amounts[:4] + layout.amounts[-4:]
-        )
-        if not columns:
-            return self
-        earlier = np.zeros((0, len(columns))) if file.sums is None else file.sums
-        amounts = np.full((len(earlier) + len(self), len(columns)), np.nan, order="F")
-        amounts[: len(earlier)] = earlier
-        for k, n in enumerate(columns):
+        layout, numbers = self._file.layout, {}
+        for n in dict.fromkeys(layout.amounts[:4] + layout.amounts[-4:]):
+            numbers[n] = np.full(len(self), np.nan)
             with suppress(CellError):  # it may be the column that holds the totals' labels
-                amounts[len(earlier) :, k] = self._parse(n, ColumnKind.NUMBER, None).values
+                numbers[n] = self._parse(n, ColumnKind.NUMBER, None).values
+        if not numbers:
+            return self
+        leading = range(min(len(self.names), 4))
         texts = [
-            cells for cells in self._cells[:, : min(len(self.names), 4)] if cells.dtype == pl.String
+            self._cells[str(n)] for n in leading if n not in numbers or np.isnan(numbers[n][0])
         ]
-        labelled = totals.labels_of(texts, file.hints.labels)
-        shifted = {label: rows + len(earlier) for label, rows in labelled.items()}
-        found = totals.find(amounts, shifted, len(earlier))
-        since = int(np.flatnonzero(found).max(initial=min(len(earlier), 1) - 1)) + 1
-        amounts[found] = 0
-        file.sums = np.array([np.nansum(amounts[:since], 0), np.nansum(amounts[since:], 0)])
-
-        found, last = found[len(earlier) :], len(self) - 1
-        for label, rows in labelled.items():
-            if rows.tolist() == [last] and not found[last] and totals.towers(amounts):
-                raise InputError(
-                    f"{layout.unit} {self.lines[last]} is labelled {label!r}, but is not the sum "
-                    "of the rows above; delete it, or move it up if it is data"
-                )
+        found = self._file.totals.find(list(numbers.values()), texts, self.lines)
         if not found.any():
             return self
-        where = f"{layout.unit} {listed([str(line) for line in self.lines[found]])}"
-        layout.notes.append(
-            f"Passed over {count(int(found.sum()), 'total')} of other rows ({where})."
-        )
-        return Table(file, self._cells.filter(~found))
+        total, lines = count(int(found.sum()), "total"), list(map(str, self.lines[found]))
+        layout.notes.append(f"Passed over {total} of other rows ({layout.unit} {listed(lines)}).")
+        return Table(self._file, self._cells.filter(~found))
 
     def _places(self, names: list[str], named: bool, target: str | None) -> list[int]:
         width = len(self.names)
@@ -258,7 +239,11 @@ def read_parts(
     name = "standard input" if name == "-" else name
     try:
         with sources.opened(source, hints) as (layout, batches):
-            file, held, empty = _File(name, layout, hints), [], True
+            file, held, empty = (
+                _File(name, layout, hints, Totals(hints.labels, layout.unit)),
+                [],
+                True,
+            )
             for batch in filter(len, batches):
                 held.append(batch)
                 empty = False

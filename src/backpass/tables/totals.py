@@ -1,12 +1,16 @@
 """Totals and subtotals: rows whose numbers really are the sums of the rows that they cover."""
 
+import re
+from collections import defaultdict
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.tables.labels import folded
 
 _SUM = (
@@ -17,36 +21,44 @@ LONGEST_GROUP = 5_000  # rows that a subtotal without a label may cover
 LEAST_ODDS = 10_000  # against the sums of an unlabelled total agreeing by chance
 
 
-def labels_of(texts: list[pl.Series], known: Collection[str]) -> dict[str, NDArray[np.intp]]:
-    """The rows of each label that may mark a total. A model's own labels mark data."""
-    found = {}
-    for cells in texts:
-        rows = cells.str.contains(f"(?i){_SUM}|{_MEAN}").arg_true()
-        for (label,), group in pl.DataFrame({"label": cells[rows], "row": rows}).group_by("label"):
-            if folded(str(label)) not in known:
-                found[str(label)] = group["row"].to_numpy().astype(np.intp)
-    return found
+class Totals:
+    """Finds the totals in each part of a file in turn. A model's `known` labels mark data."""
 
+    def __init__(self, known: Collection[str], unit: str) -> None:
+        self._known, self._unit = known, unit
+        self._earlier: Any = []  # two rows of sums: up to the last total so far, and since
 
-def find(amounts: Floats, labelled: dict[str, NDArray[np.intp]], carried: int) -> NDArray[np.bool_]:
-    """Which of the rows × columns are totals. The first `carried` rows sum up earlier parts."""
-    totals, values = np.zeros(len(amounts), bool), np.nan_to_num(amounts)
-    with np.errstate(all="ignore"):
+    @np.errstate(all="ignore")
+    def find(self, numbers: list[Floats], texts: list[pl.Series], lines: Any) -> NDArray[np.bool_]:
+        carried = len(self._earlier)
+        amounts = np.c_[np.reshape(self._earlier, (carried, len(numbers))).T, numbers].T
+        values, totals = np.nan_to_num(amounts), np.zeros(len(amounts), bool)
+        labelled: dict[str, list[int]] = defaultdict(list)
+        for cells in (cells for cells in texts if cells.dtype == pl.String):
+            for row in cells.str.contains(f"(?i){_SUM}|{_MEAN}").arg_true():
+                labelled[cells[row]].append(row + carried)
+        labelled = {k: rows for k, rows in labelled.items() if folded(k) not in self._known}
         if labelled:
             totals[_labelled(amounts, values, labelled, carried)] = True
         rest = np.flatnonzero(~totals)
         totals[rest[_unlabelled(values[rest] if totals.any() else values)]] = True
-    totals[:carried] = False
-    return totals
+        totals[:carried] = False
 
-
-def towers(amounts: Floats) -> bool:
-    """Whether the last row is far above all others, as a total that is out of date would be."""
-    return len(amounts) > 5 and bool((amounts[-1] > 3 * np.fmax.reduce(np.abs(amounts[:-1]))).any())
+        for label, rows in labelled.items():
+            last = rows == [len(values) - 1] and len(values) > 5 and not totals[-1]
+            if last and (values[-1] > 3 * np.abs(values[:-1]).max(0)).any():
+                raise InputError(
+                    f"{self._unit} {lines[-1]} is labelled {label!r}, but is not the sum of the "
+                    "rows above; delete it, or move it up if it is data"
+                )
+        since = 1 + np.flatnonzero(totals).max(initial=0 if carried else -1)
+        values[totals] = 0
+        self._earlier = [values[:since].sum(0), values[since:].sum(0)]
+        return totals[carried:]
 
 
 def _labelled(
-    amounts: Floats, values: Floats, labelled: dict[str, NDArray[np.intp]], carried: int
+    amounts: Floats, values: Floats, labelled: dict[str, list[int]], carried: int
 ) -> list[int]:
     """A total covers the data from some other total, or from an end of the table, up to itself.
 
@@ -61,8 +73,8 @@ def _labelled(
     edges = np.unique([*range(carried + 1), *np.flatnonzero(~is_data), len(values)])
     found = []
     for label, rows in labelled.items():
-        is_mean, right = bool(pl.Series([label]).str.contains(f"(?i){_MEAN}")[0]), []
-        for row in rows[:20].tolist():
+        is_mean, right = re.search(_MEAN, label.lower()), []
+        for row in rows[:20]:
             near = np.searchsorted(edges, row)
             others = np.r_[0, edges[max(near - 200, 0) : near + 200], len(values)]
             covered = sizes[others] - sizes[row]
@@ -71,7 +83,7 @@ def _labelled(
             agree = np.isclose(expected, amounts[row], 2e-3, rounding) & (values[row] != 0)
             right.append(3 * agree.sum(1).max() >= max(np.count_nonzero(values[row]), 1))
         if np.mean(right) > 0.75:
-            found += rows.tolist()
+            found += rows
     return found
 
 
