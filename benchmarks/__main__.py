@@ -16,6 +16,7 @@ SUITES = [
     "estimators",
     "accuracy",
     "ingredients",
+    "dependence",
 ]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Race backpass and its peers.")

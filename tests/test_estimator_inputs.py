@@ -160,6 +160,17 @@ def test_a_loaded_model_trains_further(tmp_path):
     assert model.set_params(warm_start=True, max_iter=300).fit(X, Y).score(X, Y) > 0.98
 
 
+@pytest.mark.parametrize("weights", ["balanced", {False: 1.0, True: 3.0}])
+def test_a_loaded_classifier_keeps_its_class_weights(weights, tmp_path):
+    bp.MLPClassifier(members=1, max_iter=1, class_weight=weights).fit(X, Y > 2).save(tmp_path / "m")
+    assert bp.load(tmp_path / "m").class_weight == weights
+
+
+def test_the_old_pickle_names_its_way_in():
+    with pytest.raises(ValueError, match=r"backpass\.load"):
+        pickle.loads((DATA / "0.1.0-regressor.pickle").read_bytes())
+
+
 def test_a_pickle_names_no_class_of_ours_but_the_estimator():
     content = pickle.dumps(regressor(max_iter=2).fit(X, Y))
     texts = {text for _, text, _ in pickletools.genops(content) if isinstance(text, str)}

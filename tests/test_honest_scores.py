@@ -50,6 +50,31 @@ def test_a_subjects_rows_are_held_out_together(random, name, spelling, times):
     assert_holds_on(coin_flips(random, 600), told)
 
 
+def test_every_likely_subject_is_tried(random):
+    table = measured_again(random, 60, 6).assign(session=np.arange(360) % 6 + 1)
+    told = train(table.assign(study_code=[f"K{n}" for n in table.index]))
+    assert told["held_out"]["by"] == "study_code"
+
+
+def test_copies_that_differ_in_one_column_are_found(random):
+    table = pd.concat([coin_flips(random, 100)] * 3).assign(weight=random.random(300))
+    assert_holds_on(coin_flips(random, 600).assign(weight=0.5), train(table))
+
+
+def test_a_few_machines_are_an_ordinary_category(random):
+    machine = random.integers(0, 8, 400)
+    table = coin_flips(random, 400, 2).assign(machine=[f"M{n}" for n in machine], y=machine % 3 / 2)
+    assert not train(table, QUICK)["left_out"]
+
+
+def test_a_sweep_up_and_down_is_no_forecast(random):
+    volts = 5 - np.abs(np.linspace(-4, 5, 200)) + random.normal(0, 0.01, 200)
+    told = train(
+        {"timestamp": 1_650_000_000 + np.arange(200), "volts": volts, "y": volts**2}, QUICK
+    )
+    assert told["held_out"]["split"] == "random"
+
+
 def test_the_user_can_say_how_to_split(random):
     table = measured_again(random, 10, 12).assign(kiln=lambda t: t.index % 5, at=np.arange(120))
     options = f"{QUICK} --drop at"

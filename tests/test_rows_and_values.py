@@ -21,6 +21,7 @@ from backpass.tables.reading import read_parts, read_table
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 AMOUNTS = np.random.default_rng(3).integers(20, 900, (60, 2))
+STATISTICS = [f"{f.__name__},{a},{b}" for f in (np.max, np.median) for a, b in [f(AMOUNTS[:30], 0)]]
 
 
 def read(*lines, **hints):
@@ -48,6 +49,8 @@ def ledger(subtotal, first=False, grand=None):
         ledger("Subtotal", grand="Grand total"),
         ledger("{} (all)", first=True),
         ledger("{}"),
+        ledger("{}", first=True),
+        [*ledger("{}_total"), *STATISTICS],
         ledger("", grand="Everything"),
     ],
 )
@@ -72,6 +75,7 @@ def test_totals_are_found_across_the_parts_of_a_long_file(monkeypatch):
             *(f"{['Poor', 'Average', 'Good'][n % 3]},{x}" for n, x in enumerate(AMOUNTS[:, 0])),
         ],
         ["name,a,b", "Ann,1,2", "Bo,3,4", "Cy,5,6", "Zed Q,,"],
+        ["brand,pumps", "Ajax,4", "Total Star,4"],
         ["name,a,b", "NA,NA,NA", "Bo,3,4", "Cy,5,6"],
         ["id,a,b", "S1,pending,pending", "S2,3,4", "S3,5,6"],
     ],
@@ -120,7 +124,8 @@ def test_predict_knows_that_there_is_no_header():
     [
         ["RrYy", "RRYY", "rryy", "RRyy"] * 5,
         ["BB"] * 82 + ["Bb"] * 15 + ["bb"] * 3,
-        ["mW", "MW", "kW"] * 5,
+        ["mW", "MW", "Watt", "none"] * 5,
+        ["Co", "CO", "Methane", "Water"] * 5,
         ["Mg", "Na", "Ca"] * 5,
         ["Nan", "Nat", "Null", "Ole"] * 5,
         ["2.1", "2.10", "2.2"] * 5,
@@ -196,6 +201,7 @@ def test_such_a_value_in_an_input_gets_a_flag():
     [
         (np.linspace(2, 1500, 900), [-200], True),
         (np.arange(1, 6), [99], True),
+        (np.arange(11), [-9], True),
         (np.arange(18, 90), [998, 999], True),
         (np.linspace(500, 600, 90), [0], False),
         (np.linspace(0, 100, 90), [100], False),

@@ -141,10 +141,8 @@ def train(
         rows, Choices(name, task, *lists, group, time, split, missing or (), real or ())
     )
     del rows  # the file's text is larger than its numbers
-    if prepared.task.decision and (loss or real):
-        raise InputError(
-            f"{'--loss' if loss else '--real'} is for regression, and {name!r} has classes"
-        )
+    if prepared.task.decision and loss:
+        raise InputError(f"--loss is for regression, and {name!r} has classes")
     if not chosen and out.exists():
         _check_replaceable(out, prepared.task.name)
 

@@ -24,8 +24,8 @@ def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
     Returns
     -------
     MLPClassifier or MLPRegressor
-        With the settings that it was trained with. It passes over columns that it does not use,
-        and can be trained further by `partial_fit` or `warm_start`.
+        With its training settings. It ignores a frame's extra columns, and can be trained further
+        by `partial_fit` or `warm_start`.
     """
     path = Path(path)
     if path.is_file() and not file.is_model(path):
@@ -37,6 +37,9 @@ def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
     if model.training:
         settings = dataclasses.asdict(model.training.recipe)
         settings["loss"] = {"squared": "squared_error"}.get(settings["loss"], settings["loss"])
+        settings["class_weight"] = weights = model.training.class_weight
+        if isinstance(weights, tuple):
+            settings["class_weight"] = dict(zip(model.task.classes.tolist(), weights, strict=False))
         estimator.set_params(**{k: v for k, v in settings.items() if k in estimator.get_params()})
     estimator.model_, estimator.n_features_in_ = model, len(model.encoding.inputs)
     estimator._selects_columns = True  # `backpass train` leaves columns out by itself

@@ -15,6 +15,8 @@ MOST_SPARSE_CELLS = 250_000_000
 
 
 def plain(values: Any, estimator: Any, ensure_2d: bool = True) -> NDArray[Any]:
+    if isinstance(values, list) and values and np.ma.isMaskedArray(values[0]):
+        values = np.ma.array(values)
     if np.ma.is_masked(values):
         numeric = values.dtype.kind in "iuf"
         values = np.where(values.mask, np.nan if numeric else None, values.data)
@@ -22,7 +24,7 @@ def plain(values: Any, estimator: Any, ensure_2d: bool = True) -> NDArray[Any]:
         mixed = np.array(values, object)  # or its numbers would turn into text
         values = values if all(isinstance(cell, str) for cell in mixed.flat) else mixed
     elif hasattr(values, "iloc") and not hasattr(values, "sparse"):
-        # scikit-learn would turn pandas' nullable integers and truths into floats.
+        # scikit-learn would turn pandas' nullable integers and booleans into floats.
         values = (
             np.column_stack([s for _, s in values.items()])
             if values.ndim == 2
@@ -51,7 +53,7 @@ def per_row(name: str, values: Any, rows: int) -> NDArray[Any] | None:
     """`groups` as a number for each group, or `order` as numbers that rise with time."""
     if values is None:
         return None
-    series = values if hasattr(values, "to_list") else np.asarray(values)
+    series = values if hasattr(values, "to_list") else plain(values, None, ensure_2d=False)
     if series.shape != (rows,):
         raise InputError(f"{name} has shape {series.shape}, but there are {rows} rows")
     column = frames.typed(name, series, ColumnKind.CATEGORY if name == "groups" else None)

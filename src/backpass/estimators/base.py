@@ -22,7 +22,7 @@ from backpass.engine.machine.jit import CORES
 from backpass.estimators import arrays, state
 from backpass.estimators.fitted import FittedMixin
 from backpass.model import fitting
-from backpass.model.fitting import Examples, Fit, Resources
+from backpass.model.fitting import Examples, Fitted, Resources
 from backpass.model.recipe import Recipe
 from backpass.model.tasks import AnyTask
 from backpass.tables.columns import Column, TrainedColumn
@@ -137,7 +137,7 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
             self.__dict__ = before  # or the earlier model would keep this table's column names
             raise
 
-    def _keep(self, fitted: Fit, earlier: Fit | None, named: bool) -> Self:
+    def _keep(self, fitted: Fitted, earlier: Fitted | None, named: bool) -> Self:
         self.model_, self.runs_ = fitted.model, list(fitted.runs)
         if not earlier:
             self.model_, self._selects_columns = replace(fitted.model, named=named), False
@@ -155,8 +155,8 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
             warn(str(diverged[0].findings[0]), ConvergenceWarning, stacklevel=3)
         return self
 
-    def _earlier(self) -> Fit | None:
-        return Fit(self.model_, getattr(self, "runs_", ())) if hasattr(self, "model_") else None
+    def _earlier(self) -> Fitted | None:
+        return Fitted(self.model_, getattr(self, "runs_", ())) if hasattr(self, "model_") else None
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
@@ -186,9 +186,8 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
         elif 0 in X.shape:
             raise InputError(f"X is empty: its shape is {X.shape}")
         validate_data(self, X, reset=like is None, skip_check_array=True)
-        if (
-            like and is_frame(X) and not isinstance(X.columns[0], str)
-        ):  # scikit-learn checks only text
+        # scikit-learn checks the order of column names only if they are strings.
+        if like and is_frame(X) and not isinstance(X.columns[0], str):
             names, trained = list(map(str, X.columns)), [column.name for column in like]
             if names != trained and sorted(names) == sorted(trained):
                 raise InputError(f"the columns must be in the same order as in fit: {trained[:10]}")

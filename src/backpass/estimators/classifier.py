@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
@@ -16,6 +17,7 @@ from backpass.common.errors import InputError
 from backpass.estimators import arrays
 from backpass.estimators.base import BaseMLP, learns_in_batches
 from backpass.estimators.parameters import documented
+from backpass.model.fitting import Fitted
 from backpass.model.tasks import AnyTask, Classification, MultiLabel, distinct_labels
 
 
@@ -51,7 +53,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def partial_fit(
         self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: Any = None
     ) -> Self:
-        """Train for one more epoch, on these rows. It is there for "adam" and "sgd".
+        """Train for one more epoch, on these rows. Only available with "adam" and "sgd".
 
         Parameters
         ----------
@@ -114,6 +116,17 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         ndarray of shape (n_rows, n_classes)
         """
         return np.log(self.predict_proba(X))
+
+    def _keep(self, fitted: Fitted, earlier: Fitted | None, named: bool) -> Self:
+        model, given = fitted.model, self.class_weight
+        if given and model.training:  # so that a loaded model trains further with them
+            weights = (
+                given
+                if isinstance(given, str)
+                else tuple(given.get(c, 1.0) for c in model.task.classes.tolist())
+            )
+            model = replace(model, training=replace(model.training, class_weight=weights))
+        return super()._keep(Fitted(model, fitted.runs), earlier, named)
 
     def _target(self, y: NDArray[Any]) -> NDArray[Any]:
         if y.dtype.kind == "f":

@@ -54,7 +54,8 @@ class FittedMixin:
         Parameters
         ----------
         X : array, sparse matrix or frame, of shape (n_rows, n_columns)
-            The columns that `fit` had, in the same order. Gaps and new categories are allowed.
+            The columns that `fit` had, in the same order. Missing values and unseen
+            categories are allowed.
 
         Returns
         -------

@@ -5,8 +5,11 @@ pickle's choosing is run, and the records are turned into today's state.
 """
 
 import base64
+import contextlib
 import dataclasses
+import io
 import pickle
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -77,23 +80,24 @@ class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
 
 
 def load(path: Path) -> MLPClassifier | MLPRegressor:
-    with path.open("rb") as content:
-        if b"backpass.estimators" not in content.read(100_000):
-            raise InputError(f"{path} is not a backpass model file")
-        content.seek(0)
-        try:
-            old = _Unpickler(str(path), content, True).load()
-            estimator = _ESTIMATORS[type(old).__name__]()
-            estimator.__setstate__(old.value if "_version" in old.value else _state(old, estimator))
-        except (
-            pickle.PickleError,
-            EOFError,
-            ValueError,
-            TypeError,
-            LookupError,
-            AttributeError,
-        ) as error:
-            raise InputError(f"{path} cannot be opened as an estimator: {error!s:.200}") from None
+    content = path.read_bytes()
+    with contextlib.suppress(zlib.error):
+        content = zlib.decompress(content, 47)  # joblib's zlib or gzip
+    if b"backpass.estimators" not in content:
+        raise InputError(f"{path} is not a backpass model file")
+    try:
+        old = _Unpickler(str(path), io.BytesIO(content), True).load()
+        estimator = _ESTIMATORS[type(old).__name__]()
+        estimator.__setstate__(old.value if "_version" in old.value else _state(old, estimator))
+    except (
+        pickle.PickleError,
+        EOFError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+    ) as error:
+        raise InputError(f"{path} cannot be opened as an estimator: {error!s:.200}") from None
     return estimator
 
 

@@ -11,8 +11,9 @@ hidden_layer_sizes : int or sequence of int, optional
         The first two train on mini-batches, and the rest on all rows at once. "lm" is
         Levenberg–Marquardt, and "bayesian" the same with weight decay estimated from the data.
     members : int, optional
-        How many networks are averaged. By default 8, and fewer past 30,000 rows. 1 gives one plain
-        network, and is the default for "sgd" and for a model that starts with `partial_fit`.
+        How many networks are averaged. By default 8, fewer past 30,000 rows, and 12 or 16 in a
+        small regression. 1 gives one plain network, and is the default for "sgd" and for a model
+        that starts with `partial_fit`.
     alpha : float, optional
         The strength of an L2 penalty on the weights, for scaled inputs and targets. By default Adam
         uses decoupled weight decay. "bayesian" finds its own.
@@ -36,9 +37,10 @@ hidden_layer_sizes : int or sequence of int, optional
         The full-batch solvers stop once the gradient's norm is below this; 1e-9 by default.
     early_stopping : bool, optional
         Whether each member holds rows out, and keeps the epoch that did best on them. By default
-        it does from 40 rows up, except with "bayesian".
+        it does from 40 rows up (25 in a default regression), except with "bayesian".
     validation_fraction : float, optional
-        The share of rows that each member holds out. By default a quarter, or an eighth.
+        The fraction of rows that each member holds out. By default a quarter with 8 members, and
+        an eighth with 6 or fewer, but at most 20,000 rows.
     n_iter_no_change : int, optional
         Stop after so many epochs without a new lowest loss.
     warm_start : bool, default=False

@@ -45,7 +45,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
 
     @available_if(learns_in_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> Self:
-        """Train for one more epoch, on these rows. It is there for "adam" and "sgd".
+        """Train for one more epoch, on these rows. Only available with "adam" and "sgd".
 
         Parameters
         ----------

@@ -1,4 +1,4 @@
-"""What should temper trust in a held-out score."""
+"""Warnings that a held-out score may mislead: few rows, leakage, duplicates and so on."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ FEW_ROWS, FEW_IN_A_CLASS, LEAK_ROWS = 50, 5, 500
 
 
 def cautions(outcome: Outcome) -> list[str]:
-    checks = _few_rows, _other_splits, _rivals, _giveaways, _extrapolation, _copies
+    checks = _few_rows, _final_fit, _other_splits, _rivals, _giveaways, _extrapolation, _copies
     return [text for check in checks for text in check(outcome)]
 
 
@@ -35,7 +35,10 @@ def _few_rows(outcome: Outcome) -> Iterator[str]:
         )
     if task.decision and (rare := task.classes[np.bincount(examples.y) < FEW_IN_A_CLASS].tolist()):
         yield f"Under {FEW_IN_A_CLASS} rows are too few to learn a class: {listed(rare)}."
-    if outcome.trained_on < len(examples):
+
+
+def _final_fit(outcome: Outcome) -> Iterator[str]:
+    if outcome.trained_on < len(outcome.prepared.examples):
         yield (
             "A new fit on all the rows did far worse than the held-out score allows, so the model "
             "that was saved is one of those that were scored."
@@ -48,6 +51,8 @@ def _other_splits(outcome: Outcome) -> Iterator[str]:
         score = wording.headline(other.scores(other.network))
         if headline.scheme is outcome.prepared.schemes[0]:
             yield f"Holding out {_how(other)} gives {score}, which is not worse by more than noise."
+        elif other.scheme is not outcome.prepared.schemes[0]:
+            yield f"Holding out {_how(other)} gives {score}."
         else:
             yield (
                 f"These scores hold out {_how(headline)}, so they describe {_meaning(headline)}; "
@@ -100,7 +105,7 @@ def _giveaways(outcome: Outcome) -> Iterator[str]:
 
 
 def _extrapolation(outcome: Outcome) -> Iterator[str]:
-    """A fit that does without the end of a curve has to extrapolate, as the saved one does not."""
+    """Warn if the error comes mostly from held-out rows outside their fold's training range."""
     held, columns = outcome.headline, outcome.prepared.examples.columns
     if held.task.decision or len(columns) > 3 or held.scheme.time:
         return

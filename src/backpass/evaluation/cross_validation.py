@@ -15,7 +15,7 @@ from backpass.evaluation import baselines, noise
 from backpass.evaluation.preparation import Prepared, Scheme
 from backpass.model import splits
 from backpass.model.ensemble import Model
-from backpass.model.fitting import Examples, Fit, Resources, fit, partial_fit
+from backpass.model.fitting import Examples, Fitted, Resources, fit, partial_fit
 from backpass.model.recipe import Recipe
 from backpass.model.splits import Fold
 from backpass.model.tasks import Scores, Task
@@ -23,19 +23,19 @@ from backpass.training.runs import Reason
 
 FOLDS = 5
 MOST_TO_CROSS_VALIDATE, MOST_HELD_OUT = 2_500, 50_000
-MOST_TO_REFIT = 100_000  # past so many rows, the scored fit is carried on instead
+MOST_TO_REFIT = 100_000  # above this many rows, fine-tune the scored fit instead of refitting
 GENTLE_RATE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Fits that each did without one fold, and their outputs for it."""
+    """One fit for each fold, and their out-of-fold outputs (`network`)."""
 
     scheme: Scheme
     examples: Examples
     task: Task
     folds: list[Fold]
-    fits: list[Fit]
+    fits: list[Fitted]
     network: Floats
 
     @cached_property
@@ -78,7 +78,7 @@ class HeldOut:
         return found
 
     def is_worse_than(self, other: "HeldOut") -> bool:
-        """Whether it is so by more than noise, and by enough to matter."""
+        """Whether the error exceeds `other`'s by two standard errors, and by enough to matter."""
         least = 0.01 if self.task.decision else max(0.1 * other.mistakes.mean(), 0.001)
         if self.mistakes.mean() - other.mistakes.mean() <= least:
             return False
@@ -103,15 +103,14 @@ class Outcome:
     others: list[HeldOut]  # the other ways in which rows were held out
     outputs: dict[str, Floats]  # for the headline's rows, by "network", "linear" and "baseline"
     model: Model  # the one to save
-    trained_on: int  # so many rows
-    curves: Fit  # the fit whose runs show how training went
+    trained_on: int  # the number of rows that `model` was trained on
+    curves: Fitted  # the fit whose runs show how training went
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
         found = {name: self.headline.scores(each) for name, each in self.outputs.items()}
-        if (
-            found["baseline"].get("roc_auc") is not None
-        ):  # it ranks nothing; pooling would hide that
+        # A constant has AUC 0.5, but pooling the folds' different constants gives another value.
+        if found["baseline"].get("roc_auc") is not None:
             found["baseline"]["roc_auc"] = 0.5
         return found
 
@@ -125,7 +124,7 @@ def run(
         raise InputError("there are too few groups or moments to hold any out; try --split random")
     steps = _steps(resources, 1 + sum(len(each) for *_, each in plans))
 
-    def trained(examples: Examples) -> Fit:
+    def trained(examples: Examples) -> Fitted:
         fitted = fit(examples, task, recipe, seed, next(steps), missing=prepared.missing)
         if any(run.reason == Reason.DIVERGED for run in fitted.runs):
             raise InputError("training diverged, so nothing was saved; try a lower --rate")
@@ -208,7 +207,7 @@ def _baselines(held: HeldOut, seed: int) -> dict[str, Floats]:
 
 
 def _lives_up_to(model: Model, held: HeldOut, threads: int | None) -> bool:
-    """A model that has trained on the held-out rows may not do much worse on them than scored."""
+    """Sanity check: on the held-out rows, `model` is not far worse than the held-out score."""
     outputs = model.outputs(held.examples[held.rows].columns, threads)
     own, promised = held.task.mistakes(held.truth, outputs), held.mistakes
     allowed = 1.5 * promised.mean() + 3 * noise.standard_error(promised)

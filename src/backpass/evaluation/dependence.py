@@ -14,83 +14,97 @@ from backpass.evaluation.screening import (
     autocorrelation,
     is_quantity,
     is_whole,
+    noise_share,
     thins_out,
     wanders,
     words,
 )
 from backpass.tables.columns import Column, ColumnKind
 
-_SUBJECTS = (
-    "subject|subj|patient|participant|respondent|individual|person|user|customer|client|member"
-    "|student|pupil|employee|worker|speaker|player|driver|donor|child|infant|household|family|litter"
-    "|animal|mouse|rat|dog|cow|pig|chick|bird|plant|tree|specimen|sample|case|unit|device|machine"
-    "|engine|firm|company|account|session|batch|lot|run|plot|cluster"
+_PERSONS = (
+    "subject|subj|patient|participant|respondent|volunteer|individual|person|user|customer|client"
+    "|student|pupil|employee|worker|speaker|player|driver|donor|child|infant|household|family"
+    "|animal|mouse|rat|dog|cow|pig|chick|bird|specimen"
 )
-_SUBJECT_NAME = re.compile(
-    rf"name|{_SUBJECTS}|(.* )?({_SUBJECTS}) ?(id|no|nr|num|number|code|name|key)"
+_THINGS = (  # a few of these, each with many rows, are an ordinary category
+    "name|member|litter|plant|tree|sample|case|unit|device|machine|engine|firm|company|account"
+    "|session|batch|lot|run|plot|cluster"
 )
-_ID_NAME = re.compile(r"(.* |.{0,3})(id|uuid|key|identifier)|id .*|nr|mrn")
+_SUFFIX = "(id|no|nr|num|number|code|name|key)"
+_PERSON_NAME = re.compile(rf"{_PERSONS}|(.* )?({_PERSONS}) ?{_SUFFIX}|id")
+_THING_NAME = re.compile(
+    rf"{_THINGS}|(.* )?({_THINGS}) ?{_SUFFIX}|(.* |.{{0,3}})(id|uuid|key|identifier)|id .*|nr|mrn"
+)
 _CATEGORY_NAME = re.compile(
     r"(.* )?(region|state|country|county|city|town|district|province|area|zone|zip|postal|postcode"
     r"|location|type|category|class|kind|product|item|sku|brand|make|model|store|shop|branch|site"
-    r"|department|dept|species|colou?r|grade|group|status|code|channel|industry|occupation)( .*)?"
+    r"|department|dept|species|colou?r|grade|group|status|zipcode|channel|industry|occupation)"
+    r"( .*)?"
 )
 _TIME_NAME = re.compile(r"(.* )?(timestamp|datetime|date|time|epoch|unix|ts|created|updated)( .*)?")
 _ELAPSED_NAME = re.compile(
-    r"t|(time|day|week|month|quarter|hour|minute|second|period|step|cycle)s?( .*)?"
+    r"t|(time|elapsed|date|day|week|month"
+    r"|quarter|hour|minute|second|period|step|cycle)s?( .*)?"
 )
 _ATTRIBUTE = re.compile(r".*(birth|born|dob|built|expir).*")  # a date of the row's subject
 
 
 class Subject(NamedTuple):
     column: Column
-    is_number: bool  # its values only tell subjects apart, so they say nothing of a new one
+    is_number: bool  # whether it is a mere ID, and so useless as an input for new subjects
+    resemblance: int  # how many inputs are nearly constant within each subject
 
 
-def subject(columns: Sequence[Column], inputs: Sequence[Column], y: NDArray[Any]) -> list[Subject]:
+def subjects(columns: Sequence[Column], inputs: Sequence[Column], y: NDArray[Any]) -> list[Subject]:
     """The columns that look like a subject with several rows, the likeliest first."""
     measured = [c for c in inputs if c.kind == ColumnKind.NUMBER][:30]
-    found = [(each, c) for c in columns if (each := _as_subject(c, measured, y))]
-    return [Subject(c, numbered) for (_, numbered), c in sorted(found, key=lambda pair: pair[0][0])]
+    found = [each for column in columns if (each := _as_subject(column, measured, y))]
+    return sorted(found, key=lambda each: -each.resemblance)
 
 
-def _as_subject(column: Column, measured: list[Column], y: NDArray[Any]) -> tuple[int, bool] | None:
-    """A rank, and whether it holds the subjects' numbers."""
+def _as_subject(column: Column, measured: list[Column], y: NDArray[Any]) -> Subject | None:
     name, is_text = words(column.name), column.kind == ColumnKind.CATEGORY
-    if not (is_text or is_whole(column)) or column.missing.mean() > 0.2:
+    if not (is_text or is_whole(column)) or column.missing.mean() > 0.6:
         return None
-    named = _SUBJECT_NAME.fullmatch(name)
-    if not named and (_CATEGORY_NAME.fullmatch(name) or is_quantity(column) or _calendar(column)):
+    is_person, known = _PERSON_NAME.fullmatch(name), ~column.missing
+    if not is_person and (is_quantity(column) or is_calendar(column)):
         return None
-    values, counts = np.unique(column.values[~column.missing], return_counts=True)
-    if len(values) < 6 or len(values) > 0.9 * len(column):
+    values, counts = np.unique(column.values[known], return_counts=True)
+    levels, size = len(values), counts.mean()
+    is_count = not is_text and values[0] <= 1 and levels < 30 and thins_out(counts)
+    if levels < 4 or size < 1.1 or is_count:
         return None
-    if is_text:
-        numbered = np.mean([bool(re.search(r"\d", level)) for level in column.levels[:100]]) > 0.9
-        numbered &= not any(re.search(r"\d\D+\d|[<>+]", level) for level in column.levels[:3])
+    if is_text:  # such as P017, but not 10-19 or >50
+        numbered = all(re.fullmatch(r"[^<>+]*\d[\w-]*", level) for level in column.levels[:20])
+        numbered &= not any(re.fullmatch(r"\d+ ?- ?\d+", level) for level in column.levels[:20])
     else:
-        in_blocks = np.count_nonzero(np.diff(column.values)) < len(values)
-        numbered = values[0] >= 0 and (in_blocks or np.ptp(values) < 1.1 * len(values))
-    counted = not is_text and values[0] <= 1 and len(values) < 30 and thins_out(counts)
-    if named and not counted and (numbered or not is_text or len(values) >= 20):
-        return 0, True
-    if _ID_NAME.fullmatch(name) and len(values) >= 15:
-        return 1, True
-    if len(values) < 15 or len(column) > 50 * len(values) or counts.max() > 10 * np.median(counts):
+        in_blocks = np.count_nonzero(np.diff(column.values[known])) < levels
+        numbered = bool(values[0] >= 0 and (in_blocks or np.ptp(values) < 1.1 * levels))
+    is_category = not is_person and _CATEGORY_NAME.fullmatch(name)
+    many = levels >= 15 or (levels >= 6 and size <= 20)
+    named = is_person or (_THING_NAME.fullmatch(name) and many and not is_category)
+    named = named and (numbered or not is_text or levels >= 20)
+    could_be = (
+        many and size <= (20 if is_category else 100) and counts.max() <= 10 * np.median(counts)
+    )
+    if not named and not (could_be and (levels >= 15 or numbered)):
         return None
 
-    # Without a telling name: a subject's rows resemble each other, and not the next subject's.
-    group = np.unique(column.values, return_inverse=True)[1]
+    # Whatever its name, a subject's rows resemble each other, and not those of the next number.
+    group = np.searchsorted(values, column.values[known])
 
-    def marks(values: NDArray[Any], least: float) -> bool:
-        share, means = _share_between(values, group)
+    def marks(other: NDArray[Any], least: float) -> bool:
+        share, means = _share_between(other[known], group)
         return share > least and (is_text or abs(autocorrelation(means)) < 0.6)
 
     others = [other for other in measured if other is not column]
-    fingerprints = sum(marks(other.values, 0.8) for other in others)
-    if fingerprints >= max(len(others) / 2, 1 if numbered else 2):
-        return 2, bool(numbered)
-    return (3, True) if numbered and not is_text and marks(y, 0.95) else None
+    marked = sum(marks(other.values, 0.8) for other in others)
+    if named or (
+        levels >= 15 and marked >= max(len(others) / 3, 1 if numbered and not is_category else 2)
+    ):
+        return Subject(column, bool(named or numbered), marked)
+    by_target = numbered and not (is_text or is_category) and levels >= 15 and marks(y, 0.95)
+    return Subject(column, True, marked) if by_target else None
 
 
 def _share_between(values: NDArray[Any], group: NDArray[Any]) -> tuple[float, NDArray[Any]]:
@@ -108,32 +122,50 @@ def time(
     if len(y) < 20:
         return None
     usable = [c for c in columns if c.kind != ColumnKind.CATEGORY and c.missing.mean() < 0.2]
-    clocks = [c for c in usable if _calendar(c) and len(np.unique(c.values)) >= 4]
-    if not clocks and (len(inputs) > 1 or (not classes and wanders(y))):  # or it is a curve's axis
-        elapsed = (c for c in usable if _ELAPSED_NAME.fullmatch(words(c.name)))
-        clocks = [c for c in elapsed if _is_sorted(c.values) and len(np.unique(c.values)) >= 20]
+    clocks = [c for c in usable if is_calendar(c) and len(np.unique(c.values)) >= 4]
+    clocks = clocks or [c for c in usable[:50] if _is_elapsed(c, y, classes, len(inputs))]
     if clocks:
         clock = max(clocks, key=lambda c: (_is_sorted(c.values), c.kind == ColumnKind.DATE))
-        swept = any(_is_swept(c, clock) for c in inputs if not _calendar(c) and c is not clock)
-        return None if swept and not classes and not wanders(y) else clock
+        swept = not classes and any(_is_swept(c, clock, y) for c in inputs[:50] if c is not clock)
+        return None if swept else clock
 
     # A target that drifts from row to row, in a file that is not sorted by it or by an input.
-    if classes or _is_sorted(y) or autocorrelation(y) < 0.5 or any(map(_is_in_blocks, inputs)):
+    if autocorrelation(y) < 0.5 or _is_sorted(y) or any(map(_is_in_blocks, inputs)):
         return None
     position = np.arange(len(y), dtype=float)
 
     def trend(values: NDArray[Any]) -> float:
         return abs(float(np.corrcoef(position, np.searchsorted(np.sort(values), values))[0, 1]))
 
-    # If an input shares a steady trend, the file was more likely sorted by something like it.
-    drifts = trend(y) > 0.7 and all(trend(c.values) < 0.4 for c in inputs if np.ptp(c.values))
-    if not (wanders(y) or drifts):
-        return None
+    if classes:  # in many runs, while an input drifts too
+        drifts = _has_many_runs(y) and any(autocorrelation(c.values) > 0.8 for c in inputs)
+    else:  # if an input shares a steady trend, the file was more likely sorted by something like it
+        steady = trend(y) > 0.7 and all(trend(c.values) < 0.4 for c in inputs if np.ptp(c.values))
+        drifts = steady or wanders(y)
     serials = (c for c in usable if is_whole(c) and (np.diff(c.values) > 0).all())
-    return next(serials, Column("", ColumnKind.NUMBER, position))
+    return next(serials, Column("", ColumnKind.NUMBER, position)) if drifts else None
 
 
-def _calendar(column: Column) -> bool:
+def _is_elapsed(column: Column, y: NDArray[Any], classes: bool, inputs: int) -> bool:
+    """Whether a number counts time: by its name and order, or by how the target follows it."""
+    named, in_order = _ELAPSED_NAME.fullmatch(words(column.name)), _is_sorted(column.values)
+    if not named and (is_quantity(column) or not (in_order or is_whole(column))):
+        return False
+    if (distinct := len(np.unique(column.values))) < (20 if named else len(y) / 2):
+        return False
+    if named and in_order and inputs > 1:  # a sole input is more likely the axis of a curve
+        return True
+    along = y[np.argsort(column.values, kind="stable")]
+    if classes:
+        return distinct >= 20 and autocorrelation(along) > 0.8 and _has_many_runs(along)
+    return wanders(along)
+
+
+def _has_many_runs(y: NDArray[Any]) -> bool:
+    return bool(np.count_nonzero(np.diff(y)) > 3 * len(np.unique(y)))
+
+
+def is_calendar(column: Column) -> bool:
     """Whether it holds dates, Unix times, numbers such as 20240131, or years."""
     name = words(column.name)
     if column.kind == ColumnKind.CATEGORY or _ATTRIBUTE.fullmatch(name):
@@ -148,13 +180,18 @@ def _calendar(column: Column) -> bool:
     return bool(is_year) and any(1700 * unit < low and high < 2100 * unit for unit in (1, 1e2, 1e4))
 
 
-def _is_swept(column: Column, clock: Column) -> bool:
-    """Whether an input was stepped evenly as time went on, as in a calibration."""
-    if column.kind != ColumnKind.NUMBER or _ELAPSED_NAME.fullmatch(words(column.name)):
+def _is_swept(column: Column, clock: Column, y: NDArray[Any]) -> bool:
+    """Whether an input changed slowly in time, and the target is a curve of it: a calibration."""
+    if (
+        column.kind != ColumnKind.NUMBER
+        or is_calendar(column)
+        or _ELAPSED_NAME.fullmatch(words(column.name))
+    ):
         return False
-    values = column.values[np.argsort(clock.values, kind="stable")]
-    steps = np.abs(np.diff(np.unique(values)))
-    return len(steps) > 4 and _is_sorted(values) and bool(steps.std() < 0.05 * steps.mean())
+    if not autocorrelation(column.values[np.argsort(clock.values, kind="stable")]) > 0.8:
+        return False
+    along = y[np.argsort(column.values, kind="stable")]
+    return noise_share(along) < 0.2 and not wanders(along) and len(np.unique(column.values)) > 4
 
 
 def _is_sorted(values: NDArray[Any]) -> bool:

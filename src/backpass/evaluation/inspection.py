@@ -24,9 +24,8 @@ def importances(outcome: Outcome) -> Floats:
     wanted = np.clip(SHUFFLED_CELLS // len(held.examples.columns), 250, 5000) // len(held.folds)
     losses = []
     for (model, _), fold in zip(held.fits, held.folds, strict=True):
-        rows = held.examples[
-            np.resize(random.permutation(fold.test), max(wanted, 20))
-        ]  # few are repeated
+        # If the fold has too few rows, `resize` repeats them.
+        rows = held.examples[np.resize(random.permutation(fold.test), max(wanted, 20))]
         each = shuffled_outputs(model, rows.columns, random.permutation(len(rows)))
         with threadpool_limits(1):  # BLAS's idle threads would spin against the engine's
             losses.append([held.task.errors(rows.y, z).mean() for z in each])

@@ -1,4 +1,4 @@
-"""How far a score would move on other rows of the same kind."""
+"""Standard errors of scores."""
 
 from typing import Any
 

@@ -1,8 +1,9 @@
 """What is to be predicted, from which columns, and how rows may be held out."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from backpass.tables.columns import Column, ColumnKind
 from backpass.tables.reading import Table
 
 FEWEST_ROWS = 4
+_PERIOD = re.compile(r"(?i)\d{4}\W?([qh]\d|[wm]\d\d)")
+MOST_SUBJECTS = 3  # each costs another cross-validation
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Prepared:
     schemes: list[Scheme]  # the one asked for, and then any more cautious ones to try
     named: bool
     missing: Sequence[str]
-    lines: NDArray[Any]  # each row's in the file
+    lines: NDArray[Any]  # each row's line number in the file
     left_out: dict[str, str]  # columns, with the reason
     unlabelled: int
     notes: list[str]
@@ -90,14 +93,14 @@ def prepare(table: Table, choices: Choices) -> Prepared:
         _structure(table, choices.time, "--time", labelled, target),
     )
     notes = [*table.notes, *notes]
-    # A column that the user left out may still tell who or when a row is.
+    # A column that the user left out may still give a row's subject or time.
     known, chosen = list(inputs), {target.name, *(column.name for column in inputs)}
     for name in [name for name in table.names if name not in chosen][:50]:
         with suppress(InputError):
             known.append(table.column(name)[labelled])
 
-    subjects = dependence.subject(known, inputs, y)
-    left_out = {} if choices.columns else _unhelpful(inputs, None if task.decision else y)
+    subjects = dependence.subjects(known, inputs, y)
+    left_out = {} if choices.columns else _unhelpful(inputs, y, bool(task.decision))
     numbers = [s.column.name for s in subjects if s.is_number and s.column.name not in categorical]
     for name in [*numbers, *([asked.group.name] if asked.group else [])]:
         if not choices.columns and name in chosen and len(left_out) < len(inputs) - 1:
@@ -109,9 +112,11 @@ def prepare(table: Table, choices: Choices) -> Prepared:
 
     schemes = [asked]
     if choices.split != "random":
-        if subjects and not asked.group:
-            schemes.append(asked._replace(group=subjects[0].column))
-        if not asked.time and (clock := dependence.time(known, inputs, y, bool(task.decision))):
+        if not asked.group:
+            schemes += [asked._replace(group=each.column) for each in subjects[:MOST_SUBJECTS]]
+        clock = None if asked.time else dependence.time(known, inputs, y, bool(task.decision))
+        # A subject's rows also make the target drift along the file, so that alone is no time.
+        if clock and (clock.name or not (subjects or asked.group)):
             schemes.append(asked._replace(time=clock))
     facts = table.has_header, choices.missing, table.lines[labelled], left_out, len(table) - len(y)
     return Prepared(Examples(inputs, y), task, reason, schemes, *facts, notes)
@@ -153,8 +158,9 @@ def _task(
     classes, reason = screening.has_classes(target)
     if choices.task:
         classes, reason = choices.task == "classification", "--task says so"
-    if not classes:
+    if target.kind == ColumnKind.NUMBER:
         check_sentinels(target, choices.real)
+    if not classes:
         return target.values, Regression.of(target.values, [name]), reason
 
     # Numbered classes keep their order as numbers, and their spelling.
@@ -176,17 +182,23 @@ def _structure(
     column = table.column(name, ColumnKind.CATEGORY if option == "--group" else None)[labelled]
     if column.name == target.name:
         raise InputError(f"{option} cannot be the target")
+    if option == "--time" and column.levels and all(map(_PERIOD.fullmatch, column.levels)):
+        positions = np.where(column.missing, np.nan, column.values)  # such texts sort in time
+        column = Column(column.name, ColumnKind.NUMBER, positions)
     if option == "--time" and column.kind == ColumnKind.CATEGORY:
         raise InputError(f"--time needs dates or numbers, and {column.name!r} holds text")
     if len(np.unique(column.values[~column.missing])) < 2:
         raise InputError(
             f"{option} needs a column with at least two values, unlike {column.name!r}"
         )
-    return replace(column, notes=())
+    return column
 
 
-def _unhelpful(inputs: list[Column], quantity: NDArray[Any] | None) -> dict[str, str]:
-    found = {c.name: why for c in inputs if (why := screening.why_useless(c, quantity))}
+def _unhelpful(inputs: list[Column], y: NDArray[Any], classes: bool) -> dict[str, str]:
+    found = {c.name: why for c in inputs if (why := screening.why_useless(c, y, classes))}
+    for column in inputs:
+        if found.get(column.name) == screening.SERIAL and dependence.is_calendar(column):
+            del found[column.name]
     varying = [
         c
         for c in inputs

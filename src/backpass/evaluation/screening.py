@@ -1,4 +1,4 @@
-"""What a person sees at a glance: whether a target is a class, and which columns only name rows."""
+"""Heuristics: classification or regression, which columns are IDs, which leak the target."""
 
 import re
 from typing import Any
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from backpass.tables.columns import Column, ColumnKind
 
+SERIAL = "a serial number"
 _CLASS_WORD = re.compile(
     r"class|label|type|category|group|species|digit|cluster|kind|code|id|status|region"
 )
@@ -21,7 +22,7 @@ _ROW_NAME = re.compile(
     r"( (no|nr|num|number|names?|index))?|id .*|(.* )?(id|uuid|guid|key|identifier)"
 )
 _QUANTITY_NAME = re.compile(
-    r"x\d?|t|(.* )?(date|time|step|day|week|month|year|hour|minute|second|age|adc|raw|counts?"
+    r"x\d?|t|(.* )?(date|time|step|day|week|month|year|hour|minute|second|age|adc|dac|raw|counts?"
     r"|volts?|mv|temp|temperature|angle|degrees|position|freq|frequency|hz|dose|depth|dist"
     r"|distance|wavelength|nm|pwm|duty|speed|rpm|load|level|setting|percent"
     r"|size|length|height|weight|pressure)( .*)?"
@@ -29,7 +30,7 @@ _QUANTITY_NAME = re.compile(
 
 
 def has_classes(target: Column) -> tuple[bool, str]:
-    """Whether it calls for classification and not regression, and why. It has no gaps."""
+    """Whether the target calls for classification, and why. It must have no missing values."""
     if target.kind == ColumnKind.CATEGORY:
         return True, "its values are text"
     values, counts = np.unique(target.values, return_counts=True)
@@ -54,13 +55,13 @@ def has_classes(target: Column) -> tuple[bool, str]:
 
 
 def thins_out(counts: NDArray[Any]) -> bool:
-    """Whether ever higher values are ever rarer."""
+    """Whether the frequencies fall away above the mode, as those of count data do."""
     tail = counts[counts.argmax() :]
     falls = (tail[1:] <= 2 * tail[:-1] + 5).all()
     return bool(len(counts) > 3 and tail[-1] < tail[0] / 8 and falls)
 
 
-def why_useless(column: Column, quantity: NDArray[Any] | None = None) -> str | None:
+def why_useless(column: Column, y: NDArray[Any] | None = None, classes: bool = False) -> str | None:
     """Why a column cannot say anything about a new row, if that is so."""
     known = column.values[~column.missing]
     if not len(known):
@@ -76,42 +77,56 @@ def why_useless(column: Column, quantity: NDArray[Any] | None = None) -> str | N
         distinct = len(np.unique(known))
         if distinct == len(known) or distinct >= max(len(known) / 2, 20):
             return "a row number or identifier"
-    if _is_serial(known) and not is_quantity(column):
-        swept = quantity is not None and _is_smooth(quantity[np.argsort(column.values)])
-        return None if swept else "a serial number"
-    return None
+    if is_quantity(column) or not _is_serial(known, classes):
+        return None
+    if y is not None and not classes and _is_curve(y[np.argsort(column.values)], known.min() == 0):
+        return None
+    return SERIAL
 
 
-def _is_serial(values: NDArray[Any]) -> bool:
-    """Whether the whole numbers all differ, though they lie too close for chance to explain it."""
-    span, steps = np.ptp(values) + 1, np.diff(values)
-    if len(values) < (5 if values.min() in (0, 1) else 12) or len(np.unique(values)) < len(values):
+def _is_serial(values: NDArray[Any], classes: bool) -> bool:
+    """Whether the whole numbers hardly repeat, though so close together they would by chance."""
+    rows, span, distinct = len(values), np.ptp(values) + 1, np.unique(values)
+    if rows < (5 if values.min() in (0, 1) else 12) or len(distinct) < 0.98 * rows:
         return False
-    rising = (steps > 0).all()
-    if span == len(values) or not np.ptp(np.diff(np.sort(values))):  # 5, 10, 15 is a setting
-        return bool(span == len(values))
-    expected_repeats = len(values) ** 2 / (2 * span)
-    return bool(expected_repeats > 10 or (rising and span < values.min() / 5 and len(values) >= 20))
+    rising = rows >= 20 and (np.diff(values) >= 0).all()
+    if span <= rows or (rising and (classes or span < values.min() / 3)):
+        return True
+    is_setting = not np.ptp(np.diff(distinct))  # such as 5, 10, 15
+    repeats_by_chance = rows**2 / (2 * span)
+    return bool(not is_setting and repeats_by_chance > 6 + 5 * (rows - len(distinct)))
 
 
-def _is_smooth(y: NDArray[Any]) -> bool:
+def _is_curve(y: NDArray[Any], from_zero: bool) -> bool:
     """Whether these values trace a curve, as a calibration does, and are not sorted or adrift."""
-    y = y / np.abs(y).max()
-    steps = np.diff(y)
-    if (steps >= 0).all() or (
-        steps <= 0
-    ).all():  # sorted values have steps as uneven as they are long
+    steps = np.diff(y / np.abs(y).max())
+    if (steps >= 0).all() or (steps <= 0).all():  # sorted values have steps as uneven as long
         return bool(np.abs(np.diff(steps)).mean() < 0.7 * np.abs(steps).mean())
-    noise = np.diff(steps).std() / 6**0.5
-    return bool(noise < 0.1 * y.std() and not wanders(y))
+    # A sweep tends to start at 0, and a count at 1.
+    return noise_share(y) < (0.5 if from_zero else 0.2) and not wanders(y)
+
+
+def noise_share(y: NDArray[Any]) -> float:
+    """The deviation of the noise around a curve, as a share of the values' own."""
+    return float((_bending(y, 1) / 6) ** 0.5 / (np.std(y / np.abs(y).max()) or 1))
 
 
 def wanders(y: NDArray[Any]) -> bool:
-    """Whether each step is independent of the last, as in a random walk.
+    """Whether it moves like a random walk, whose `_bending` grows in proportion to the lag.
 
-    A smooth curve's steps follow each other. Those of noise around a curve undo each other.
+    That of noise does not grow, and that of a smooth curve grows as the lag's fourth power.
     """
-    return abs(autocorrelation(np.diff(y))) < 0.25 and autocorrelation(y) > 0.8
+    lag = max(len(y) // 120, 1)
+    if len(y) < 20 * lag or autocorrelation(y) < 0.7:
+        return False
+    short, middle, long = (_bending(y, lag * times) for times in (1, 3, 9))
+    return 1.35 * short < middle < 6.5 * short and 1.4 * middle < long < 6.5 * middle
+
+
+def _bending(y: NDArray[Any], lag: int) -> float:
+    """The mean square of the second differences over so many rows."""
+    y = y / np.abs(y).max()
+    return float(np.mean((y[2 * lag :] - 2 * y[lag:-lag] + y[: -2 * lag]) ** 2))
 
 
 def autocorrelation(values: NDArray[Any]) -> float:
@@ -124,7 +139,7 @@ def autocorrelation(values: NDArray[Any]) -> float:
 def giveaways(
     columns: list[Column], y: NDArray[Any], classes: bool, rows: NDArray[Any]
 ) -> list[str]:
-    """The inputs that sort these rows so that each has nearly its neighbour's target."""
+    """Inputs that may leak the target: sorted by one, adjacent rows have nearly equal targets."""
     if len(columns) < 2 or len(rows) < 30:
         return []
     t = y[rows] if classes else np.searchsorted(np.sort(y[rows]), y[rows]).astype(float)
@@ -144,7 +159,9 @@ def giveaways(
 
 def is_quantity(column: Column) -> bool:
     """Whether it is named like something that is measured or set."""
-    return bool(_QUANTITY_NAME.fullmatch(words(column.name))) and column.name != "X"
+    name = words(column.name)
+    counts_rows = column.name == "X" or re.search(r" (no|nr|num|number|id)$", name)  # R writes X
+    return bool(_QUANTITY_NAME.fullmatch(name)) and not counts_rows
 
 
 def is_whole(column: Column) -> bool:

@@ -49,7 +49,7 @@ def notes(outcome: Outcome) -> list[str]:
 
 
 def columns(prepared: Prepared, most: int) -> list[Block]:
-    """Past the limit, a column is still listed if it is one of a few of its kind."""
+    """A table of at most `most` inputs, preferring the rarer kinds, and the columns left out."""
     kinds = Counter(column.kind for column in prepared.examples.columns)
     rarest_first = sorted(prepared.examples.columns, key=lambda column: kinds[column.kind])
     shown = set(rarest_first[:most])

@@ -69,7 +69,7 @@ def score(name: str, value: float | None) -> str:
 
 
 def score_table(caption: str, models: Mapping[str, Scores], task: Task | None = None) -> TextTable:
-    """With a task, the rows are models, and are called by what they are for it."""
+    """A row for each entry. With a task, baselines get names such as "ridge regression"."""
     names = {} if task is None else _FOR_CLASSES if task.decision else _FOR_VALUES
     header = ["", *(SCORE_NAMES.get(name, name) for name in next(iter(models.values())))]
     rows = [

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from backpass import __version__
 from backpass.common.errors import InputError
 from backpass.engine.activations import ACTIVATIONS
-from backpass.export.parts import Export, Names, Symbol, pruned, spellings
+from backpass.export.parts import MOST_LISTED, Export, Names, Symbol, pruned, spellings
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
@@ -23,7 +23,6 @@ from backpass.tables.columns import ColumnKind
 
 IR_VERSION, OPSETS = 7, {"": 14, "ai.onnx.ml": 2}  # of 2021, which every runtime has by now
 MOST_BYTES = 2**31 - 2**26  # a Protocol Buffers message ends at 2 GiB
-MOST_LISTED = 40
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 _MEANINGS = {
     ColumnKind.NUMBER: "float64, NaN if missing",

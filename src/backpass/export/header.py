@@ -15,7 +15,7 @@ import numpy as np
 from backpass import __version__
 from backpass.common.errors import InputError
 from backpass.engine.activations import ACTIVATIONS
-from backpass.export.parts import Export, Names, Symbol, pruned, spellings
+from backpass.export.parts import MOST_LISTED, Export, Names, Symbol, pruned, spellings
 from backpass.export.precision import float_is_enough, standard_layers
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
@@ -23,7 +23,6 @@ from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput, Input
 
 LONGEST_TEXT = 4095  # bytes in a string literal, in C99
-MOST_LISTED = 40
 
 
 class _Code:
@@ -93,7 +92,8 @@ def header(model: Model, file_name: str, prefix: str | None, always_float: bool)
     facts |= _sizes(**facts)
     facts["needs_64_bits"] = facts["real"] == "double" or _outgrows_float(model)
     text = _TEMPLATES.get_template("model.h").render(facts)
-    # With its content in the guard, a second model of the same name is an error, and not skipped.
+    # The include guard has a hash of the content, so including a different model with the same
+    # prefix is a compile error, and is not silently skipped.
     guard = f"{prefix.upper()}_{zlib.crc32(text.encode()):08X}_H"
     comment, code = text.split("*/\n", 1)
     whole = f"{comment}*/\n#ifndef {guard}\n#define {guard}\n{code}\n#endif\n"

@@ -8,6 +8,7 @@ from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
 
+MOST_LISTED = 40  # inputs, in the text on how to call an export
 _COMMON = ("", "NaN", "NA", "N/A", "<NA>", "None", "null", "?", "true", "false", "1", "0")
 
 
@@ -34,6 +35,14 @@ class Symbol:
     def __mul__(self, other: Any) -> Self:
         return self._with("*", other)
 
+    def __neg__(self) -> Self:
+        return self * -1.0
+
+    def __rsub__(self, other: Any) -> Self:
+        return (-self)._with("+", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
     def __truediv__(self, other: Any) -> Self:
         return self._with("/", other)
 
@@ -48,7 +57,7 @@ def pruned(model: Model) -> Model:
 
 
 def spellings(category: CategoryInput) -> dict[str, int]:
-    """The levels' places: under every spelling seen in training, and the usual other ones."""
+    """Map text to level index, for every spelling seen in training and its common variants."""
     digits = [level for level in category.levels if level.isdecimal()]
     digits += [level.lstrip("0") or "0" for level in digits]
     seen = [*category.levels, *(text for text, _ in category.respellings)]

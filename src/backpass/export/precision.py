@@ -1,4 +1,4 @@
-"""Whether float is enough for a model's C code, found by working it both ways on made-up rows."""
+"""Whether float is enough for a model's C code: compare float and double on synthetic rows."""
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from backpass.model.inputs import CategoryInput
 from backpass.network import Network
 from backpass.tables.columns import Column
 
-TOLERANCE = 1e-5 / 2  # real rows are more than these, and one of them will fare worse
+TOLERANCE = 1e-5 / 2  # half the documented 1e-5, since some real row will do worse than these
 ROWS, MOST_PRODUCTS = 1_000, 500_000_000
 
 
 def standard_layers(model: Model, m: int) -> list[tuple[Floats, Floats]]:
-    """Member m on the first so many features, less the target's scaling, which needs double."""
+    """Member m's layers, on a prefix of the features, with the target's scaling taken out."""
     layers, own = model.members[m].layers, model.encoding.features_of(model.blocks[m])
     W = np.zeros((len(layers[0][1]), own[-1] + 1))
     W[:, own] = layers[0][0]
@@ -34,8 +34,9 @@ def float_is_enough(model: Model) -> bool:
         errors = np.abs(np.einsum("m,mpk->pk", model.shares, rounded - exact)).max(1)
         if not model.task.decision:
             return bool(errors.max() < TOLERANCE)
-        # Rounding moves a probability only near a boundary, by up to half of the error in a net.
-        # Few rows fall there, so those that do count double, and all but the wildest are put there.
+        # Rounding moves a probability only near a decision boundary, by up to half the logit error.
+        # Few synthetic rows lie there, so double the largest change seen, and also check the change
+        # that the 90th percentile of the logit errors would cause on a boundary.
         moved = _probabilities(rounded, model) - _probabilities(exact, model)
         return bool(np.max([2 * np.abs(moved).max(), np.quantile(errors, 0.9) / 2]) < TOLERANCE)
 

@@ -1,5 +1,5 @@
 """From typed columns to predictions.
 
 `tasks` says what is predicted. `inputs` and `blocks` make up the `encoding` of the columns.
-`fitting` trains the members that the `recipe` specifies, and gives an `ensemble` for the `file`.
+`fitting` trains the members that the `recipe` specifies, into an `ensemble`, which `file` saves.
 """

@@ -13,7 +13,7 @@ _EVEN_FIRST = sorted((n / 20 for n in range(21)), key=lambda share: abs(share - 
 
 
 def shares(jobs: Sequence[Job], runs: Sequence[Run], task: Task) -> tuple[float, ...]:
-    """Members of one kind count the same. Each kind in turn is blended with those before it."""
+    """Each member's weight. A grid search blends in one kind at a time; its members split it."""
     kinds = [job.spec.kind for job in jobs]
     folds = min(map(kinds.count, kinds))  # those that every kind has a member for
     outputs, held_out = {kind: [] for kind in kinds}, []  # type: ignore[var-annotated]

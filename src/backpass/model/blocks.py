@@ -17,7 +17,7 @@ from backpass.common.errors import InputError
 
 CLIP = 3.0
 FARTHEST = 1e6  # in units of the scale; soft clipping has long been flat by then
-FINEST = 1e-9  # of a period, or of a step between knots
+FINEST = 1e-9  # the smallest period, and the smallest step between knots
 
 Constants = list[tuple[float, ...]]  # a row for each feature
 
@@ -111,7 +111,7 @@ class Periodic(Block, frozen=True):
 
 
 class Category(Block, frozen=True):
-    """One-hot coding of a level's position. An unseen level, −1, is taken as the average row."""
+    """One-hot encoding. An unseen level, −1, gets each level's training frequency instead."""
 
     shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...]  # of the training rows, for each level
 

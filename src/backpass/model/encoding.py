@@ -27,8 +27,8 @@ class FeatureGroup(NamedTuple):
     """All the features of one type of block, which one call of its formula computes."""
 
     block: type[Block]
-    places: NDArray[np.intp]  # among the features
-    columns: NDArray[np.intp]  # that they come from
+    places: NDArray[np.intp]  # the features' indices
+    columns: NDArray[np.intp]  # the source column of each feature
     constants: Floats  # constants × features
 
 
@@ -65,7 +65,7 @@ class Encoding(Struct, frozen=True, dict=True):
 
     @classmethod
     def of(cls, remembered: Sequence[Input], found: Sequence[AnyBlock]) -> Self:
-        """The basic blocks come first, so that every member takes one run of the features."""
+        """The basic blocks come first, so that every member takes a contiguous slice."""
         ordered = sorted((block for block in found if block.constants()), key=lambda b: not b.basic)
         # A table with nothing to go on still makes a network, from one feature that is always 0.
         return cls(tuple(remembered), tuple(ordered) or (blocks.Category(0, (0.0,)),))
@@ -109,12 +109,12 @@ class Encoding(Struct, frozen=True, dict=True):
         return Scaling(missing, centre, scale, padded([each.sentinels for each in self.inputs]))
 
     def features_of(self, names: Collection[str]) -> NDArray[np.intp]:
-        """The places of the features of the named types of block."""
+        """The indices of the features that the named block types produce."""
         chosen = [group.places for group in self.groups if group.block.name() in names]
         return np.sort(np.concatenate([np.zeros(0, np.intp), *chosen]))
 
     def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], int]:
-        """How many cells of each column hold what training did not prepare for."""
+        """Count unseen categories, far-out values and unexpected missing values, per column."""
         return {
             (each.name, what): int(np.count_nonzero(cells))
             for each, column in zip(self.inputs, columns, strict=True)
@@ -136,7 +136,7 @@ class Encoding(Struct, frozen=True, dict=True):
         dtype: DTypeLike = "float64",
         threads: int | None = None,
     ) -> Floats:
-        """What `work` makes of the rows × features. It gets them in chunks, on several threads."""
+        """Encode the rows in chunks, on several threads, and stack what `work` returns for each."""
         values = [each.values(column) for each, column in zip(self.inputs, columns, strict=True)]
         results = np.empty((len(columns[0]), width), dtype)
         step = min(max(CHUNK_CELLS // self.width // 128, 4), 64) * 128
@@ -146,9 +146,8 @@ class Encoding(Struct, frozen=True, dict=True):
             results[start : start + step] = work(self._features(chunk).T)
 
         starts, workers = range(0, len(results), step), threads or CORES
-        alone = (
-            len(starts) if workers == 1 else 3
-        )  # what must compile does so within Ctrl-C's reach
+        # The first chunks run on this thread, so that Ctrl-C can interrupt any JIT compilation.
+        alone = len(starts) if workers == 1 else 3
         for start in starts[:alone]:
             do(start)
         if starts[alone:]:
@@ -170,6 +169,6 @@ class Encoding(Struct, frozen=True, dict=True):
 
 
 def as_slice(places: NDArray[np.intp]) -> Any:
-    """The same places as a slice if they are one run, since a slice copies nothing."""
+    """The indices as a slice if they are contiguous, since slicing copies nothing."""
     is_run = len(places) > 0 and places[-1] - places[0] == len(places) - 1
     return slice(int(places[0]), int(places[-1]) + 1) if is_run else places

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -25,6 +25,7 @@ class Training(Struct, frozen=True, eq=False):
     seed: Annotated[int, Meta(ge=0)]
     kinds: tuple[MemberKind, ...]  # of each member
     transforms: dict[MemberKind, InputTransform]
+    class_weight: Literal["balanced"] | tuple[float, ...] | None = None  # for each class
 
 
 class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
@@ -66,7 +67,7 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
 
     @cached_property
     def voters(self) -> list[tuple[float, Network, Any]]:
-        """The members that have a share: each one's share, network and place among the features."""
+        """(weight, network, feature indices) of each member whose weight is not 0."""
         each = zip(self.shares, self.members, self.blocks, strict=True)
         return [(s, net, as_slice(self.encoding.features_of(names))) for s, net, names in each if s]
 

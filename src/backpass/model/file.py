@@ -48,7 +48,7 @@ def save(model: Model, path: Path) -> None:
 def text(model: Model) -> str:
     """The file's content, which is all ASCII."""
     content = to_plain(model)
-    try:  # better now than when the file is all that is left
+    try:  # check that it loads, while the model is still in memory
         _check_labels(from_plain(content))
         checksum = _checksum(content)
     except (ValueError, TypeError) as error:
@@ -132,6 +132,6 @@ def _check_labels(model: Model) -> Model:
 
 
 def _checksum(content: Any) -> int:
-    """Of the values, so that line ends, indentation, the order of keys and 1 for 1.0 are free."""
+    """CRC-32 of the parsed values, so whitespace, key order and 1 versus 1.0 do not matter."""
     values = json.loads(json.dumps(content), parse_int=float)
     return zlib.crc32(json.dumps(values, allow_nan=False, sort_keys=True).encode())

@@ -27,7 +27,7 @@ from backpass.tables.columns import Column
 from backpass.training.many import side_by_side
 from backpass.training.runs import Progress, Run
 
-BRIEF_CELLS = 100_000  # one epoch over fewer is done before threads would have started
+BRIEF_CELLS = 100_000  # below this, one epoch takes less time than starting threads
 FEW_AXES, MOST_ON_A_CURVE = 3, 100_000
 
 
@@ -55,10 +55,10 @@ class Examples:
 
 class Resources(NamedTuple):
     threads: int | None = None
-    report: Callable[[float], object] | None = None  # is told the share of the work that is done
+    report: Callable[[float], object] | None = None  # called with the fraction of work done
 
 
-class Fit(NamedTuple):
+class Fitted(NamedTuple):
     model: Model
     runs: Sequence[Run] = ()  # each member's latest, with its solver's memory
 
@@ -71,7 +71,7 @@ def fit(
     resources: Resources = Resources(),
     validation: Examples | None = None,
     missing: Sequence[str] = (),
-) -> Fit:
+) -> Fitted:
     """Learn the encoding, and train every member from a random start."""
     examples = examples.weighed()
     work = _Work.begin(examples, task.rescaled(examples.y), recipe, seed, resources, missing)
@@ -83,13 +83,13 @@ def fit(
 
 
 def warm_start(
-    earlier: Fit,
+    earlier: Fitted,
     examples: Examples,
     recipe: Recipe,
     resources: Resources = Resources(),
     validation: Examples | None = None,
-) -> Fit:
-    """Give each member of a fitted model its whole budget again."""
+) -> Fitted:
+    """Continue training a fitted model, with a full budget of epochs for each member."""
     examples, work = examples.weighed(), _Work.resume(earlier.model, recipe, resources)
     data = work.encode(examples, recipe.label_smoothing(len(examples)))
     specs = recipe.specify(work.shape(examples, validation), _kinds(earlier.model))
@@ -100,11 +100,13 @@ def warm_start(
 
 def first_epoch(
     examples: Examples, task: AnyTask, recipe: Recipe, seed: int, resources: Resources
-) -> Fit:
+) -> Fitted:
     """Begin a model on the first of many batches. It has one member, unless told otherwise."""
     examples = examples.weighed()
     left_out = Ingredient.WHITENING, Ingredient.PILOTS  # one batch says too little for these
-    recipe = dataclasses.replace(recipe, members=recipe.members or 1, without=left_out)
+    recipe = dataclasses.replace(
+        recipe, members=recipe.members or 1, without=(*recipe.without, *left_out)
+    )
     work = _Work.begin(examples, task.rescaled(examples.y), recipe, seed, resources)
     data = work.encode(examples)
     specs = [recipe.one_epoch(kind, len(examples)) for kind in recipe.kinds(Shape(len(examples)))]
@@ -112,8 +114,10 @@ def first_epoch(
     return work.train(specs, work.random_starts(specs, data), data)
 
 
-def partial_fit(earlier: Fit, examples: Examples, recipe: Recipe, resources: Resources) -> Fit:
-    """One more epoch. The members that would fit each batch alone, and forget the rest, go."""
+def partial_fit(
+    earlier: Fitted, examples: Examples, recipe: Recipe, resources: Resources
+) -> Fitted:
+    """One more epoch. Drops linear and Bayesian members, which would forget earlier batches."""
     examples, work = examples.weighed(), _Work.resume(earlier.model, recipe, resources)
     kinds, lasting = _kinds(earlier.model), (MemberKind.PLAIN, MemberKind.PIECEWISE)
     specs = {m: recipe.one_epoch(k, len(examples)) for m, k in enumerate(kinds) if k in lasting}
@@ -130,7 +134,7 @@ def _kinds(model: Model) -> Sequence[MemberKind]:
 
 @dataclass
 class _Work:
-    """The steps that the four ways of training are made of."""
+    """The steps shared by `fit`, `warm_start`, `first_epoch` and `partial_fit`."""
 
     encoding: Encoding
     task: AnyTask
@@ -210,7 +214,7 @@ class _Work:
             for spec in specs
         ]
 
-    def resumed(self, earlier: Fit, m: int, spec: MemberSpec) -> Network | Run:
+    def resumed(self, earlier: Fitted, m: int, spec: MemberSpec) -> Network | Run:
         """Member m as it is now, with any edits to its weights, and with its solver's memory."""
         member = earlier.model.members[m]
         identity = InputTransform(np.zeros(member.sizes[0]), np.ones(member.sizes[0]))
@@ -223,13 +227,13 @@ class _Work:
     def hold_out(
         self, specs: Sequence[MemberSpec], examples: Examples, data: Encoded
     ) -> list[Fold]:
-        """The rows that choose each member's best epoch and its share."""
+        """The validation folds, which choose each member's best epoch and ensemble weight."""
         if not specs[0].held_out:
             return []
         groups, strata = examples.groups, self.task.strata(examples.y)
         if groups is None and examples.order is None:
             groups = splits.copies(examples.columns, examples.y)
-        keep: list[int] = []  # the rows that no others imply
+        keep: list[int] = []  # rows that must stay in every training set
         if strata is not None:  # a class's only case
             cases = (
                 np.arange(len(strata))
@@ -238,7 +242,7 @@ class _Work:
             )
             sizes = np.bincount(strata[cases], minlength=self.task.outputs)
             keep = np.flatnonzero(sizes[strata] <= 1).tolist()
-        elif not self.task.decision and len(examples) < MOST_ON_A_CURVE:  # the ends of a curve
+        elif not self.task.decision and len(examples) < MOST_ON_A_CURVE:  # each axis's extremes
             axes = [values for values in (data.T, data.X) if values.shape[1] <= FEW_AXES]
             ends = [0, 1, -2, -1] if len(examples) >= 25 else [0, -1]
             keep = [int(n) for values in axes for n in values.argsort(0)[ends].flat]
@@ -261,7 +265,7 @@ class _Work:
         folds: Sequence[Fold] = (),
         validation: Examples | None = None,
         shares: Sequence[float] = (),
-    ) -> Fit:
+    ) -> Fitted:
         given, jobs = validation and self.encode(validation), []
         for spec, start in zip(specs, starts, strict=True):
             own, seed = self.features(spec.kind), int(self.random.integers(2**63))
@@ -295,4 +299,10 @@ class _Work:
             tuple(self.missing),
             Training(self.recipe, self.seed, kinds, transforms),
         )
-        return Fit(model, runs)
+        return Fitted(model, runs)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Fit":  # the first thing that such a pickle asks for
+        raise InputError("this estimator was pickled by backpass 0.1.0; open it with backpass.load")
+    raise AttributeError(name)

@@ -4,13 +4,17 @@ from typing import Any
 
 from backpass.model import blocks
 
+_ONCE_MISSING = ("Na", "Nan", "Nat", "nat", "NAT", "Null", "N.a.", "<na>")  # to 0.1.0
+
 
 def upgraded(old: Any) -> dict[str, Any]:
     """The features keep their order, so every weight stays as it is."""
     inputs, basic, piecewise, width = [], list[Any](), [], 0
     for n, column in enumerate(old["columns"]):
         if column["kind"] == "category":
-            inputs.append({"type": "category", "name": column["name"], "levels": column["levels"]})
+            gaps = [(text, "") for text in _ONCE_MISSING if text not in column["levels"]]
+            kept = {"name": column["name"], "levels": column["levels"], "respellings": gaps}
+            inputs.append({"type": "category", **kept})
             basic.append({"type": "category", "column": n, "shares": column["shares"]})
             width += len(column["levels"])
             continue

@@ -58,7 +58,7 @@ class NumberInput(Struct, frozen=True, tag="number", forbid_unknown_fields=True)
         return column.values
 
     def unfamiliar(self, column: Column) -> dict[str, NDArray[np.bool_]]:
-        """Far is outside the training range by over a quarter of that range."""
+        """Masks of unexpected missing values, and of values over 25% of the range outside it."""
         values = blocks.known(np, column.values, self.missing)
         low, high = np.array(self.extent or (-np.inf, np.inf))
         far = (values < low - (high - low) / 4) | (values > high + (high - low) / 4)
@@ -85,7 +85,7 @@ class CategoryInput(Struct, frozen=True, dict=True, tag="category", forbid_unkno
     def position(self, text: str) -> int:
         """The place of its level, or −1."""
         find, levels = self._matcher
-        return find(levels.get(text, text))
+        return find(levels.get(text, levels.get(text.strip(), text)))
 
     def values(self, column: Column) -> NDArray[Any]:
         positions = [self.position(text) for text in (*column.levels, "")]
@@ -161,7 +161,7 @@ def _number(n: int, column: Column, context: Context) -> tuple[Input, list[AnyBl
 
 
 def _sides_of_a_gap(ordered: Floats) -> list[float]:
-    """Where two sources have separate ranges, a piece across the gap would blur the end of one."""
+    """Extra knots at both edges of a wide empty interval in the values, so no bin spans it."""
     middle = ordered[len(ordered) // 20 : len(ordered) - len(ordered) // 20]
     steps = np.diff(middle)
     if not len(steps) or steps.max() <= np.ptp(middle) / 4:
@@ -182,7 +182,7 @@ def _follows_the_tails(z: Floats, quantities: Floats) -> bool:
 def _category(n: int, column: Column, context: Context) -> tuple[Input, list[AnyBlock]]:
     names = ("", *column.levels)
     counts = np.bincount(column.values + 1, minlength=len(names))
-    least = 2 if np.count_nonzero(counts) > 20 else 1  # among many, one row teaches nothing
+    least = 2 if np.count_nonzero(counts) > 20 else 1  # with many levels, drop singletons
     commonest = np.argsort(-counts, kind="stable")[: context.most_levels].tolist()
     kept = {place for place in commonest if counts[place] >= least}
     # A rare level stays if it could be taken for a respelling of a common one, as aa for AA.

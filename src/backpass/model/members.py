@@ -34,7 +34,7 @@ class Encoded(NamedTuple):
 def initial_network(
     spec: MemberSpec, task: Task, varies: Floats, T: Floats, random: np.random.Generator
 ) -> Network:
-    """Random hidden layers, under an output layer that begins with the targets' mean."""
+    """Random hidden layers, and an output layer that starts by predicting the targets' mean."""
     sizes = [len(varies), *spec.hidden, task.outputs]
     network = Network.random(sizes, spec.activation, task.activation, random, spec.dtype)
     *hidden, (W, b) = network.layers
@@ -43,7 +43,7 @@ def initial_network(
     network.layers[0][0][:] *= varies  # or a feature that never varied in training would add noise
     if spec.dtype == "float32":
         W[:] = 0
-    else:  # the full-batch solvers need a slope in every weight from their first step
+    else:  # the full-batch solvers need a nonzero gradient for every weight from the start
         W *= 0.1
     b[:] = task.initial_bias(T)
     return network

@@ -36,7 +36,7 @@ class MemberKind(StrEnum):
 
 
 class Ingredient(StrEnum):
-    """The parts that can be left out, to measure what each buys."""
+    """The parts of the recipe that can be switched off, for ablations."""
 
     WHITENING = "whitening"
     PIECEWISE = "piecewise-linear encoding"
@@ -67,7 +67,7 @@ class MemberSpec:
     stop: Stop
     weight_decay: float
     fold: int = 0  # members with the same fold hold out the same rows
-    held_out: float = 0.0  # this share of them
+    held_out: float = 0.0  # the fraction of rows held out for validation
 
     @property
     def dtype(self) -> str:
@@ -127,11 +127,11 @@ class Recipe:
         return BINS if self.uses_batches and self.has(Ingredient.PIECEWISE, rows) else 0
 
     def label_smoothing(self, rows: int) -> float:
-        """Worth two rows, since few rows cannot prove a class certain."""
+        """2 / rows, at most 2%, so that a small table does not give overconfident outputs."""
         return min(2 / rows, 0.02) if self.has(Ingredient.SMOOTHING, rows) else 0.0
 
     def kinds(self, shape: Shape) -> list[MemberKind]:
-        """Each member's kind. They take turns, and each turn is one fold."""
+        """Each member's kind. The kinds repeat in a cycle, and each cycle shares one fold."""
         count, turn = self._count(shape.rows), [MemberKind.PLAIN, MemberKind.PIECEWISE]
         turn += self._close_fits(shape)
         return (turn * count)[: count + count // 2 * (len(turn) - 2)]
@@ -207,7 +207,7 @@ class Recipe:
         epochs = self._epochs(rows, batch, features, validated)
         schedule = ("constant", 0.0) if self.learning_rate == "constant" else ("cosine", 0.05)
         if self.solver == "adam" and self.alpha is None:
-            # The same shrinkage in all, however many steps it is spread over.
+            # Cap the total shrinkage: past 2,500 steps, the decay per step falls in proportion.
             decay *= min(2_500 / (epochs * math.ceil(rows / batch)), 1)
         else:  # scikit-learn's α is a penalty on each batch's summed loss
             decay = (1e-4 if self.alpha is None else self.alpha) / batch
@@ -254,6 +254,6 @@ class Recipe:
 
 
 def pilot(kind: MemberKind, rows: int) -> MemberSpec:
-    """A tenth of a default member's work, with enough decay to forget the columns it can spare."""
+    """A tenth of a default member's work, with enough weight decay to zero out useless columns."""
     (spec,) = Recipe(early_stopping=False).specify(Shape(rows), [kind])
     return replace(spec, stop=Stop(epochs=min(spec.stop.epochs // 10 + 1, 25)), weight_decay=2.0)

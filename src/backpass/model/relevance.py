@@ -1,7 +1,7 @@
 """Which columns matter, judged by quickly trained pilot networks.
 
-A network starts out listening to every column alike, and fits noise through those that say
-nothing. Scaling each by how much it moves the pilots' outputs gives the members a better start.
+A new network weights all columns equally, and fits noise through the uninformative ones.
+Scaling each column by how much it moves the pilots' outputs gives the members a better start.
 """
 
 import numpy as np

@@ -12,6 +12,7 @@ Rows = NDArray[np.intp]
 Cells = Sequence[NDArray[Any]]  # columns of numbers
 
 FEWEST_CASES = 20  # fewer distinct rows than this are a lookup table, however often they repeat
+MOST_TO_SEARCH = 200_000
 
 
 class Fold(NamedTuple):
@@ -31,7 +32,7 @@ def split(
     forward: bool = False,
     keep: Sequence[int] = (),
 ) -> list[Fold]:
-    """Up to so many folds. Each holds out `share` of the rows, or else the folds cover them all.
+    """At most `folds` folds. Each holds out `share` of the rows; without it they partition them.
 
     The rows of a group stay on one side, and each of the `strata` is spread evenly. With an `order`
     in time, a fold holds out one stretch of it; with `forward`, it trains on earlier rows alone.
@@ -53,7 +54,7 @@ def split(
     if order is not None:  # the latest stretch comes first
         free = free[np.argsort(-order[first[free]], kind="stable")]
         phase = np.arange(len(free)) / len(free)
-    else:  # dealt like cards, which unlike scikit-learn's splitters takes classes of any size
+    else:  # round-robin, which unlike scikit-learn's splitters accepts classes of any size
         luck = np.random.default_rng(seed).random(len(free))
         free = free[np.argsort(luck) if strata is None else np.lexsort((luck, strata[first[free]]))]
         phase = np.arange(len(free)) * share
@@ -94,12 +95,20 @@ def _forward(
 
 
 def copies(columns: Sequence[Column], y: NDArray[Any]) -> NDArray[Any] | None:
-    """A group for each row and its copies, or None if any repeats look like separate cases.
+    """Group ids that keep duplicate rows together, or None if chance explains any repeats.
 
-    Copies come from a bootstrap, an oversampled class or a join. Holding one out would reward
-    memory.
+    Duplicates come from a bootstrap, an oversampled class or a join. Splitting them between
+    training and validation would reward memorisation.
     """
-    columns = [column for column in columns if not _is_serial(column.values)] or columns
+    plain = [column for column in columns if not _never_repeats(column.values)] or columns
+    if (groups := _copies(plain, y)) is not None or len(y) > MOST_TO_SEARCH:
+        return groups
+    # Copies may differ in a column such as their source. They still share their finer values.
+    fine = [c for c in plain[:50] if FEWEST_CASES <= _distinct(c.values) <= 0.8 * len(y)]
+    return _copies(fine, y) if 2 <= len(fine) < len(plain) else None
+
+
+def _copies(columns: Sequence[Column], y: NDArray[Any]) -> NDArray[Any] | None:
     inputs = [column.values for column in columns]
     targets = list(y.reshape(len(y), -1).T)
     case = _fingerprints(inputs)
@@ -115,7 +124,7 @@ def copies(columns: Sequence[Column], y: NDArray[Any]) -> NDArray[Any] | None:
     too_many = len(y) - cases > 2 * (len(y) - by_chance) or cases < 0.8 * by_chance
     # Separate cases with the same inputs differ in their targets, about as any two rows would.
     shuffled = _distinct(_fingerprints([case, *map(random.permutation, targets)]))
-    same_targets = 2 * (len(counts) - cases) <= shuffled - cases
+    same_targets = 3 * (len(counts) - cases) <= shuffled - cases
     if too_many and same_targets:
         return case
     if (times := np.gcd.reduce(counts)) > 1 and np.ptp(counts):  # the whole table, several times
@@ -129,7 +138,7 @@ def repeats(cells: Cells) -> int:
     return len(cells[0]) - _distinct(_fingerprints(cells))
 
 
-def _is_serial(values: NDArray[Any]) -> bool:
+def _never_repeats(values: NDArray[Any]) -> bool:
     """Whole numbers that all differ, which would make every copy look new."""
     start = values[:1000]
     return (

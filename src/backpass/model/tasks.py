@@ -27,7 +27,7 @@ class Task(Struct, frozen=True, dict=True, tag=str.lower, forbid_unknown_fields=
     names: Annotated[tuple[str, ...], Meta(min_length=1)]  # of the target's columns
 
     activation: ClassVar[str]  # of the output layer
-    decision: ClassVar[str] = ""  # how outputs become labels: "argmax" or "threshold"
+    decision: ClassVar[str] = ""  # "argmax" or "threshold" for labels; "" for regression
     loss_name: ClassVar[str] = "log_loss"  # the score that `losses` add up to
 
     def __str__(self) -> str:
@@ -96,7 +96,7 @@ class Task(Struct, frozen=True, dict=True, tag=str.lower, forbid_unknown_fields=
         return self.losses(self.targets(y, "float64"), outputs / scale - centre / scale)
 
     def mistakes(self, y: NDArray[Any], outputs: Floats) -> Floats:
-        """Each row's part in the headline score, where lower is better."""
+        """Each row's error in the main metric: squared error, or 0/1 loss for classification."""
         return self.errors(y, outputs)
 
     def constant(self, y: NDArray[Any]) -> Floats:
@@ -106,7 +106,7 @@ class Task(Struct, frozen=True, dict=True, tag=str.lower, forbid_unknown_fields=
 
     def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
         """The headline score comes first."""
-        raise InputError("this model has several targets, and evaluate scores one; use predict")
+        raise NotImplementedError
 
 
 class Regression(Task, frozen=True):
@@ -171,8 +171,6 @@ class Regression(Task, frozen=True):
     def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
         from sklearn import metrics
 
-        if self.outputs > 1:
-            return super().scores(y, outputs)
         size = float(np.abs(y).max()) or 1.0  # squares of 1e200 would overflow
         t, z = y / size, outputs[:, 0] / size
         return {

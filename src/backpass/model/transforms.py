@@ -1,4 +1,4 @@
-"""The coordinates that a member trains in."""
+"""The linear preprocessing of a member's features: centring, whitening and scaling."""
 
 from typing import Self
 
@@ -34,7 +34,7 @@ class InputTransform(Struct, frozen=True, eq=False):
         if not whiten or len(mean) > WIDEST_TO_WHITEN or not np.ptp(sample, axis=0).any():
             return cls(mean, gains)
         # Whitening amplifies the small differences between correlated columns, as in a spectrum.
-        # The symmetric root keeps each input close to its own column.
+        # ZCA (the symmetric square root) keeps each whitened feature close to the original.
         sample -= mean
         variances, axes = np.linalg.eigh(np.einsum("pi,pj->ij", sample, sample) / len(sample))
         stretch = (variances.clip(0) + RIDGE * variances.mean()) ** -0.5

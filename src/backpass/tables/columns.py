@@ -45,7 +45,7 @@ class Column:
     values: NDArray[Any]
     levels: tuple[str, ...] = ()
     spelling: str = ""  # how a file wrote its numbers or dates, for reading the next one alike
-    respellings: Mapping[str, str] = field(default_factory=dict)  # each with the level it means
+    respellings: Mapping[str, str] = field(default_factory=dict)  # variant spelling -> level
     notes: tuple[str, ...] = ()  # what was assumed in reading it
 
     def __len__(self) -> int:
@@ -63,7 +63,7 @@ class Column:
         return self.values < 0 if self.kind == ColumnKind.CATEGORY else np.isnan(self.values)
 
     def without(self, missing: Sequence[str]) -> Self:
-        """With a missing value wherever it holds one of these, as text or as a number."""
+        """A copy in which cells that equal one of `missing`, as text or number, are missing."""
         if self.kind == ColumnKind.CATEGORY:
             gone = [n for n, level in enumerate(self.levels) if level in missing]
             return replace(self, values=np.where(np.isin(self.values, gone), -1, self.values))

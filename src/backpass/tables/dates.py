@@ -69,7 +69,7 @@ def read(texts: pl.Series, order: str) -> Floats:
 
 
 def read_iso(texts: pl.Series) -> Floats | None:
-    """The quick way for what programs write: None unless all are like 2024-02-01 12:30:00."""
+    """Fast path for ISO timestamps. None unless every cell is like 2024-02-01 12:30:00."""
     first = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:[\d.]+(Z?)", texts[0] or "")
     if not first or not texts.str.contains(r"^\d{4}").all():
         return None

@@ -28,7 +28,7 @@ from backpass.tables.layout import (
 BLOCK = 2**23  # characters
 LONGEST_LINE = 2**25
 HEAD_CHARACTERS = 2**19
-SEPARATORS = "\t;|, "  # of two that fit as well, the earlier wins: a comma may be a decimal one
+SEPARATORS = "\t;|, "  # ties go to the earlier one, since a comma may be a decimal mark
 
 
 def blocks_of(file: IO[str]) -> Iterator[str]:
@@ -58,7 +58,7 @@ def read(first: str, later: Iterable[str], hints: Hints) -> tuple[Layout, Iterat
 
 
 def _separator(lines: list[str]) -> str:
-    """The one that cuts the most lines into the same number of cells, and cuts no value in two."""
+    """The separator that gives the most lines the same cell count, without splitting a value."""
 
     def fit(separator: str) -> float:
         rows = [cells for _, cells in _rows(lines, separator, 1, strict=False) if reach(cells)]
@@ -146,7 +146,7 @@ def _batch(rows: list[Row], width: int) -> pl.DataFrame:
 
 
 def _regular(block: str, separator: str, width: int) -> pl.DataFrame | None:
-    """Polars' reading, if every line is one row with all of its cells."""
+    """Fast path: parse with Polars. None unless every line is exactly one complete row."""
     quoted = '"' in block
     if separator == " " or not separator.isascii() or (quoted and f'{separator} "' in block):
         return None
@@ -160,7 +160,7 @@ def _regular(block: str, separator: str, width: int) -> pl.DataFrame | None:
         return None
     if any(extra.null_count() < frame.height for extra in frame[:, width:]):
         return None
-    if frame.to_series(-1).has_nulls():  # Polars fills up short rows without a word
+    if frame.to_series(-1).has_nulls():  # Polars silently pads short rows
         inside = (c.str.count_matches(separator, literal=True).sum() for c in frame if quoted)
         if block.count(separator) != frame.height * (frame.width - 1) + sum(inside):
             return None

@@ -26,7 +26,7 @@ def is_frame(table: Any) -> bool:
 
 
 def columns_of(table: Any, like: Sequence[TrainedColumn] | None = None) -> list[Column]:
-    """A frame's or a 2-D array's columns, read `like` a model's or else as whatever they hold."""
+    """The columns of a frame or 2-D array. Types come from `like` if given, or are inferred."""
     framed = is_frame(table)
     names = [*map(str, table.columns)] if framed else [f"x{n}" for n in range(table.shape[1])]
     types = set(table.dtypes) if framed else {table.dtype}
@@ -60,7 +60,7 @@ def columns_of(table: Any, like: Sequence[TrainedColumn] | None = None) -> list[
 def typed(
     name: str, series: Any, kind: ColumnKind | None = None, trained: str | None = None
 ) -> Column:
-    """One series or 1-D array. Text that is nearly all numbers, or all dates, is read so."""
+    """Convert one series or 1-D array. Text that is nearly all numbers or dates is parsed."""
     if kind is None and str(series.dtype).lower().startswith(("categor", "enum")):
         kind = ColumnKind.CATEGORY
     if kind != ColumnKind.CATEGORY:
@@ -98,7 +98,7 @@ def _factorised(series: Any) -> tuple[list[Any], NDArray[Any]]:
     """The distinct values, and each row's position among them. Integers never become floats."""
     if hasattr(series, "factorize"):
         codes, distinct = series.factorize()
-        return [*distinct.tolist(), None], codes % (len(distinct) + 1)  # its code for a gap is −1
+        return [*distinct.tolist(), None], codes % (len(distinct) + 1)  # pandas codes missing as −1
     if isinstance(series, np.ndarray) and series.dtype.kind == "M":
         series = series.astype("datetime64[us]")
     values = series.tolist() if isinstance(series, np.ndarray) else series.to_list()

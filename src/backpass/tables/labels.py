@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 _ERRORS = "#DIV/0! #N/A #NAME? #NULL! #NUM! #REF! #VALUE! #SPILL! #CALC! #NV #WERT! #ZAHL!"
 # Among labels, letter case counts: Na is sodium, and Nat and Null are names.
@@ -11,6 +11,7 @@ NO_LABEL |= {"NA", "N/A", "N.A.", "NAN", "NULL", "na", "n/a", "n.a.", "nan", "nu
 _NO_VALUE = {text.lower() for text in NO_LABEL} | {"none", "missing", "unknown", "nil", "-nan"}
 _NO_VALUE |= {"-", "--", "–", "—", ".", ".."}
 _INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"})
+_DOUBLED = r"(?:([a-z])\1\W?)+"  # as genotypes are
 _WRAPPED = re.compile(r"""="(.*)"|'(.*)'""")
 
 
@@ -28,7 +29,7 @@ def tidied(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """The same whatever the letter case, too."""
+    """`tidied` and case-folded: a key for case-insensitive comparison."""
     return unicodedata.normalize("NFKC", tidied(text)).casefold()
 
 
@@ -40,28 +41,42 @@ def is_no_value(text: str) -> bool:
 def unified(counts: Mapping[str, int]) -> dict[str, str]:
     """For each text of a file's column, its label: the commonest spelling, or "" if missing.
 
-    Letter case is careless in a column of words. In a column of codes it may carry meaning.
+    Case is ignored in a column of words, but kept in a column of codes, where it may matter.
     """
     present = [text for text in counts if text not in NO_LABEL]
     keys = set(map(folded, present))
     words = {folded(text) for text in present if _is_word(text)}
-    careless = 2 * len(words) >= len(keys) or keys in _INITIALS
+    mostly_words = 2 * len(words) >= len(keys) or keys - {"u", "x"} in _INITIALS
+    # These show that case carries meaning: Aa, mW, and beside other words Co if there is no co.
+    codes = {
+        folded(text) for text in present if not _is_word(text) and _shows_meaning(text, counts)
+    }
+    is_careless = mostly_words or not (codes or any(len(key) == 1 for key in keys))
     usual: dict[str, str] = {}
     labels = dict.fromkeys(counts, "")
     for text in sorted(present, key=lambda text: (-counts[text], text)):
-        labels[text] = usual.setdefault(folded(text) if careless else tidied(text), text)
+        careless = is_careless and folded(text) not in codes
+        labels[text] = usual.setdefault(folded(text) if careless else f" {tidied(text)}", text)
     for text in {"NA", "na"}.intersection(counts):  # beside EU and AS, it is a code like them
         alike = [
             t for t in present if len(t) == 2 and t.isalpha() and t.isupper() == (text == "NA")
         ]
-        if not careless and 3 * len(alike) >= max(len(present), 1):
+        if not mostly_words and 3 * len(alike) >= max(len(present), 1):
             labels[text] = text
     return labels
 
 
+def _shows_meaning(text: str, others: Container[str]) -> bool:
+    if re.fullmatch(_DOUBLED, text.lower()):
+        return True
+    return text not in (text.lower(), text.upper()) and not (
+        text.istitle() and text.lower() in others
+    )
+
+
 def _is_word(text: str) -> bool:
     """Such as yes, YES and McDonald, but not Aa, AABB or mPa."""
-    if re.fullmatch(r"(?:(\w)\1\W?)+", text.lower()) or not re.search(r"[^\W\d_]{3}", text):
+    if re.fullmatch(_DOUBLED, text.lower()) or not re.search(r"[^\W\d_]{3}", text):
         return folded(text) in ("no", "ok", "on")
     return text.isupper() or text.islower() or text.istitle() or bool(re.search("[a-z]{3}", text))
 

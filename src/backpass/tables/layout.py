@@ -1,4 +1,4 @@
-"""Where the table lies among a file's rows. A row is passed over only on evidence in the file."""
+"""Finding the header and data rows of a file. A row is skipped only on evidence in the file."""
 
 import itertools
 import re
@@ -37,7 +37,7 @@ class Hints:
     """What the caller knows of a file. docs/tables.md describes the options."""
 
     names: Sequence[str] = ()  # of the columns that will be asked for
-    labels: frozenset[str] = frozenset()  # that a model was trained on, folded
+    labels: frozenset[str] = frozenset()  # the labels seen in training, case-folded
     header: bool | None = None  # whether the table that a model was trained on had one
     sheet: str = ""
     encoding: str = ""
@@ -51,7 +51,7 @@ class Layout:
     has_header: bool = True
     start: int = 1  # the line on which the data starts
     amounts: list[int] = field(default_factory=list)  # the columns that hold numbers
-    spellings: list[str] = field(default_factory=list)  # of numbers and dates, where cells show it
+    spellings: list[str] = field(default_factory=list)  # the number and date formats detected
     decimal_point: bool = True  # whether nothing suggests that 1.234 could be thousands
     unit: str = "row"  # or "line"
     notes: list[str] = field(default_factory=list)
@@ -127,12 +127,12 @@ def _top_row(
 
 
 def _reads_as_names(first: list[str], body: list[list[str]], numeric: set[int]) -> bool:
-    """Whether a row is a header, though it has no words above the numbers, or only a few."""
+    """Whether `first` is a header, in the hard case: little or no text above numeric columns."""
     columns = list(itertools.zip_longest(*body, fillvalue=""))
     numbers = {
         n: x for n in sorted(numeric) if n < len(first) and (x := _number(first[n])) is not None
     }
-    if not numeric:  # a label comes again in its column, and a name does not
+    if not numeric:  # a category repeats in its column, and a column name does not
         again = sum(cell in column for cell, column in zip(first, columns, strict=False) if cell)
         return 2 * again < len(list(filter(None, first)))
     steps = np.diff(list(numbers.values()))
@@ -193,7 +193,9 @@ def _is_units(cells: list[str], numeric: set[int]) -> bool:
 
 def _is_remark(cells: Sequence[str], set_apart: bool) -> bool:
     """Whether a row is a title or a footnote: it starts as one, or is a sentence on its own."""
-    if re.match(r"#( |#|$)|\*|```|(sources?|notes?)\W*:", cells[0], re.IGNORECASE):
+    if re.match(r"(sources?|notes?)\W*:|\(\d+ rows?\)$", cells[0], re.IGNORECASE):
+        return True
+    if re.match(r"#( |#|$)|\*+ ?\S+ +\S|```", cells[0]):
         return not any(map(is_value, cells[1:]))
     return set_apart and reach(cells) == 1 and bool(re.search(r": |\S +\S+ +\S", cells[0]))
 
@@ -246,7 +248,7 @@ def _spellings(cells: list[str]) -> list[str]:
 
 
 def _may_group_thousands(column: list[str]) -> bool:
-    """As 1.234,5 does; or 5.121 beside 281, with three decimals only in the smaller numbers."""
+    """Whether a dot may be a thousands separator here, as in 1.234,5, or in 5.121 beside 281."""
     dotted = [cell for cell in column if "." in cell]
     if any("," in cell.rpartition(".")[2] for cell in dotted):
         return True

@@ -47,7 +47,7 @@ def read(text: str, mark: str, unit: str = "") -> float | None:
 
 
 def among(texts: Iterable[str]) -> list[float]:
-    """The numbers that some of these texts are."""
+    """The values of those texts that parse as numbers."""
     values = (read(text.strip().replace(COMMA, POINT), POINT) for text in texts)
     return [value for value in values if value is not None]
 
@@ -78,12 +78,12 @@ def seconds(text: str) -> float | None:
 
 
 def spelling(mark: str, grouped: bool, unit: str = "") -> str:
-    """A way of writing numbers, kept as an example of it, such as "1.234,5 €"."""
+    """A number format, stored as an example number, such as "1.234,5 €"."""
     other = COMMA if mark == POINT else POINT
     return f"1{other if grouped else ''}234{mark}5 {unit}".strip()
 
 
 def marks_and_unit(spelt: str) -> tuple[str, str]:
-    """The marks that a spelling has, of which the decimal one is last; and its unit."""
+    """Split a number format into its separators (the decimal mark last) and its unit."""
     example, _, unit = spelt.partition(" ")
     return re.sub("[^.,]", "", example), unit

@@ -34,9 +34,9 @@ class TextColumn:
     def typed(
         self, spellings: Sequence[str], kind: ColumnKind | None, trained: str | None
     ) -> Column:
-        """As `kind`, or else as whatever it holds. `trained` is a model's spelling of it.
+        """Parse as `kind`, or infer the kind. `trained` is the column's format in training.
 
-        `spellings` settle what is ambiguous, the most trusted first.
+        `spellings` are number and date formats that resolve ambiguous cells, most trusted first.
         """
         marks = [found for spelt in spellings if (found := numerals.marks_and_unit(spelt)[0])]
         mark, unit = marks[0][-1] if marks else "", numerals.marks_and_unit(trained or "")[1]
@@ -57,7 +57,7 @@ class TextColumn:
         return numbers if kind or not self._are_codes(numbers) else self._codes()
 
     def _plain_numbers(self, mark: str) -> Column | None:
-        """The usual case, which never meets Python: digits, with no other mark than this."""
+        """Fast path, in Polars: plain numbers with the decimal `mark`. None for anything else."""
         cells = self._cells
         if mark == COMMA:
             if cells.str.contains(".", literal=True).any():
@@ -104,7 +104,7 @@ class TextColumn:
         return ranked[0]
 
     def _kind(self) -> tuple[ColumnKind, tuple[str, ...]]:
-        """Mostly numbers is numbers, so that an odd cell is refused and not obeyed."""
+        """Infer the kind. A mostly numeric column is numeric, so a stray text cell is an error."""
         sample, unit = self._sample, self._unit
         if not sample:
             return ColumnKind.CATEGORY if len(self._distinct[0]) > 1 else ColumnKind.NUMBER, ()
@@ -144,7 +144,7 @@ class TextColumn:
         if not padded or (numbers.values % 1 > 0).any():
             return False
         lengths = self._cells.filter(~numbers.missing).str.strip_chars().str.len_bytes()
-        return lengths.n_unique() == 1 or 10 * padded > len(lengths)  # one alone is only padded
+        return lengths.n_unique() == 1 or 10 * padded > len(lengths)  # a few are just padding
 
     def _codes(self) -> Column:
         why = "as numbers they would lose digits, such as the zeros of 007 or 1.10"
@@ -214,7 +214,7 @@ class TextColumn:
         usual: str | None,
         words: tuple[str, str],
     ) -> tuple[str, Floats]:
-        """The usual way if it reads every cell, or else the only way that does; and the values."""
+        """The format and values: `usual` if it parses every cell, else the only one that does."""
         (texts, codes, counts), present = self._distinct, np.array(list(self._present), int)
         (things, question), tried = words, {}
         for way in sorted(ways, key=lambda way: way != usual):
@@ -236,7 +236,7 @@ class TextColumn:
         return best, values[codes]
 
     def _check_clocks(self) -> None:
-        """Among times of day 12:30 is hours and minutes, but a race's 53:05 is before 1:04:06."""
+        """12:30 is read as hh:mm, so refuse times that look like mm:ss: 53:05 beside 1:04:06."""
         seconds = {n: numerals.seconds(text) or 0 for n, text in self._present.items()}
         short, full = ([n for n in seconds if self._present[n].count(":") == k] for k in (1, 2))
         if (

@@ -28,7 +28,7 @@ _MARKS = {"decimal-point": numerals.POINT, "decimal-comma": numerals.COMMA}
 
 @dataclass
 class _File:
-    """What the parts of one file share."""
+    """State shared by all the chunks of one file."""
 
     name: str
     layout: Layout
@@ -63,7 +63,7 @@ class Table:
         return self._series(self.position(name))
 
     def names_in(self, lists: Sequence[str]) -> list[str]:
-        """The columns meant by lists with commas. A list that is itself a name stays whole."""
+        """Resolve comma-separated column lists. One that is itself a column name is not split."""
         parts = ([text] if folded(text) in self._by_key else text.split(",") for text in lists)
         found = (self.position(name) for names in parts for name in names if name.strip())
         return [self.names[n] for n in dict.fromkeys(found)]
@@ -190,7 +190,7 @@ class Table:
                 f"{self.source}, {unit} {self.lines[error.row]}, column {self.names[n]!r} has "
                 f"{error.text[:60]!r}, but {error}; {fix}"
             ) from None
-        # Parts that were read earlier, in another way, cannot be taken back.
+        # Earlier chunks have already been returned, so the format must not change mid-file.
         way = _way(column.spelling)
         if way and _way(file.spellings.setdefault((n, column.kind), column.spelling)) != way:
             raise InputError(

@@ -76,7 +76,7 @@ def _text(cell: Any) -> str:
 
 
 def _check_formulas(content: bytes, position: int) -> None:
-    """A program may write formulas without working them out. They would be read as empty or 0."""
+    """Refuse formulas that have no cached value, since they would be read as empty or 0."""
     if not content.startswith(b"PK"):
         return
     archive = zipfile.ZipFile(io.BytesIO(content))
