@@ -99,3 +99,24 @@ def test_numbas_private_names_stay_in_one_file():
     sources = Path(backpass.__file__).parent.rglob("*.py")
     users = [path.name for path in sources if private.search(path.read_text("utf-8"))]
     assert users == ["internals.py"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_compiling(tmp_path, threads):
+    program = f"""
+import os, signal
+import backpass as bp
+from backpass.engine.machine.jit import on_first_compile
+
+starts = [bp.Network.random([2, 2, 1], seed=seed) for seed in range(2)]
+try:
+    with on_first_compile(lambda: os.kill(os.getpid(), signal.SIGINT)):
+        bp.train_many(starts, [[0, 1]], [0.5], threads={threads})
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert (result.stdout.strip(), result.stderr) == (b"interrupted", b"")
+    assert not list(tmp_path.rglob("*.nbc"))

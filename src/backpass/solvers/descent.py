@@ -15,6 +15,7 @@ from backpass.engine.machine.jit import Entry
 from backpass.engine.machine.memory import Reals
 from backpass.engine.monitor import close_epoch
 from backpass.engine.state import Patterns
+from backpass.engine.unrolled import Unroller
 from backpass.solvers.problem import Problem
 from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
 from backpass.solvers.stop import Stop
@@ -258,6 +259,7 @@ class _Descent(Search):
                 space.update_in_place()
         self._descend = descend.bind(self.dtype)
         self._budget = space.chunk // 4
+        self._unroller = Unroller(space, state.target("training"), batch, state.in_place)
 
     def advance(self, pause_epoch: int) -> None:
         state = self._state
@@ -266,8 +268,9 @@ class _Descent(Search):
         state.budget, state.pause_epoch = self._budget, pause_epoch
         began = time.perf_counter()
         self._descend(state.address)
-        rows_per_second = (self._budget - state.budget) / max(time.perf_counter() - began, 1e-6)
-        self._budget = max(int(rows_per_second * BURST_SECONDS), 1)
+        seconds = max(time.perf_counter() - began, 1e-6)
+        self._budget = max(int((self._budget - state.budget) / seconds * BURST_SECONDS), 1)
+        self._unroller.spent(seconds)
 
     def memory(self) -> Memory:
         memory: Memory = {name: v for name, v in self._rule_vectors.items() if v.any()}

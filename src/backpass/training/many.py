@@ -11,7 +11,7 @@ from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
 
 from backpass.common import checks
-from backpass.engine.machine.jit import CORES
+from backpass.engine.machine.jit import CORES, cancel_compiling_on
 from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.search import Solver
@@ -129,7 +129,8 @@ def side_by_side(
             stop_requested = asks_to_stop(callback and callback(state)) or halt.is_set()
             return stop_requested
 
-        finish(index, jobs[index](threads=job_threads, callback=watch))
+        with cancel_compiling_on(halt):
+            finish(index, jobs[index](threads=job_threads, callback=watch))
         if runs[index].reason == Reason.INTERRUPTED and not stop_requested:
             raise KeyboardInterrupt  # `train` caught a Ctrl-C that was meant for all the jobs
 
@@ -160,7 +161,7 @@ def _run_on_threads(
     tasks: Sequence[Callable[[], None]], workers: int, halt: threading.Event
 ) -> None:
     """On an error or Ctrl-C, drop the waiting tasks, set `halt`, and wait for the running ones."""
-    if workers == 1:  # on the caller's thread, where Ctrl-C also interrupts compiling
+    if workers == 1:
         for task in tasks:
             task()
         return

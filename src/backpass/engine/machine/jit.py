@@ -2,14 +2,16 @@
 
 import ctypes
 import hashlib
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast, get_type_hints
+from typing import Any, Generic, TypeVar, get_type_hints
 
 import numba
 import numpy as np
+from llvmlite import ir
 
 from backpass.engine.machine import internals
 from backpass.engine.machine.memory import Pointer
@@ -26,12 +28,14 @@ CORES: int = numba.config.NUMBA_NUM_THREADS
 
 def compiled(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
-    return cast(Function, numba.njit(**internals.INTERNAL_OPTIONS)(function))
+    internals.make_callable(function, inline=False)
+    return function
 
 
 def inlined(function: Function) -> Function:
     """Like `compiled`, for a function so small that a call would cost more than its body."""
-    return cast(Function, numba.njit(forceinline=True, **internals.INTERNAL_OPTIONS)(function))
+    internals.make_callable(function, inline=True)
+    return function
 
 
 class Entry(Generic[State]):
@@ -69,7 +73,45 @@ class Entry(Generic[State]):
         build = hashlib.sha256((_SOURCE_HASH + internals.compiler_target()).encode()).hexdigest()
         self._function.__qualname__ = f"{self._function.__name__}_{dtype.name}_{build[:12]}"
         argument_type = Pointer(self.state_type, numba.from_dtype(dtype))
-        return internals.compile_cached(self._function, argument_type)
+        with _interrupting_between_passes():
+            return internals.compile_cached(self._function, argument_type)
+
+
+def compile_function(function: ir.Function) -> int:
+    """Compile LLVM code that needs nothing from Numba's front end, and return its address."""
+    with _interrupting_between_passes():
+        return internals.compile_function(function)
+
+
+@contextmanager
+def cancel_compiling_on(halt: threading.Event) -> Iterator[None]:
+    """Once `halt` is set, raise KeyboardInterrupt at this thread's next compiler pass."""
+    thread = threading.current_thread()
+
+    def check() -> None:
+        if halt.is_set() and threading.current_thread() is thread:
+            raise KeyboardInterrupt
+
+    with internals.on_compiler_pass(check):
+        yield
+
+
+@contextmanager
+def _interrupting_between_passes() -> Iterator[None]:
+    """Delay Ctrl-C a little. LLVM calls back into Python, and an exception raised there is lost."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed = threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    try:
+        with cancel_compiling_on(pressed):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed.is_set():
+        raise KeyboardInterrupt
 
 
 @contextmanager

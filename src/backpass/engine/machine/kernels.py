@@ -7,6 +7,7 @@ from typing import Any, cast
 from llvmlite import ir
 from numba import types
 
+from backpass.engine.machine import registers
 from backpass.engine.machine.internals import declare_function, primitive
 from backpass.engine.machine.vectors import Address, Value, spans, sum_each, variable
 
@@ -18,7 +19,8 @@ def _wrap(builder: ir.IRBuilder, value: ir.Value) -> Any:
 def kernel(body: Callable[..., None]) -> Callable[..., None]:
     """Emit `body` as a separate LLVM function, once however many places call it.
 
-    Pointers reach `body` as `Address`es and numbers as `Value`s.
+    Pointers reach `body` as `Address`es and numbers as `Value`s. Called from Python, it runs the
+    function of the same name in `registers`.
     """
 
     def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> None:
@@ -33,7 +35,7 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
             inner.ret_void()
         builder.call(function, arguments)
 
-    return primitive(types.none, emit)
+    return primitive(types.none, emit, getattr(registers, body.__name__.lstrip("_"), None))
 
 
 class Cell(Value):
@@ -57,7 +59,8 @@ def elementwise(body: Callable[..., Value | None]) -> Callable[..., float]:
     def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
         return _emit_loop(builder, body, arguments).ir
 
-    return cast(Callable[..., float], primitive(types.float64, emit))
+    unrolled = partial(registers.elementwise, body)
+    return cast(Callable[..., float], primitive(types.float64, emit, unrolled))
 
 
 def elementwise_switch(
@@ -82,7 +85,10 @@ def elementwise_switch(
         builder.position_at_end(end)
         return total.read().ir
 
-    return cast(Callable[..., float], primitive(types.float64, emit))
+    def unrolled(chosen: int, *arguments: Any) -> Any:
+        return registers.elementwise(partial(body, cases[chosen]), *arguments)
+
+    return cast(Callable[..., float], primitive(types.float64, emit, unrolled))
 
 
 def _emit_loop(builder: ir.IRBuilder, body: Callable[..., Value | None], arguments: Any) -> Value:

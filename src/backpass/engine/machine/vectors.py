@@ -32,11 +32,27 @@ def _operator(real: str, integer: str, swap: bool = False) -> Callable[["Value",
         operands = [self.ir, self.like(other).ir]
         if swap:
             operands.reverse()
-        if self.is_real:
-            return self.wrap(getattr(self.builder, real)(*operands, flags=["contract"]))
-        return self.wrap(getattr(self.builder, integer)(*operands))
+        if not self.is_real:
+            return self.wrap(getattr(self.builder, integer)(*operands))
+        if real in ("fadd", "fsub") and any(map(_is_product, operands)):
+            return self.wrap(_fuse(self.builder, operands[0], operands[1], real == "fsub"))
+        return self.wrap(getattr(self.builder, real)(*operands))
 
     return apply
+
+
+def _is_product(value: ir.Value) -> bool:
+    return getattr(value, "opname", "") == "fmul"
+
+
+def _fuse(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, subtract: bool) -> ir.Value:
+    """a × b ± c as one instruction. Left to LLVM, the rounding would depend on the code nearby."""
+    if _is_product(right):
+        (a, b), c = right.operands, left
+        a = builder.fneg(a) if subtract else a
+    else:
+        (a, b), c = left.operands, builder.fneg(right) if subtract else right
+    return _call(builder, f"fmuladd.{_suffix(c.type)}", c.type, a, b, c)
 
 
 def _comparison(symbol: str) -> Callable[["Value", Operand], "Value"]:
@@ -64,6 +80,7 @@ class Value:
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "ashr")
     __and__ = _operator("", "and_")
     __lt__, __le__, __gt__ = _comparison("<"), _comparison("<="), _comparison(">")
+    equals = _comparison("==")
 
     def __neg__(self) -> "Value":
         return self.wrap(self.builder.fneg(self.ir))
@@ -96,6 +113,13 @@ class Value:
         resize = self.builder.fpext if _bits(scalar) > self.bits else self.builder.fptrunc
         convert = resize if self.is_real else self.builder.sitofp
         return self.wrap(convert(self.ir, self._typed(scalar)))
+
+    def widened(self) -> "Value":
+        """An unsigned integer as an int64."""
+        return self.wrap(self.builder.zext(self.ir, INT64))
+
+    def as_address(self, scalar: ir.Type) -> "Address":
+        return Address(self.builder, self.builder.inttoptr(self.ir, scalar.as_pointer()))
 
     def reinterpret(self) -> "Value":
         """The same bits as integers if they were reals, and as reals if they were integers."""
@@ -231,8 +255,10 @@ def _mask_of_first(count: Value, lanes: int) -> ir.Value:
     return (numbers < count.wrap(count.builder.trunc(count.ir, INT32)).broadcast(lanes)).ir
 
 
-def _suffix(vector: ir.Type) -> str:
-    return f"v{vector.count}f{_bits(vector.element)}"
+def _suffix(real: ir.Type) -> str:
+    if isinstance(real, ir.VectorType):
+        return f"v{real.count}f{_bits(real.element)}"
+    return f"f{_bits(real)}"
 
 
 def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
