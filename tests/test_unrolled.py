@@ -1,12 +1,14 @@
 """Code unrolled for one shape gives the same bits as the general code."""
 
+import _thread
 import math
+import threading
 
 import numpy as np
 import pytest
 
 import backpass as bp
-from backpass.engine import unrolled
+from backpass.engine import lanes, unrolled
 
 HIDDEN = ["tanh", "logistic", "relu", "silu", "identity", bp.Tanh(1.716, 2 / 3)]
 ENDS = [
@@ -53,13 +55,13 @@ def random_case(seed):
 @pytest.mark.parametrize("seed", range(48))
 def test_same_bits_as_the_general_code(seed, monkeypatch):
     train = random_case(seed)
-    monkeypatch.setattr(unrolled, "_addresses", {})
+    monkeypatch.setattr(unrolled.propagate, "addresses", {})
     monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", math.inf)
     general = train()
-    assert not unrolled._addresses
+    assert not unrolled.propagate.addresses
     monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", -math.inf)
     special = train()
-    assert unrolled._addresses
+    assert unrolled.propagate.addresses
     for name in ("losses", "gradient_norms", "validation_losses"):
         np.testing.assert_array_equal(getattr(special, name), getattr(general, name))
     np.testing.assert_array_equal(special.network.weights, general.network.weights)
@@ -67,9 +69,52 @@ def test_same_bits_as_the_general_code(seed, monkeypatch):
 
 def test_divergence_is_seen_in_the_same_epoch(monkeypatch):
     network = bp.Network.random([2, 3, 1], "identity", "identity", seed=0)
+    monkeypatch.setattr(unrolled.propagate, "addresses", {})
     runs = []
     for seconds in (math.inf, -math.inf):
         monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", seconds)
         runs.append(bp.train(network, [[1, 2], [3, -9], [5, 1]], [1, 2, 3], bp.GradientDescent(9)))
     assert [run.reason for run in runs] == ["diverged"] * 2
     assert runs[0].epochs == runs[1].epochs
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_networks_in_lanes_match_a_loop_over_train(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    output, loss = ENDS[seed % len(ENDS)]
+    rows, sizes = int(random.choice([1, 4, 9])), [2, int(random.choice([2, 5])), 2]
+    hidden, dtype = HIDDEN[random.integers(len(HIDDEN))], ["float64", "float32"][seed // 6]
+    starts = [bp.Network.random(sizes, hidden, output, n, dtype) for n in range(37)]
+    starts[20] = starts[20].with_weights(starts[20].weights * 1e18)  # it saturates or diverges
+    X, T = random.normal(size=(rows, 2)), np.eye(2)[random.integers(2, size=rows)]
+    given = X, T, bp.GradientDescent(0.1, seed % 2 / 2), bp.Stop(gradient=0.03, epochs=300)
+    options = {"loss": loss, "average": seed % 3 == 0}
+    options |= {"sample_weight": random.uniform(0.5, 2, rows)} if seed % 4 == 0 else {}
+    alone = [bp.train(start, *given, **options) for start in starts]
+
+    monkeypatch.setattr(lanes.propagate, "addresses", {})
+    monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", -math.inf)
+    together = bp.train_many(starts, *given, threads=1 + seed % 2, **options)
+    assert lanes.propagate.addresses
+    for ours, theirs in zip(together, alone, strict=True):
+        for name in ("epochs", "reason", "losses", "gradient_norms", "best_epoch", "memory"):
+            np.testing.assert_equal(getattr(ours, name), getattr(theirs, name))
+        np.testing.assert_array_equal(ours.network.weights, theirs.network.weights)
+        assert ours.findings == theirs.findings
+
+
+def test_ctrl_c_keeps_the_runs_in_lanes(monkeypatch):
+    starts = [bp.Network.random([2, 2, 1], seed=seed) for seed in range(40)]
+    X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    starts[0] = starts[0].with_weights(0 * starts[0].weights)  # its gradient is 0, so it stops
+    monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", -math.inf)
+    bp.train_many(starts, X, T, stop=bp.Stop(epochs=1), threads=1)
+    threading.Timer(0.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        bp.train_many(starts, X, T, stop=bp.Stop(gradient=1e-300, epochs=10**12), threads=1)
+    first, *rest = caught.value.runs
+    assert first.reason == "gradient"
+    assert len(rest) > 1
+    for start, run in zip(starts[1:], rest, strict=False):
+        assert run.reason == "interrupted"
+        assert not np.array_equal(run.network.weights, start.weights)

@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from backpass.common import checks
-from backpass.engine import updates
+from backpass.common.checks import Floats
+from backpass.engine import unrolled, updates
 from backpass.engine.descent import Descent, descend, update_weights
 from backpass.engine.machine.jit import Entry
 from backpass.engine.machine.memory import Reals
 from backpass.engine.monitor import close_epoch
 from backpass.engine.state import Patterns
-from backpass.engine.unrolled import Unroller
 from backpass.solvers.problem import Problem
 from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
 from backpass.solvers.stop import Stop
@@ -59,7 +59,7 @@ class FirstOrder(Solver):
     def start(
         self, problem: Problem, stop: Stop, seed: int | None, threads: int | None, memory: Memory
     ) -> Search:
-        return _Descent(self, problem, stop, seed, threads, memory)
+        return FirstOrderSearch(self, problem, stop, seed, threads, memory)
 
 
 @dataclass(frozen=True)
@@ -192,7 +192,7 @@ class Rprop(FirstOrder):
         return {}
 
 
-class _Descent(Search):
+class FirstOrderSearch(Search):
     def __init__(
         self,
         solver: FirstOrder,
@@ -259,7 +259,8 @@ class _Descent(Search):
                 space.update_in_place()
         self._descend = descend.bind(self.dtype)
         self._budget = space.chunk // 4
-        self._unroller = Unroller(space, state.target("training"), batch, state.in_place)
+        self.case = unrolled.Case.of(space, state.target("training"), batch, state.in_place)
+        self._unroll(0.0)
 
     def advance(self, pause_epoch: int) -> None:
         state = self._state
@@ -270,7 +271,19 @@ class _Descent(Search):
         self._descend(state.address)
         seconds = max(time.perf_counter() - began, 1e-6)
         self._budget = max(int((self._budget - state.budget) / seconds * BURST_SECONDS), 1)
-        self._unroller.spent(seconds)
+        self._unroll(seconds)
+
+    def _unroll(self, seconds: float) -> None:
+        """Count the time spent, and change to unrolled code if that is now worth compiling."""
+        space = self.workspace
+        if self.case and (address := unrolled.propagate.address(space, self.case, seconds)):
+            space.pool.propagate = address
+
+    def catch_up(self, weights: Floats, velocity: Floats) -> None:
+        """Take over from full-batch gradient descent that ran elsewhere, under this monitor."""
+        self.weights[:] = self.monitor.target("weights_before")[:] = weights
+        self._rule_vectors["velocity"][:] = velocity
+        self._state.steps = self.monitor.epoch
 
     def memory(self) -> Memory:
         memory: Memory = {name: v for name, v in self._rule_vectors.items() if v.any()}

@@ -95,6 +95,26 @@ def train(
     >>> run.network.predict(X).round().ravel()
     array([-1.,  1.,  1., -1.])
     """
+    options = loss, average, validation, sample_weight, weight_decay, seed, threads
+    search = begin(network, X, T, solver, stop, *options)
+    return finish(search, solver, stop, callback, snapshots)
+
+
+def begin(
+    network: Network | Run,
+    X: Any,
+    T: ArrayLike,
+    solver: Solver,
+    stop: Stop,
+    loss: str = "squared",
+    average: bool = False,
+    validation: Sequence[Any] | None = None,
+    sample_weight: ArrayLike | None = None,
+    weight_decay: float = 0.0,
+    seed: int | None = 0,
+    threads: int | None = None,
+) -> Search:
+    """The first half of `train`: check everything, and set the solver up."""
     memory = {}
     if isinstance(network, Run):
         if type(network.solver) is type(solver):
@@ -109,7 +129,17 @@ def train(
         weight_decay,
         _validation_data(network, validation),
     )
-    search = solver.start(problem, stop, seed, threads, memory)
+    return solver.start(problem, stop, seed, threads, memory)
+
+
+def finish(
+    search: Search,
+    solver: Solver,
+    stop: Stop,
+    callback: Callable[[Progress], object] | None = None,
+    snapshots: bool | Iterable[int] = False,
+) -> Run:
+    """The second half of `train`: go on until a stop rule is met, and describe the run."""
     kept: dict[int, Network] = {}
     began = time.perf_counter()
     try:
@@ -118,7 +148,7 @@ def train(
     except KeyboardInterrupt:
         reason = Reason.INTERRUPTED
     if snapshots is True and reason != Reason.DIVERGED:
-        kept[search.monitor.epoch] = network.with_weights(search.weights)
+        kept[search.monitor.epoch] = search.problem.network.with_weights(search.weights)
     return _make_run(search, solver, stop, reason, time.perf_counter() - began, kept)
 
 

@@ -1,10 +1,11 @@
 """`train_many`: independent runs in parallel, on threads or on one of joblib's backends."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import joblib
 from joblib.parallel import get_active_backend
@@ -16,7 +17,8 @@ from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.search import Solver
 from backpass.solvers.stop import Stop
-from backpass.training.driver import asks_to_stop, train
+from backpass.training import convoys
+from backpass.training.driver import asks_to_stop, begin, train
 from backpass.training.runs import Progress, Reason, Run
 
 Job = Callable[..., Run]
@@ -37,6 +39,8 @@ def train_many(
     """Train several networks on the same data in parallel, with the results of a loop over `train`.
 
     It uses threads, unless `joblib.parallel_config` names another backend, such as Dask or loky.
+    Many tiny networks of one shape, in full-batch gradient descent, also share each vector
+    instruction.
 
     Parameters
     ----------
@@ -79,7 +83,18 @@ def train_many(
     """
     if isinstance(options.get("snapshots"), Iterable):
         options["snapshots"] = list(options["snapshots"])
-    jobs = [partial(train, start, X, T, solver, stop, **options) for start in networks]
+    if threads is not None:
+        checks.whole("threads", threads)
+    starts, (backend, _) = list(networks), get_active_backend(prefer="threads")
+    if _has_threads(backend) and not callback:
+        workers = backend.effective_n_jobs(threads or CORES)
+        set_up = partial(begin, X=X, T=T, solver=solver, stop=stop, threads=1, **options)
+        if convoys.suits(starts, workers, solver, stop, options):
+            waiting = convoys.Convoys(starts, set_up, cast(GradientDescent, solver), stop)
+            with _attaching(waiting.runs):
+                _run_on_threads([waiting.work] * workers, workers, waiting.halt)
+            return [waiting.runs[n] for n in range(len(starts))]
+    jobs = [partial(train, start, X, T, solver, stop, **options) for start in starts]
     return side_by_side(jobs, threads, callback)
 
 
@@ -135,22 +150,37 @@ def side_by_side(
             raise KeyboardInterrupt  # `train` caught a Ctrl-C that was meant for all the jobs
 
     backend, configured_workers = get_active_backend(prefer="threads")
-    try:
-        if getattr(backend, "supports_sharedmem", False):
+    with _attaching(runs):
+        if _has_threads(backend):
             cores = threads or CORES
             workers = backend.effective_n_jobs(max(min(cores, len(jobs)), 1))
             tasks = [partial(run_here, index, cores // workers) for index in range(len(jobs))]
-            _run_on_threads(tasks, workers, halt)
+            if workers > 1:
+                _run_on_threads(tasks, workers, halt)
+            else:
+                for task in tasks:
+                    task()
         else:
             returns = "generator_unordered" if backend.supports_return_generator else "list"
             parallel = joblib.Parallel(threads or configured_workers or -1, return_as=returns)
             call = joblib.delayed(_run_in_worker)
             for index, run in parallel(call(n, job, callback) for n, job in enumerate(jobs)):
                 finish(index, run)
+    return [runs[n] for n in range(len(jobs))]
+
+
+def _has_threads(backend: Any) -> bool:
+    return bool(getattr(backend, "supports_sharedmem", False))
+
+
+@contextmanager
+def _attaching(runs: dict[int, Run]) -> Iterator[None]:
+    """Give any exception the runs so far."""
+    try:
+        yield
     except BaseException as error:
         error.runs = [runs[n] for n in sorted(runs)]  # type: ignore[attr-defined]
         raise
-    return [runs[n] for n in range(len(jobs))]
 
 
 def _run_in_worker(index: int, job: Job, callback: Callback | None) -> tuple[int, Run]:
@@ -161,10 +191,6 @@ def _run_on_threads(
     tasks: Sequence[Callable[[], None]], workers: int, halt: threading.Event
 ) -> None:
     """On an error or Ctrl-C, drop the waiting tasks, set `halt`, and wait for the running ones."""
-    if workers == 1:
-        for task in tasks:
-            task()
-        return
     executor = ThreadPoolExecutor(workers)
     try:
         pending = {executor.submit(task) for task in tasks}

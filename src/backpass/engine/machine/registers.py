@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from backpass.engine.machine.vectors import VECTOR_BYTES, Value
+from backpass.engine.machine.vectors import VECTOR_BYTES, Address, Value
 
 
 class Lane(NamedTuple):
@@ -30,9 +30,10 @@ Element = Lane | None
 class Registers:
     """What the code emitted so far has put in each address."""
 
-    def __init__(self, builder: ir.IRBuilder, scalar: ir.Type, itemsize: int) -> None:
-        self.builder, self.scalar, self.itemsize = builder, scalar, itemsize
-        self.lanes = VECTOR_BYTES // itemsize
+    def __init__(self, builder: ir.IRBuilder, itemsize: int) -> None:
+        self.builder, self.itemsize = builder, itemsize
+        self.scalar = ir.FloatType() if itemsize == 4 else ir.DoubleType()
+        self.lanes = self.at_once = VECTOR_BYTES // itemsize
         self.contents: dict[int, Element] = {}
         self.zero = self.lane(0.0)
 
@@ -57,8 +58,8 @@ class Registers:
     def apply(self, function: Callable[..., Value], rows: Sequence[Sequence[Lane]]) -> list[Lane]:
         """`function(*row)` for each row, a vector of rows at a time."""
         results = []
-        for first in range(0, len(rows), self.lanes):
-            part = rows[first : first + self.lanes]
+        for first in range(0, len(rows), self.at_once):
+            part = rows[first : first + self.at_once]
             vector = function(*(self.pack(column) for column in zip(*part, strict=True)))
             results += [Lane(vector, n) for n in range(len(part))]
         return results
@@ -79,6 +80,21 @@ class Registers:
             sums.update(upper | dict(zip(both, added, strict=True)))
 
 
+class NetworkLanes(Registers):
+    """Each address holds a whole vector, with a lane for each of several networks."""
+
+    def __init__(self, builder: ir.IRBuilder, itemsize: int) -> None:
+        super().__init__(builder, itemsize)
+        self.at_once = 1
+
+    def lane(self, number: Value | float) -> Lane:
+        return Lane(super().lane(number).vector.shuffle([0] * self.lanes), 0)
+
+    def pack(self, elements: Sequence[Lane]) -> Value:
+        # The shuffle moves nothing. It keeps a stored product from fusing with a later sum.
+        return elements[0].vector.shuffle(range(self.lanes))
+
+
 @dataclass(frozen=True)
 class Place:
     """A pointer into `Registers`."""
@@ -96,6 +112,21 @@ class Place:
         element = self.registers.lane(value) if isinstance(value, Value | float) else value
         self.registers.contents[(self + index).address] = element
 
+    # Memory is read and written in whole vectors, which the processor hands on without a stall.
+
+    def load(self, source: Address, count: int) -> None:
+        lanes, at_once = self.registers.lanes, self.registers.at_once
+        for first in range(0, count, at_once):
+            vector = (source + first // at_once * lanes).load(lanes)
+            for n in range(at_once):
+                self[first + n] = Lane(vector, n)
+
+    def store(self, target: Address, count: int) -> None:
+        lanes, at_once = self.registers.lanes, self.registers.at_once
+        for first in range(0, count, at_once):
+            elements: list[Any] = [self[first + n] for n in range(at_once)]
+            (target + first // at_once * lanes).store(self.registers.pack(elements))
+
 
 class _Cell(Value):
     def __init__(self, array: Place, indices: list[int]) -> None:
@@ -110,28 +141,27 @@ class _Cell(Value):
 
 
 def elementwise(body: Callable[..., Value | None], count: int, *arguments: Any) -> Value | None:
-    """`kernels.elementwise`, unrolled."""
+    """`kernels.elementwise`, unrolled. The sum is a vector with a lane for each network."""
     arrays = [argument for argument in arguments if isinstance(argument, Place)]
-    registers, terms = arrays[0].registers, list[tuple[int, Lane]]()
+    registers, sums = arrays[0].registers, dict[Any, Lane]()
     live = [n for n in range(count) if all(array[n] for array in arrays)]
-    for first in range(0, len(live), registers.lanes):
-        part = live[first : first + registers.lanes]
+    terms: dict[int, tuple[Lane, ...]] = {}
+    for first in range(0, len(live), registers.at_once):
+        part = live[first : first + registers.at_once]
         term = body(
             *(
                 _Cell(x, part) if x in arrays else registers.pack([registers.lane(x)] * len(part))
                 for x in arguments
             )
         )
-        terms += [(n, Lane(term, lane)) for lane, n in enumerate(part)] if term else []
-    if not terms:
-        return None
-    sums: dict[Any, Lane] = {}
-    for vector in range(-(-count // registers.lanes)):
-        own = {(0, n % registers.lanes): t for n, t in terms if n // registers.lanes == vector}
-        rows = [(sums.get(at, registers.zero), term) for at, term in own.items()]
-        sums.update(zip(own, registers.apply(operator.add, rows), strict=True))
+        if term:
+            factors = term.factors()
+            terms |= {n: tuple(Lane(x, lane) for x in factors) for lane, n in enumerate(part)}
+    for first in range(0, count, registers.lanes):
+        own = {(0, n): terms[first + n] for n in range(registers.lanes) if first + n in terms}
+        registers.add_products(sums, own)
     registers.add_lanes(sums)
-    return registers.pack([sums[0, 0]]).first_lane().to(ir.DoubleType())
+    return registers.pack([sums[0, 0]]).to(ir.DoubleType()) if sums else None
 
 
 def outer_products(

@@ -114,6 +114,12 @@ class Value:
         convert = resize if self.is_real else self.builder.sitofp
         return self.wrap(convert(self.ir, self._typed(scalar)))
 
+    def factors(self) -> list["Value"]:
+        """Two values whose product this is. Adding it to something multiplies them afresh."""
+        if _is_product(self.ir):
+            return [self.wrap(operand) for operand in self.ir.operands]
+        return [self, self.like(1)]
+
     def widened(self) -> "Value":
         """An unsigned integer as an int64."""
         return self.wrap(self.builder.zext(self.ir, INT64))

@@ -1,0 +1,69 @@
+"""Runs of full-batch gradient descent that share a vector's lanes, each with its own monitor."""
+
+import numpy as np
+
+from backpass.engine.lanes import Lanes, descend_together
+from backpass.engine.machine.memory import aligned_zeros
+from backpass.engine.monitor import close_epoch
+from backpass.engine.updates import MomentumState
+from backpass.solvers.descent import FirstOrderSearch, GradientDescent
+
+BURST_EPOCHS = 10_000  # at most about 30 ms
+
+
+class Convoy:
+    """Searches join while there is a free lane, and leave with the state that they would have had.
+
+    Only their best weights are not kept up, which matters to a run that diverges.
+    """
+
+    def __init__(self, example: FirstOrderSearch, solver: GradientDescent, propagate: int) -> None:
+        problem, dtype = example.problem, example.dtype
+        size, self.room = len(example.weights), example.workspace.lanes
+        self.searches: list[FirstOrderSearch] = []
+        self._weights, self._velocity, negative_gradient = (
+            aligned_zeros(size * self.room, dtype).reshape(size, -1) for _ in range(3)
+        )
+        arrays = {"weights": self._weights, "negative_gradient": negative_gradient}
+        update = MomentumState(
+            rule=solver.rule.address(dtype),
+            size=size * self.room,
+            rate=solver.rate,
+            velocity=self._velocity,
+            **solver.settings(problem),
+            **arrays,
+        )
+        scale = problem.scale(problem.data)
+        self._lanes = Lanes(
+            propagate=propagate,
+            patterns=problem.patterns(problem.data),
+            delta_scale=scale,
+            J=np.zeros(self.room),
+            squared_norm=np.zeros(self.room),
+            update=update,
+            close_epoch=close_epoch.address(dtype),
+            scale=scale,
+            budget=BURST_EPOCHS,
+            **arrays,
+        )
+        self._descend = descend_together.bind(dtype)
+
+    def join(self, search: FirstOrderSearch) -> None:
+        lane = len(self.searches)
+        self._weights[:, lane], self._velocity[:, lane] = search.weights, 0
+        search.monitor.size = 0  # it has no weights of its own to copy
+        self.searches.append(search)
+
+    def advance(self) -> None:
+        monitors = [search.monitor for search in self.searches]
+        self._lanes.set(count=len(monitors), monitors=monitors)
+        self._descend(self._lanes.address)
+
+    def leave(self, search: FirstOrderSearch) -> None:
+        lane, last = self.searches.index(search), len(self.searches) - 1
+        search.monitor.size = len(search.weights)
+        search.catch_up(self._weights[:, lane], self._velocity[:, lane])
+        for array in (self._weights, self._velocity):  # the last one moves into the gap
+            array[:, lane] = array[:, last]
+        self.searches[lane] = self.searches[last]
+        self.searches.pop()

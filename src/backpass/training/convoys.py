@@ -1,0 +1,93 @@
+"""`train_many` for tiny networks: several at a time on each thread, with the same results."""
+
+import dataclasses
+import itertools
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
+
+from backpass.engine import lanes
+from backpass.engine.machine.jit import cancel_compiling_on
+from backpass.network import Network
+from backpass.solvers.convoy import Convoy
+from backpass.solvers.descent import FirstOrderSearch, GradientDescent
+from backpass.solvers.search import Search, Solver
+from backpass.solvers.stop import Stop
+from backpass.training.driver import finish
+from backpass.training.runs import Reason, Run
+
+FEWEST = 3  # networks that are quicker together than one after another
+
+_Ticket = tuple[FirstOrderSearch, int, float]  # a search, its place in the results, when it began
+
+
+def suits(
+    starts: Sequence[Any], workers: int, solver: Solver, stop: Stop, options: dict[str, Any]
+) -> bool:
+    """Whether there are plenty of networks of one shape, for plain full-batch gradient descent."""
+    return (
+        len(starts) >= 8 * workers
+        and all(isinstance(start, Network) for start in starts)
+        and len({start.architecture for start in starts}) == 1
+        and type(solver) is GradientDescent
+        and solver == GradientDescent(solver.rate, solver.momentum)
+        and isinstance(stop, Stop)
+        and stop.seconds is None
+        and set(options) <= {"loss", "average", "sample_weight", "seed"}
+    )
+
+
+class Convoys:
+    """The networks that wait to be trained. Each thread calls `work`, and takes some of them."""
+
+    def __init__(
+        self,
+        starts: Sequence[Any],
+        begin: Callable[[Network], Search],
+        solver: GradientDescent,
+        stop: Stop,
+    ) -> None:
+        self._starts, self._begin, self._solver, self._stop = starts, begin, solver, stop
+        self._indices = itertools.count()
+        self.runs: dict[int, Run] = {}
+        self.halt = threading.Event()
+
+    def work(self) -> None:
+        with cancel_compiling_on(self.halt):
+            waiting = self._waiting()
+            for search, index, began in waiting:  # alone, until the lanes' code is worth compiling
+                self._finish(search, index, began)
+                seconds, case = self.runs[index].seconds, search.case
+                if not case or case.products > lanes.MOST_PRODUCTS:
+                    continue
+                if code := lanes.propagate.address(search.workspace, case, seconds):
+                    self._train_together(Convoy(search, self._solver, code), waiting)
+
+    def _waiting(self) -> Iterator[_Ticket]:
+        while not self.halt.is_set() and (index := next(self._indices)) < len(self._starts):
+            search = cast(FirstOrderSearch, self._begin(self._starts[index]))
+            yield search, index, time.perf_counter()
+
+    def _train_together(self, convoy: Convoy, waiting: Iterator[_Ticket]) -> None:
+        aboard: list[_Ticket] = []
+        while True:
+            for ticket in itertools.islice(waiting, convoy.room - len(aboard)):
+                aboard.append(ticket)
+                convoy.join(ticket[0])
+            go_on = len(aboard) >= min(FEWEST, convoy.room) and not self.halt.is_set()
+            if go_on:
+                convoy.advance()
+            for ticket in [each for each in aboard if each[0].monitor.stop_code or not go_on]:
+                search, index, began = ticket
+                aboard.remove(ticket)
+                convoy.leave(search)
+                self._finish(search, index, began)
+                if self.runs[index].reason == Reason.DIVERGED:  # again, to find its best weights
+                    self._finish(self._begin(self._starts[index]), index, began)
+            if not go_on:
+                return
+
+    def _finish(self, search: Search, index: int, began: float) -> None:
+        run = finish(search, self._solver, self._stop, lambda _: self.halt.is_set())
+        self.runs[index] = dataclasses.replace(run, seconds=time.perf_counter() - began)
