@@ -104,6 +104,7 @@ def train(
     if threads:  # Polars reads this once, as it loads
         os.environ["POLARS_MAX_THREADS"] = str(threads)
     from backpass.cli import terminal
+    from backpass.cli.head_start import compiling_float64_meanwhile
     from backpass.common import checks, files
     from backpass.evaluation.preparation import Choices, prepare
     from backpass.model import file
@@ -149,7 +150,8 @@ def train(
     from backpass.evaluation import cross_validation, summary  # scikit-learn is slow to load
 
     with terminal.announcing_compilation():
-        with terminal.progress("Training") as tell:
+        head_start = compiling_float64_meanwhile(threads if recipe.uses_batches else 1)
+        with head_start, terminal.progress("Training") as tell:
             outcome = cross_validation.run(prepared, recipe, seed, Resources(threads, tell), folds)
         file.save(outcome.model, out)
         try:
