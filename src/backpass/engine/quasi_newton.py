@@ -1,4 +1,4 @@
-"""L-BFGS's search direction, from the gradient and the last few steps."""
+"""L-BFGS's vector arithmetic: the search direction, and points and slopes along it."""
 
 import math
 
@@ -20,11 +20,25 @@ class CorrectionPairs(Struct):
     alpha: Doubles
     count: int  # pairs stored so far, including overwritten ones
 
-    length: float  # of the step just taken, as a multiple of `direction`; 0 if none was
+    weights: Reals
+    trial: Reals
+    length: float  # of the step being tried or just taken, in `direction`s; 0 if none was
     negative_gradient: Reals
     previous_negative_gradient: Reals
     direction: Reals
     norm: float  # ‖∇J‖
+    descent_rate: float  # −∇J · direction
+
+
+@Entry
+def place_trial(p: CorrectionPairs) -> None:
+    copy(p.size, p.trial, p.weights)
+    add_scaled(p.size, p.trial, p.length, p.direction)
+
+
+@Entry
+def measure_descent(p: CorrectionPairs) -> None:
+    p.descent_rate = dot(p.size, p.direction, p.negative_gradient)
 
 
 @Entry

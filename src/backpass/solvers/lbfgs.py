@@ -8,7 +8,12 @@ import numpy as np
 
 from backpass.common import checks
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
-from backpass.engine.quasi_newton import CorrectionPairs, update_direction
+from backpass.engine.quasi_newton import (
+    CorrectionPairs,
+    measure_descent,
+    place_trial,
+    update_direction,
+)
 from backpass.solvers.problem import Problem
 from backpass.solvers.search import FullBatchSearch, Memory, Search, Solver
 from backpass.solvers.stop import Stop
@@ -53,7 +58,7 @@ class LBFGS(Solver):
 class _Search(FullBatchSearch):
     def __init__(self, problem: Problem, stop: Stop, threads: int | None, history: int) -> None:
         super().__init__(problem, stop, threads)
-        size, self.direction = len(self.weights), self.vector()
+        size = len(self.weights)
         spacing = size + -size % CACHE_LINE  # rounded up, so that each vector is aligned
         history = min(history, stop.epochs)
         self.pairs = CorrectionPairs(
@@ -64,11 +69,15 @@ class _Search(FullBatchSearch):
             y=aligned_zeros(history * spacing, self.dtype),
             rho=np.zeros(history),
             alpha=np.zeros(history),
+            weights=self.weights,
+            trial=self.trial,
             negative_gradient=self.objective.downhill,
             previous_negative_gradient=self.vector(),
-            direction=self.direction,
+            direction=self.vector(),
         )
         self.update_direction = update_direction.bind(self.dtype)
+        self.place_trial = place_trial.bind(self.dtype)
+        self.measure_descent = measure_descent.bind(self.dtype)
 
     def steps(self) -> Iterator[None]:
         pairs, J = self.pairs, self.objective()
@@ -90,8 +99,8 @@ class _Search(FullBatchSearch):
             return 0.0, J
         length, too_short, too_long = 1.0, 0.0, math.inf
         for trial in range(MOST_TRIALS):
-            np.multiply(self.direction, length, out=self.trial)
-            self.trial += self.weights
+            self.pairs.length = length
+            self.place_trial(self.pairs.address)
             trial_J = self.objective()
             if trial_J < J and trial_J <= J - SUFFICIENT_DECREASE * length * descent_rate:
                 flat_enough = self._descent_rate() <= CURVATURE_CONDITION * descent_rate
@@ -109,4 +118,5 @@ class _Search(FullBatchSearch):
 
     def _descent_rate(self) -> float:
         """−∇J · direction, at the weights that were last evaluated."""
-        return float(np.einsum("i,i", self.direction, self.objective.downhill))
+        self.measure_descent(self.pairs.address)
+        return self.pairs.descent_rate
