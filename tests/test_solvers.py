@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from sklearn.neural_network import MLPRegressor
 
 import backpass as bp
-from backpass.solvers.curvature import Curvature, solve
+from backpass.solvers.curvature import Curvature, DampedSystem
 from backpass.solvers.problem import Data, Problem
 
 
@@ -160,12 +160,10 @@ def test_gauss_newton_matrix_against_finite_differences(rows, output):
         for h in nudges
     ]
     J = np.reshape(moved, (len(w), -1)) / 2e-6
-
-    def matrix():
-        yield (yield from Curvature(Problem(network, Data.checked(network, X, T)), w, None)())
-
-    *_, H = matrix()
-    assert_allclose(np.triu(H), np.triu(J @ J.T), atol=1e-7 * rows)
+    curvature = Curvature(Problem(network, Data.checked(network, X, T)), w, None)
+    for _ in range(2):  # the second must not add to the first
+        list(curvature())
+    assert_allclose(np.triu(curvature.H), np.triu(J @ J.T), atol=1e-7 * rows)
 
 
 def test_two_spirals():
@@ -222,9 +220,11 @@ def test_levenberg_marquardt_refuses_what_it_cannot_do():
 @pytest.mark.parametrize("size", [1, 7, 33, 129])
 def test_linear_systems_against_lapack(size):
     J = np.random.default_rng(size).standard_normal((size, 20))
-    H, g = J @ J.T, J[:, 0]
-    x, trace = solve(np.triu(H), 0.1, g, with_trace=True)
-    inverse = np.linalg.inv(H + 0.1 * np.eye(size))
-    assert_allclose(x, inverse @ g, atol=1e-11)
-    assert trace == pytest.approx(np.trace(inverse))
-    assert solve(-H, 0.1, g)[0] is None
+    H, g, ridge = J @ J.T, J[:, 0].copy(), np.linspace(0, 0.2, size)
+    system = DampedSystem(np.triu(H), ridge, g, with_trace=True)
+    for shift in (0.1, 2.0):
+        inverse = np.linalg.inv(H + np.diag(ridge + shift))
+        assert_allclose(system.solve(shift), inverse @ g, atol=1e-11)
+        assert system.trace_of_inverse(shift) == pytest.approx(np.trace(inverse))
+        assert system.solve(-1e4) is None
+        assert system.trace_of_inverse(-1e4) is None

@@ -1,6 +1,6 @@
 """The Gauss–Newton matrix GᵀG, summed in tiles so that memory does not grow with the rows."""
 
-from collections.abc import Generator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -35,19 +35,19 @@ class Curvature:
             for first in range(0, rows, count * part_rows)
         ]
         self._parts = [_PartialSum(problem, weights, tile) for _ in range(count)]
+        self.H = np.zeros((size, size))
         self._scale = problem.scale(problem.data)
         workers = min(threads or CORES, count)
         self._map = ThreadPoolExecutor(workers).map if workers > 1 else map
 
-    def __call__(self) -> Generator[None, None, Floats]:
-        """Return the matrix, yielding wherever the caller may pause."""
-        H = np.zeros(self._parts[0].sums.shape)
+    def __call__(self) -> Iterator[None]:
+        """Compute `H` in place, yielding wherever the caller may pause."""
+        self.H.fill(0)
         for ranges in self._rounds:
             for sums in self._map(_PartialSum.compute, self._parts, ranges):
-                H += sums
+                self.H += sums
             yield
-        H *= self._scale
-        return H
+        self.H *= self._scale
 
 
 class _PartialSum:
@@ -66,24 +66,35 @@ class _PartialSum:
         self.add_curvature = add_curvature.bind(dtype)
 
     def compute(self, rows: range) -> Floats:
-        self.sums[:] = 0
+        self.sums.fill(0)
         self.shard.start, self.shard.stop = rows.start, rows.stop
         self.add_curvature(self.job.address)
         return self.sums
 
 
-def solve(
-    H: Floats, ridge: Floats | float, g: Floats, with_trace: bool = False
-) -> tuple[Floats | None, float]:
-    """(H + ridge)⁻¹ g, or None if that is not positive definite; and the inverse's trace, or 0."""
-    size = len(H)
-    columns = 2 * size + 1 if with_trace else size + 1  # H, g, and for the trace an identity
-    values, x = np.zeros((size, columns)), np.empty(size)
-    np.negative(H, out=values[:, :size])
-    values[:, size] = -g
-    diagonal, inverse_factor = np.arange(size), values[:, size + 1 :]
-    values[diagonal, diagonal] -= ridge
-    np.fill_diagonal(inverse_factor, -1)
-    system = cholesky.System(values=values, size=size, columns=columns, x=x)
-    cholesky.solve.bind(values.dtype)(system.address)
-    return x if system.solved else None, float(np.einsum("ij,ij", inverse_factor, inverse_factor))
+class DampedSystem:
+    """(H + diag ridge + shift I) x = g, at the current contents of these float64 arrays."""
+
+    def __init__(self, H: Floats, ridge: Floats, g: Floats, with_trace: bool = False) -> None:
+        size = len(H)
+        self._values = np.empty((size, 2 * size + 1 if with_trace else size + 1))
+        self._x = np.empty(size)
+        self._system = cholesky.System(size=size, H=H, ridge=ridge, g=g, x=self._x)
+        self._system.set(values=self._values)
+        self._solve = cholesky.solve.bind(H.dtype)
+
+    def solve(self, shift: float) -> Floats | None:
+        """x, which the next call overwrites; or None if the matrix is not positive definite."""
+        return self._x if self._factorise(shift, len(self._x) + 1) else None
+
+    def trace_of_inverse(self, shift: float) -> float | None:
+        """None if the matrix is not positive definite. It needs `with_trace`."""
+        if not self._factorise(shift, self._values.shape[1]):
+            return None
+        inverse_factor = self._values[:, len(self._x) + 1 :]
+        return float(np.einsum("ij,ij", inverse_factor, inverse_factor))
+
+    def _factorise(self, shift: float, columns: int) -> bool:
+        self._system.shift, self._system.columns = shift, columns
+        self._solve(self._system.address)
+        return bool(self._system.solved)

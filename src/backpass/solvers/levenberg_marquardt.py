@@ -1,5 +1,6 @@
 """Levenberg–Marquardt, and MacKay's evidence updates on top of it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,8 +8,7 @@ import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.engine.state import Goal
-from backpass.solvers.curvature import Curvature, solve
+from backpass.solvers.curvature import Curvature, DampedSystem
 from backpass.solvers.problem import Problem
 from backpass.solvers.search import FullBatchSearch, Memory, Search, Solver
 from backpass.solvers.stop import Stop
@@ -65,48 +65,57 @@ class _Search(FullBatchSearch):
     ) -> None:
         super().__init__(problem, stop, threads)
         self.curvature = Curvature(problem, self.trial, threads)
+        self.negative_gradient = np.empty(len(self.weights))
+        fixed_decays = problem.decays().astype(np.float64)
+        self.system = DampedSystem(self.curvature.H, fixed_decays, self.negative_gradient, bayesian)
         self.bayesian = bayesian
         self.decay: float = memory.get("decay", 0.0) if bayesian else 0.0  # the estimated λ
         self.effective_parameters: float | None = None
 
     def steps(self) -> Iterator[None]:
-        damping, fixed_decays = 0.0, self.problem.decays().astype(np.float64)
+        damping, g, diagonal = 0.0, self.negative_gradient, self.curvature.H.diagonal()
+        J, downhill = self.objective(), self.objective.downhill.copy()
         while True:
-            J, w = self.objective(), self.weights.astype(np.float64)
             self.workspace.stop_workers()  # free the cores for GᵀG
-            H = yield from self.curvature()
-            max_diagonal = max(float(H.diagonal().max()), 1e-30)
+            yield from self.curvature()
+            w, max_diagonal = self.weights.astype(np.float64), max(float(diagonal.max()), 1e-30)
             if self.bayesian:
-                self._update_decay(H, J, w, max_diagonal)
-            negative_gradient = self.objective.downhill - self.decay * w
-            penalised_J = J + 0.5 * self.decay * (w @ w)
+                self._update_decay(J, w, max_diagonal)
+            np.subtract(downhill, self.decay * w, out=g)
+            penalised_J = J + self._penalty(w)
 
             damping, growth, moved = damping or 1e-3 * max_diagonal, 2.0, False
             while not moved and damping < 1e12 * max_diagonal:
-                step, _ = solve(H, fixed_decays + self.decay + damping, negative_gradient)
+                step = self.system.solve(self.decay + damping)
                 if step is not None:
                     self.trial[:] = new_w = w + step
-                    penalty = 0.5 * self.decay * (new_w @ new_w)
-                    decrease = penalised_J - self.objective(Goal.LOSS) - penalty
-                    moved = bool(decrease > 1e-14 * penalised_J)
+                    trial_J = self.objective()  # with the gradient, which the next step needs
+                    decrease = penalised_J - trial_J - self._penalty(new_w)
+                    moved = decrease > 1e-14 * penalised_J
                 if step is not None and moved:
                     # Nielsen's rule, from the ratio of the actual decrease to the predicted one.
-                    ratio = decrease / (0.5 * step @ (negative_gradient + damping * step))
+                    ratio = decrease / (0.5 * (step.dot(g) + damping * step.dot(step)))
                     damping = max(
                         damping * max(1 / 3, 1 - (2 * ratio - 1) ** 3), 1e-20 * max_diagonal
                     )
                 else:
                     damping, growth = damping * growth, 2 * growth
                     yield
-            self.close_epoch(J, float(np.linalg.norm(negative_gradient)), moved)
+            J_before = J
+            if moved:
+                J, downhill[:] = trial_J, self.objective.downhill
+            self.close_epoch(J_before, math.sqrt(g.dot(g)), moved)
             yield
 
-    def _update_decay(self, H: Floats, J: float, w: Floats, max_diagonal: float) -> None:
+    def _penalty(self, w: Floats) -> float:
+        return 0.5 * self.decay * float(w.dot(w)) if self.decay else 0.0
+
+    def _update_decay(self, J: float, w: Floats, max_diagonal: float) -> None:
         """MacKay's update λ = γ σ² / Σ w², with γ = N − λ tr (H + λ I)⁻¹ effective parameters."""
         problem = self.problem
         decay = self.decay or 1e-9 * max_diagonal
-        solved, trace_of_inverse = solve(H, decay, w, with_trace=True)
-        if solved is None:
+        trace_of_inverse = self.system.trace_of_inverse(decay)
+        if trace_of_inverse is None:
             self.decay = 10 * decay
             return
         gamma = max(len(w) - decay * trace_of_inverse, 0.0)

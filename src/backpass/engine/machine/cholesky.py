@@ -1,4 +1,4 @@
-"""Solving (H + diag ridge) x = g for a symmetric H, on the engine's own matrix product.
+"""Solving (H + diag ridge + shift I) x = g for a symmetric H, on the engine's matrix product.
 
 LAPACK rounds differently for each number of BLAS threads, and that number is one setting for the
 whole process, which a thread cannot safely change. So a seed would not fix the result.
@@ -15,16 +15,31 @@ BLOCK = 32
 
 @struct
 class System(Struct):
-    """`values` comes in as −[H | g | B], of which only the upper triangle of H is read.
+    """A x = g, where A = H + diag ridge + shift I. Only the upper triangle of H is used."""
 
-    It leaves as U⁻ᵀ [H | g | B] = [U | U⁻ᵀ g | U⁻ᵀ B], where H = UᵀU.
-    """
-
-    values: Reals
     size: int
-    columns: int
+    H: Reals
+    ridge: Reals
+    shift: float
+    g: Reals
+
+    # Starts as −[A | g | I], and ends as U⁻ᵀ [A | g | I] = [U | U⁻ᵀ g | U⁻ᵀ], where A = UᵀU.
+    values: Reals
+    columns: int  # size + 1 leaves I out
     x: Reals
-    solved: bool  # false if H is not positive definite
+    solved: bool  # false if A is not positive definite
+
+
+@inlined
+def _load(s: System) -> None:
+    for j in range(s.size):
+        row, H = s.values + j * s.columns, s.H + j * s.size
+        for k in range(s.size):
+            row[k] = -H[k]
+        row[j] -= s.ridge[j] + s.shift
+        row[s.size] = -s.g[j]
+        for k in range(s.size + 1, s.columns):
+            row[k] = -1.0 if k == s.size + 1 + j else 0.0
 
 
 @inlined
@@ -38,6 +53,7 @@ def _eliminate(s: System, first: int, stop: int, above: int) -> None:
 
 @Entry
 def solve(s: System) -> None:
+    _load(s)
     s.solved = False
     for j in range(s.size):
         if j % BLOCK == 0:
