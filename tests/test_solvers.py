@@ -166,6 +166,16 @@ def test_gauss_newton_matrix_against_finite_differences(rows, output):
     assert_allclose(np.triu(curvature.H), np.triu(J @ J.T), atol=1e-7 * rows)
 
 
+@pytest.mark.parametrize("solver", [bp.LBFGS(), bp.LevenbergMarquardt()], ids=repr)
+def test_a_validation_set_does_not_change_the_steps(solver):
+    network, X, T = oracle.example([8, 10, 1], 3000)  # enough rows for several shards
+    plain, watched = (
+        bp.train(network, X, T, solver, bp.Stop(epochs=10), validation=validation)
+        for validation in (None, (X[:100], T[:100]))
+    )
+    assert_array_equal(watched.network.weights, plain.network.weights)
+
+
 def test_two_spirals():
     turn = np.arange(97)
     radius, angle = (104 - turn) / 104, turn * np.pi / 16

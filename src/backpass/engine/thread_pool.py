@@ -11,7 +11,7 @@ from backpass.engine.machine.jit import Entry, compiled, inlined
 from backpass.engine.machine.kernels import add_scaled
 from backpass.engine.machine.memory import Array, Struct, struct
 from backpass.engine.machine.threads import atomic_load, atomic_store, call, compare_and_swap
-from backpass.engine.state import Patterns, Shard
+from backpass.engine.state import Goal, Patterns, Shard
 from backpass.engine.tiles import NOT_LOADED
 
 POLLS_PER_YIELD = 2_000  # a waiting thread yields its core this often
@@ -114,7 +114,7 @@ def sweep(pool: ThreadPool) -> None:
         begin_batch(pool)
         pool.J = 0.0
     pool.J += propagate_range(pool, patterns, start, stop, pool.goal, pool.delta_scale)
-    if stop == patterns.count:
+    if stop == patterns.count and pool.goal == Goal.GRADIENT:
         for s in range(pool.count):
             add_shard_sums(pool.shards[s])
 
