@@ -70,7 +70,7 @@ class Network:
     ) -> None:
         self._hidden, self._output = hidden, output
         codes = tuple(map(activations.for_engine, [hidden] * (len(sizes) - 2) + [output]))
-        self.architecture = Architecture(sizes, codes, np.dtype(weights.dtype.name))
+        self.architecture = Architecture(sizes, codes, np.dtype(weights.dtype.type))
         self._weights = aligned_zeros(len(weights), self.dtype)
         self._weights[:] = weights
         self._predictor = Predictor(self.architecture, self._weights)

@@ -57,6 +57,13 @@ class Indices(Array[int]):
     """uint32 numbers."""
 
 
+def address_of(array: NDArray[Any]) -> int:
+    try:  # several times quicker than `array.ctypes`, and a short run takes a hundred addresses
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    except (TypeError, ValueError):  # read-only, strided or empty
+        return array.ctypes.data
+
+
 class Struct(ctypes.Structure):
     """A record of 8-byte fields: int, float, bool, or a pointer to numbers or to structs."""
 
@@ -68,8 +75,10 @@ class Struct(ctypes.Structure):
     def set(self, **fields: Any) -> None:
         """Set fields from Python. Whatever a pointer points to is kept alive."""
         for name, value in fields.items():
-            if isinstance(value, np.ndarray):
-                self._targets[name], value = value, value.ctypes.data
+            if type(value) is int:  # the commonest case, and the quickest to test for
+                pass
+            elif isinstance(value, np.ndarray):
+                self._targets[name], value = value, address_of(value)
             elif isinstance(value, Struct):
                 self._targets[name], value = value, value.address
             elif isinstance(value, list):
@@ -94,7 +103,7 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line, with spare zeros after them for a last whole vector."""
     itemsize = np.dtype(dtype).itemsize
     block = np.zeros(size + 2 * CACHE_LINE // itemsize, dtype)
-    skip = -block.ctypes.data % CACHE_LINE // itemsize
+    skip = -address_of(block) % CACHE_LINE // itemsize
     return block[skip : skip + size]
 
 

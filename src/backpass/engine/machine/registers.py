@@ -35,7 +35,7 @@ class Registers:
         self.scalar = ir.FloatType() if itemsize == 4 else ir.DoubleType()
         self.lanes = self.at_once = VECTOR_BYTES // itemsize
         self.contents: dict[int, Element] = {}
-        self.zero = self.lane(0.0)
+        self.zero = self.lane(-0.0)  # adding −0 changes no number, so LLVM leaves it out
 
     def lane(self, number: Value | float) -> Lane:
         if not isinstance(number, Value):
