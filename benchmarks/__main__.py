@@ -13,6 +13,7 @@ SUITES = [
     "predict",
     "playground",
     "scaling",
+    "lookup",
     "estimators",
     "accuracy",
     "ingredients",

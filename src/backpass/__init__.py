@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from backpass.estimators import MLPRegressor as MLPRegressor
     from backpass.estimators import load as load
     from backpass.network import Network as Network
+    from backpass.network.lookup import Lookup as Lookup
     from backpass.solvers.descent import Adam as Adam
     from backpass.solvers.descent import GradientDescent as GradientDescent
     from backpass.solvers.descent import Rprop as Rprop
@@ -36,6 +37,7 @@ _MODULES = {
     "training.diagnostics": ["Finding"],
     "training.many": ["train_many"],
     "network": ["Network"],
+    "network.lookup": ["Lookup"],
     "training.runs": ["Progress", "Reason", "Run"],
     "solvers.stop": ["Stop"],
     "solvers.descent": ["Adam", "GradientDescent", "Rprop"],

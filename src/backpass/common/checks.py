@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from backpass.common.errors import InputError
 
 Floats = NDArray[np.floating[Any]]
+Positions = NDArray[np.int64]
 
 
 def number(name: str, value: Any, *, zero: bool = False, below: float = math.inf) -> None:

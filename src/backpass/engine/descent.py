@@ -19,7 +19,7 @@ class Descent(Struct):
     validation: Patterns
     monitor: Monitor
     close_epoch: int  # the address of `monitor.close_epoch`
-    update_weights: int  # the address of that entry, below
+    update_weights: int  # the address of that entry, below, or of its lazy form
 
     batch_size: int
     chunk: int  # the most patterns processed without a chance to pause
@@ -30,6 +30,7 @@ class Descent(Struct):
     in_place: bool  # whether the backward pass adds η δ x straight to the weights
     rate: float
     decays: Reals
+    lazy_weights: int  # how many weights, from the first, are left to `lazy_updates`
     random_state: int
     steps: int
 
@@ -54,6 +55,9 @@ def descend(d: Descent) -> None:
             _validate(d)
         d.budget -= d.cursor - before
         if d.cursor == rows + d.validation.count:
+            if d.penalised:  # no batch reads a whole lazy table, so add its penalty here
+                for i in range(d.lazy_weights):
+                    d.J += 0.5 * d.decays[i] * m.weights_before[i] * m.weights_before[i]
             m.J, m.norm, m.validation_J = d.J, _gradient_norm(d), d.validation_J
             call(d.close_epoch, m)
             d.cursor, d.batch_start, d.J, d.validation_J = 0, 0, 0.0, 0.0
@@ -81,16 +85,18 @@ def _train(d: Descent) -> None:
     d.batch_start, d.steps = stop, d.steps + 1
     if d.in_place:
         return
+    strength = 0.0
     if d.penalised:
-        negative_gradient = pool.shards[0].negative_gradient
-        strength = 1.0 if d.average else fraction
-        d.J += fraction * penalise(m.size, negative_gradient, m.weights, d.decays, strength)
+        first, strength = d.lazy_weights, 1.0 if d.average else fraction
+        g, w = pool.shards[0].negative_gradient + first, m.weights + first
+        d.J += fraction * penalise(m.size - first, g, w, d.decays + first, strength)
     batch_weight = fraction if d.average else 1.0
     if d.batch_size == rows:  # the batch's gradient is already the epoch's
         batch_weight = 0.0
     for s in range(pool.count):
         update = pool.shards[s].update
         update.J, update.step, update.batch_weight = d.J, d.steps, batch_weight
+        update.penalty_strength = strength
         update.elapsed = (m.epoch + stop / rows - fraction / 2) / m.epoch_limit
     thread_pool.run_on_shards(pool, d.update_weights)
 

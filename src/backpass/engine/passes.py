@@ -9,6 +9,7 @@ from backpass.engine.losses import evaluate_loss
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import copy
 from backpass.engine.machine.matrices import Matrix, product, transposed
+from backpass.engine.machine.threads import call
 from backpass.engine.state import Goal, Layer, Shard
 from backpass.engine.tiles import matrix
 
@@ -25,7 +26,10 @@ def forward(shard: Shard) -> None:
         below, layer = shard.layers[n - 1], shard.layers[n]
         x, net = matrix(shard, below, below.y), matrix(shard, layer, layer.net)
         bias = Matrix(layer.bias, layer.units, shard.columns, 1, 0)
-        product(net, weights(layer), x, bias)
+        if n == 1 and shard.look_up:  # the same sum, over only the x_i that are not 0
+            call(shard.look_up, shard)
+        else:
+            product(net, weights(layer), x, bias)
         activate(shard, layer)
 
 
@@ -47,7 +51,10 @@ def accumulate(shard: Shard) -> None:
         below, layer = shard.layers[n - 1], shard.layers[n]
         x, delta = matrix(shard, below, below.y), matrix(shard, layer, layer.delta)
         sums = Matrix(layer.W_negative_gradient, layer.units, layer.fan_in, layer.fan_in, 1)
-        product(sums, delta, transposed(x), zero if shard.overwrite else sums)
+        if n == 1 and shard.look_up:
+            call(shard.accumulate_rows, shard)
+        else:
+            product(sums, delta, transposed(x), zero if shard.overwrite else sums)
         sums = Matrix(layer.bias_negative_gradient, 1, layer.units, 0, 1)
         product(sums, ones, transposed(delta), zero if shard.overwrite else sums)
     shard.overwrite = False

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backpass.common.checks import Floats
+from backpass.common.checks import Floats, Positions
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Patterns
@@ -53,6 +53,26 @@ class Predictor:
         outputs = buffered.outputs[:count].copy()
         self._free_passes.append(buffered)
         return outputs
+
+    def look_up(self, X: Floats, positions: Positions, threads: int | None) -> Floats | None:
+        """The same for patterns that are given as the values and positions of their entries."""
+        sizes, _, dtype = self._architecture
+        table = self._architecture.split(self._weights)[0][0].T
+        later = self._weights[table.size :]
+        # The caller may change the weights, so the table is copied each time: all of it, or else
+        # a row for each entry, whichever is less.
+        if positions.size < len(table):
+            table = table[positions.ravel()]
+            positions = np.arange(positions.size, dtype=np.int64).reshape(positions.shape)
+        weights = aligned_zeros(table.size + len(later), dtype)
+        weights[: table.size].reshape(table.shape)[:], weights[table.size :] = table, later
+        architecture = self._architecture._replace(sizes=(len(table), *sizes[1:]))
+        outputs = np.empty((len(X), sizes[-1]), dtype)
+        rows = patterns(dtype, X, positions=positions)
+        rows.set(outputs=outputs)
+        batch, entries = max(len(X), 1), X.shape[1]
+        with Workspace(architecture, weights, batch, threads=threads, entries=entries) as space:
+            return outputs if space.sweep(rows, Goal.OUTPUTS) == 0 else None
 
     def _predict_in_place(self, X: Floats, threads: int | None) -> Floats | None:
         sizes, _, dtype = self._architecture

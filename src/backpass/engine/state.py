@@ -37,6 +37,10 @@ class Patterns(Struct):
     order: memory.Indices
     outputs: Reals  # where `Goal.OUTPUTS` writes
 
+    # For `lookup`: a pattern is this many entries, with their values in X. Both are contiguous.
+    entries: int
+    positions: Integers
+
 
 @struct
 class Layer(Struct):
@@ -85,6 +89,35 @@ class Update(Struct):
 
     epoch_negative_gradient: Reals  # the sum over the epoch's batches
     batch_weight: float  # this batch's factor in that sum; 0 if the sum is not needed
+    penalty_strength: float  # this batch's factor on the gradient of the penalty in J
+
+
+@struct
+class TouchedRows(Struct):
+    """The rows of a lookup table that a shard has met in this batch, each with a slot for its sums.
+
+    It is Briggs and Torczon's sparse set: a `count` of 0 empties it, whatever the arrays hold.
+    """
+
+    count: int
+    rows: Integers  # each slot's row
+    slots: memory.Indices  # each row's slot
+    sums: Reals  # slots × units
+
+
+@struct
+class LazyUpdate(Struct):
+    """What a shard needs in `lazy_updates`."""
+
+    update_weights: int  # the address of `descent.update_weights`
+    shard_index: int
+    all_touched: Array[TouchedRows]  # every shard's
+    offsets: Integers  # where each row being updated starts in the table
+    vector_count: int
+    vectors: Array[Reals]  # the weights, and the rule's state
+    packed: Array[Reals]  # those rows of each vector
+    update: Update  # on the packed rows
+    epoch_negative_gradient: Reals
 
 
 @struct
@@ -130,3 +163,11 @@ class Shard(Struct):
     zero: Reals
     peak: Reals  # for softmax: each pattern's largest net
     total: Reals  # for softmax: each pattern's sum of exponentials
+
+    # A first layer that looks its inputs up. All are 0 if it multiplies them out.
+    look_up: int  # the address of that entry in `lookup`
+    accumulate_rows: int  # likewise
+    table_size: int  # the number of weights in its table
+    lazy: bool  # whether the table's sums go to `touched`
+    touched: TouchedRows
+    lazy_update: LazyUpdate

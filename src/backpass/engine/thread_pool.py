@@ -45,7 +45,10 @@ class ThreadPool(Struct):
 @inlined
 def begin_batch(pool: ThreadPool) -> None:
     for s in range(pool.count):
-        pool.shards[s].overwrite = True
+        shard = pool.shards[s]
+        shard.overwrite = True
+        if shard.lazy:
+            shard.touched.count = 0
 
 
 @compiled

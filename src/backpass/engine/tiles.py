@@ -44,6 +44,8 @@ def arrange(shard: Shard, count: int) -> None:
         saving -= layer.units * count * (passes * -(-layer.fan_in // lanes) + 3)
         if saving > best and shard.goal != Goal.JACOBIAN:
             split, best = n, saving
+    if shard.look_up:  # a row of the table runs along the first layer's units
+        split = max(split, min(2, depth))
     if split == depth and count < lanes and shard.layers[depth].activation != SOFTMAX:
         split += 1
     for n in range(depth + 1):

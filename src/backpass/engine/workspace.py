@@ -2,19 +2,21 @@
 
 import itertools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from backpass.common.checks import Floats
+from backpass.common.checks import Floats, Positions
+from backpass.engine.lookup import accumulate_rows, look_up
 from backpass.engine.losses import LOSSES
 from backpass.engine.machine.jit import CORES
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
 from backpass.engine.machine.threads import YIELD_CORE, start_on_other_core
 from backpass.engine.machine.vectors import VECTOR_BYTES
 from backpass.engine.passes import propagate
-from backpass.engine.state import Goal, Layer, Patterns, Shard, StridedArray
+from backpass.engine.state import Goal, Layer, Patterns, Shard, StridedArray, TouchedRows
 from backpass.engine.thread_pool import ThreadPool, run_worker, sweep
 from backpass.engine.tiles import NOT_LOADED
 
@@ -24,6 +26,7 @@ WORKER_WORK = 40_000_000  # the least that is worth starting a thread for
 CHUNK_WORK = 1_000_000_000  # the most that is done without a chance to pause
 MOST_SHARDS = 8
 TILE_BYTES = 96 * 1024
+ENTRY_COST = 3  # a weight that is looked up costs about as much as this many in a product
 
 
 class Architecture(NamedTuple):
@@ -48,9 +51,16 @@ class Architecture(NamedTuple):
 
 
 def patterns(
-    dtype: np.dtype[Any], X: Floats, T: Floats | None = None, sample_weight: Floats | None = None
+    dtype: np.dtype[Any],
+    X: Floats,
+    T: Floats | None = None,
+    sample_weight: Floats | None = None,
+    positions: Positions | None = None,
 ) -> Patterns:
-    """Describe float32 or float64 arrays to the engine, without copying them."""
+    """Describe float32 or float64 arrays to the engine, without copying them.
+
+    With `positions`, X holds the values of those inputs alone, contiguous and in `dtype`.
+    """
 
     def strided(values: Floats) -> StridedArray:
         row_step, column_step = (step // values.itemsize for step in values.strides)
@@ -63,6 +73,8 @@ def patterns(
         )
 
     described = Patterns(count=len(X), X=strided(X))
+    if positions is not None:
+        described.set(positions=positions, entries=positions.shape[1])
     if T is not None:
         described.set(T=strided(T))
     if sample_weight is not None:  # every output of a pattern has the same weight
@@ -71,11 +83,18 @@ def patterns(
     return described
 
 
+def addresses(arrays: Iterable[Floats]) -> NDArray[np.uintp]:
+    """An `Array[Reals]` for compiled code. It does not keep the arrays alive."""
+    return np.array([array.ctypes.data for array in arrays], np.uintp)
+
+
 class Workspace:
     """Everything that the passes need for batches of about `batch` patterns.
 
     The passes read `weights` in place, and leave −∇J in `negative_gradient`.
     One thread at a time may use a workspace; it starts its own worker threads.
+    With `entries`, the first layer looks up about that many inputs for each pattern, and both
+    vectors hold its W transposed.
     """
 
     def __init__(
@@ -86,11 +105,17 @@ class Workspace:
         loss: str = "squared",
         threads: int | None = None,
         one_tile: bool = False,
+        entries: int = 0,
     ) -> None:
         self.architecture, self.weights, self.dtype = architecture, weights, architecture.dtype
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
+        inputs, units = architecture.sizes[:2]
+        self.entries, self.table_size = entries, inputs * units if entries else 0
+        # A tile holds no inputs that are looked up.
+        self._tile_sizes = (0 if entries else inputs, *architecture.sizes[1:])
+        products = len(weights) - self.table_size + ENTRY_COST * entries * units
         # An activation costs about as much as twenty weights.
-        self.work = (len(weights) + 20 * sum(architecture.sizes[1:])) * self.dtype.itemsize
+        self.work = (products + 20 * sum(architecture.sizes[1:])) * self.dtype.itemsize
         count = 1 if one_tile else self._shard_count(batch)
         shard_rows = self._round_up(-(-batch // count))
         self.capacity = shard_rows if one_tile else min(shard_rows, self._largest_tile())
@@ -101,11 +126,13 @@ class Workspace:
         self.negative_gradient = self._sums[0]
         self.layers: list[list[Layer]] = []
         self.shards = [self._shard(sums, loss) for sums in self._sums]
-        per_shard = self._round_up(-(-len(weights) // count))
-        addresses = np.array([sums.ctypes.data for sums in self._sums], np.uintp)
-        for first, shard in zip(itertools.count(0, per_shard), self.shards):
-            shard.set(first_weight=first, all_sums=addresses, shard_count=count)
-            shard.weight_count = max(min(per_shard, len(weights) - first), 0)
+        all_sums = addresses(self._sums)
+        for shard in self.shards:
+            shard.set(all_sums=all_sums, shard_count=count)
+            if entries:
+                shard.look_up, shard.table_size = look_up.address(self.dtype), self.table_size
+                shard.accumulate_rows = accumulate_rows.address(self.dtype)
+        self._share_weights(0)
         self.pool = ThreadPool(
             shards=self.shards,
             count=count,
@@ -122,18 +149,25 @@ class Workspace:
             worthwhile = min(worthwhile, 2)
         return 1 << (max(worthwhile, 1).bit_length() - 1)
 
+    def _share_weights(self, start: int) -> None:
+        """Give each shard a range of the weights from `start` on, to add up and to update."""
+        size = len(self.weights)
+        per_shard = self._round_up(-(-(size - start) // len(self.shards)))
+        for first, shard in zip(itertools.count(start, per_shard), self.shards):
+            shard.first_weight, shard.weight_count = first, max(min(per_shard, size - first), 0)
+
     def _round_up(self, count: int) -> int:
         """Round up to whole vectors."""
         return -(-count // self.lanes) * self.lanes
 
     def _largest_tile(self) -> int:
         """The most patterns in a tile: few enough for it to stay in the processor's cache."""
-        sizes, block = self.architecture.sizes, 4 * self.lanes
+        sizes, block = self._tile_sizes, 4 * self.lanes
         footprint = (sizes[0] + 3 * sum(sizes[1:])) * self.dtype.itemsize
         return min(max(TILE_BYTES // footprint // block * block, 192), 512)
 
     def _shard(self, negative_gradient: Floats, loss: str) -> Shard:
-        sizes, capacity = self.architecture.sizes, self.capacity
+        sizes, capacity = self._tile_sizes, self.capacity
         # Inputs and targets arrive in square blocks, so they need whole vectors of rows.
         heights = [self._round_up(sizes[0]), self._round_up(sizes[-1]), sizes[-1], 1, 1, 1, 1]
         heights += [units for units in sizes[1:] for _ in range(3)]
@@ -184,6 +218,20 @@ class Workspace:
         """Have the backward pass add straight to the weights. A batch must be a single tile."""
         self._sum_into(self.layers[0], self.weights)
 
+    def track_touched_rows(self, batch: int) -> int:
+        """Leave the table to `lazy_updates`. Return the most rows of it that a batch can touch."""
+        inputs, units = self.architecture.sizes[:2]
+        most = min(inputs, batch * self.entries)
+        for shard in self.shards:
+            touched = TouchedRows(
+                rows=np.zeros(most, np.int64),
+                slots=np.zeros(inputs, np.uint32),
+                sums=aligned_zeros(most * units, self.dtype),
+            )
+            shard.set(lazy=True, touched=touched)
+        self._share_weights(self.table_size)
+        return most
+
     def start_workers(self, rows: int) -> None:
         """Start any missing worker threads, if there are enough rows to be worth it."""
         wanted = min(self.threads or CORES, len(self.shards)) - 1
@@ -228,9 +276,11 @@ class Workspace:
         shape = (self.shards[0].count, state.units)
         return np.ndarray(shape, self.dtype, state.target(name), strides=strides).copy()
 
-    def layer_values(self, X: Floats) -> list[tuple[Floats, Floats]]:
+    def layer_values(
+        self, X: Floats, positions: Positions | None = None
+    ) -> list[tuple[Floats, Floats]]:
         """Each layer's (net, y) for patterns that fit in one tile."""
-        rows = patterns(self.dtype, X)
+        rows = patterns(self.dtype, X, positions=positions)
         rows.set(outputs=np.empty((len(X), self.architecture.sizes[-1]), self.dtype))
         self.sweep(rows, Goal.OUTPUTS)
         return [(self.tile(n, "net"), self.tile(n, "y")) for n in range(1, len(self.layers[0]))]

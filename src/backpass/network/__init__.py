@@ -16,6 +16,7 @@ from backpass.common.errors import InputError
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.prediction import Predictor
 from backpass.engine.workspace import Architecture
+from backpass.network.lookup import Lookup, entries
 
 MOST_WEIGHTS = 50_000_000
 _STATE_VERSION = 1
@@ -173,12 +174,12 @@ class Network:
         """list of (W, b): Views of `weights`, of shapes (n_units, n_units_below) and (n_units,)."""
         return self.architecture.split(self._weights)
 
-    def predict(self, X: ArrayLike, threads: int | None = None) -> Floats:
+    def predict(self, X: ArrayLike | Lookup, threads: int | None = None) -> Floats:
         """Compute the outputs.
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_inputs)
+        X : array-like of shape (n_rows, n_inputs), or Lookup
             Finite numbers, a row for each pattern. For one input it may be 1-D.
         threads : int, optional
             The most threads to use; by default, all cores. It never changes the result.
@@ -189,11 +190,16 @@ class Network:
             The outputs, in the network's dtype.
         """
         sizes, _, dtype = self.architecture
-        if not (type(X) is np.ndarray and X.dtype == dtype and X.shape[1:] == sizes[:1]):
-            X = checks.table("X", X, sizes[0], "input", dtype)
         if threads is not None:
             checks.whole("threads", threads)
-        outputs = self._predictor(X, threads)
+        if type(X) is np.ndarray and X.dtype == dtype and X.shape[1:] == sizes[:1]:
+            outputs = self._predictor(X, threads)
+        elif isinstance(X, Lookup):
+            X, positions = entries("X", X, sizes[0], dtype)
+            outputs = self._predictor.look_up(X, positions, threads)
+        else:
+            X = checks.table("X", X, sizes[0], "input", dtype)
+            outputs = self._predictor(X, threads)
         if outputs is None:
             checks.finite("X", X, dtype)
             raise InputError(f"the outputs overflow {dtype}: X or the weights are too large")

@@ -3,18 +3,23 @@
 import math
 import time
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from backpass.common import checks
+from backpass.common.checks import Floats
 from backpass.engine import updates
 from backpass.engine.descent import Descent, descend, update_weights
+from backpass.engine.lazy_updates import update_lazily
 from backpass.engine.machine.jit import Entry
-from backpass.engine.machine.memory import Reals
+from backpass.engine.machine.memory import Reals, aligned_zeros
 from backpass.engine.monitor import close_epoch
-from backpass.engine.state import Patterns
+from backpass.engine.state import LazyUpdate, Patterns, Update
+from backpass.engine.workspace import addresses
 from backpass.solvers.problem import Problem
 from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
 from backpass.solvers.stop import Stop
@@ -205,27 +210,45 @@ class _Descent(Search):
         rows, data, validation = problem.rows, problem.data, problem.validation
         batch = min(solver.batch_size or rows, rows)
         self.workspace = space = problem.workspace(self.weights, batch, threads)
+        if data.looks_up:
+            before = self.monitor.target("weights_before")
+            self.weights[:] = before[:] = self.best_weights[:] = problem.engine_order(self.weights)
+        settings = solver.settings(problem)
+        penalised = bool(problem.weight_decay and not settings.get("decoupled_decay"))
+        # Plain stochastic descent needs no stored gradient, so it can skip the update step.
+        plain = solver == GradientDescent(solver.rate, batch_size=solver.batch_size)
+        single_tile = len(space.shards) == 1 and batch <= space.capacity
+        in_place = (
+            batch < rows and plain and single_tile and not penalised and stop.gradient is None
+        )
+        if in_place:
+            space.update_in_place()
+
         fields = solver.rule.state_type.__annotations__
         self._rule_vectors = {name: self.vector() for name in fields if fields[name] is Reals}
         for name, vector in self._rule_vectors.items():
-            vector[:] = memory.get(name, 0)
-        vectors = self._rule_vectors | {
-            "weights": self.weights,
+            if name in memory:
+                vector[:] = problem.engine_order(memory[name])
+        changed = self._rule_vectors | {"weights": self.weights}
+        vectors = changed | {
             "negative_gradient": space.negative_gradient,
             "epoch_negative_gradient": self.vector(),
             "decays": problem.decays(),
         }
+        new_update = partial(
+            solver.rule.state_type,
+            rule=solver.rule.address(self.dtype),
+            rate=solver.rate,
+            warmup=solver.warmup,
+            cosine=solver.schedule == "cosine",
+            previous_J=memory.get("previous_J", math.inf),
+            **settings,
+        )
+        if lazy := data.looks_up and batch < rows and not in_place:
+            self._make_lazy(new_update, changed, vectors["epoch_negative_gradient"], batch)
         for shard in space.shards:
-            update = solver.rule.state_type(
-                rule=solver.rule.address(self.dtype),
-                size=shard.weight_count,
-                rate=solver.rate,
-                warmup=solver.warmup,
-                cosine=solver.schedule == "cosine",
-                previous_J=memory.get("previous_J", math.inf),
-                **solver.settings(problem),
-                **{name: vector[shard.first_weight :] for name, vector in vectors.items()},
-            )
+            ranges = {name: vector[shard.first_weight :] for name, vector in vectors.items()}
+            update = new_update(size=shard.weight_count, **ranges)
             shard.set(update=update)
         self._update = update  # its numbers are the same in every shard
         self._state = state = Descent(
@@ -234,30 +257,53 @@ class _Descent(Search):
             validation=problem.patterns(validation) if validation else Patterns(),
             monitor=self.monitor,
             close_epoch=close_epoch.address(self.dtype),
-            update_weights=update_weights.address(self.dtype),
+            update_weights=(update_lazily if lazy else update_weights).address(self.dtype),
             batch_size=batch,
             chunk=space.chunk,
             average=bool(problem.average),
             scale=problem.scale(data),
             validation_scale=problem.scale(validation) if validation else 0.0,
-            penalised=bool(problem.weight_decay and not update.decoupled_decay),
+            penalised=penalised,
+            in_place=in_place,
             epoch_negative_gradient=vectors["epoch_negative_gradient"],
             rate=solver.rate,
             decays=vectors["decays"],
+            lazy_weights=space.table_size if lazy else 0,
             steps=memory.get("steps", 0),
         )
         if batch < rows:
             state.target("training").set(shuffled=True, order=np.empty(rows, np.uint32))
             first_state = memory.get("random_state") or np.random.default_rng(seed).integers(2**63)
             state.random_state = int(first_state)
-            # Plain stochastic descent needs no stored gradient, so it can skip the update step.
-            plain = solver == GradientDescent(solver.rate, batch_size=solver.batch_size)
-            single_tile = len(space.shards) == 1 and batch <= space.capacity
-            if plain and single_tile and not state.penalised and stop.gradient is None:
-                state.in_place = True
-                space.update_in_place()
         self._descend = descend.bind(self.dtype)
         self._budget = space.chunk // 4
+
+    def _make_lazy(
+        self,
+        new_update: Callable[..., Update],
+        changed: dict[str, Floats],
+        epoch_negative_gradient: Floats,
+        batch: int,
+    ) -> None:
+        """Give each shard an update for packed rows of the vectors that the rule changes."""
+        space, units = self.workspace, self.problem.network.sizes[1]
+        most_rows = space.track_touched_rows(batch)
+        for index, shard in enumerate(space.shards):
+            names = [*changed, "negative_gradient", "decays"]
+            packed = {name: aligned_zeros(most_rows * units, self.dtype) for name in names}
+            packed["decays"][:] = self.problem.weight_decay
+            lazy_update = LazyUpdate(
+                update_weights=update_weights.address(self.dtype),
+                shard_index=index,
+                all_touched=[each.target("touched") for each in space.shards],
+                offsets=np.zeros(most_rows, np.int64),
+                vector_count=len(changed),
+                vectors=addresses(changed.values()),
+                packed=addresses(packed[name] for name in changed),
+                update=new_update(**packed),
+                epoch_negative_gradient=epoch_negative_gradient,
+            )
+            shard.set(lazy_update=lazy_update)
 
     def advance(self, pause_epoch: int) -> None:
         state = self._state
@@ -270,7 +316,8 @@ class _Descent(Search):
         self._budget = max(int(rows_per_second * BURST_SECONDS), 1)
 
     def memory(self) -> Memory:
-        memory: Memory = {name: v for name, v in self._rule_vectors.items() if v.any()}
+        ordered = self.problem.network_order
+        memory: Memory = {name: ordered(v) for name, v in self._rule_vectors.items() if v.any()}
         if math.isfinite(self._update.previous_J):
             memory["previous_J"] = self._update.previous_J
         return memory | {"steps": self._state.steps, "random_state": self._state.random_state}

@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 
 from backpass import activations
 from backpass.common import checks
-from backpass.common.checks import Floats
+from backpass.common.checks import Floats, Positions
 from backpass.common.errors import InputError
+from backpass.engine.lookup import transpose_first
 from backpass.engine.losses import LOSSES as LOSSES
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.state import Goal, Patterns
 from backpass.engine.workspace import Workspace, patterns
 from backpass.network import Network
+from backpass.network.lookup import Lookup, entries
 
 MOST_ROWS = 2**31 - 1
 
@@ -27,12 +29,13 @@ class Data:
     X: Floats
     T: Floats
     sample_weight: Floats | None
+    positions: Positions | None = None  # for a `Lookup`, the inputs whose values X holds
 
     @classmethod
     def checked(
         cls,
         network: Network,
-        X: ArrayLike,
+        X: ArrayLike | Lookup,
         T: ArrayLike,
         sample_weight: ArrayLike | None = None,
         role: str = "",
@@ -41,7 +44,10 @@ class Data:
         if not isinstance(network, Network):
             raise TypeError(f"network must be a Network, as from Network.random, not {network!r}")
         sizes, _, dtype = network.architecture
-        X = checks.table(f"{role}X", X, sizes[0], "input", dtype)
+        if isinstance(X, Lookup):
+            X, positions = entries(f"{role}X", X, sizes[0], dtype)
+        else:
+            X, positions = checks.table(f"{role}X", X, sizes[0], "input", dtype), None
         T = checks.table(f"{role}T", T, sizes[-1], "output", dtype)
         if len(X) != len(T):
             raise InputError(f"{role}X has {len(X)} rows but {role}T has {len(T)}")
@@ -51,9 +57,14 @@ class Data:
             raise InputError(f"{role}X has more rows than the limit of {MOST_ROWS:,}")
         checks.finite(f"{role}X", X, dtype)
         _check_targets(f"{role}T", T, network)
-        if sample_weight is None:
-            return cls(X, T, None)
-        return cls(X, T, checks.sample_weight(f"{role}sample_weight", sample_weight, len(X), dtype))
+        if sample_weight is not None:
+            name = f"{role}sample_weight"
+            sample_weight = checks.sample_weight(name, sample_weight, len(X), dtype)
+        return cls(X, T, sample_weight, positions)
+
+    @property
+    def looks_up(self) -> bool:
+        return self.positions is not None
 
     @cached_property
     def total_weight(self) -> float:
@@ -99,6 +110,8 @@ class Problem:
             raise InputError(
                 f"cross_entropy needs logistic or softmax outputs, not {self.network.output}"
             )
+        if self.validation and self.validation.looks_up != self.data.looks_up:
+            raise InputError("X and validation X must both be a Lookup, or both be arrays")
 
     @property
     def rows(self) -> int:
@@ -109,7 +122,21 @@ class Problem:
         return 1 / data.total_weight if self.average else 1.0
 
     def patterns(self, data: Data) -> Patterns:
-        return patterns(self.network.dtype, data.X, data.T, data.sample_weight)
+        return patterns(self.network.dtype, data.X, data.T, data.sample_weight, data.positions)
+
+    def engine_order(self, vector: Floats) -> Floats:
+        """A value for each weight, as the passes take them: a `Lookup` transposes the first W."""
+        inputs, units = self.network.sizes[:2]
+        return transpose_first(vector, units, inputs) if self.data.looks_up else vector
+
+    def network_order(self, vector: Floats) -> Floats:
+        """The reverse of `engine_order`."""
+        inputs, units = self.network.sizes[:2]
+        return transpose_first(vector, inputs, units) if self.data.looks_up else vector
+
+    def network_with(self, weights: Floats) -> Network:
+        """The network that has these weights, which are in the engine's order."""
+        return self.network.with_weights(self.network_order(weights))
 
     def decays(self) -> Floats:
         """Each weight's λ."""
@@ -120,7 +147,9 @@ class Problem:
     def workspace(
         self, weights: Floats, batch: int, threads: int | None = None, one_tile: bool = False
     ) -> Workspace:
-        return Workspace(self.network.architecture, weights, batch, self.loss, threads, one_tile)
+        architecture = self.network.architecture
+        entry_count = self.data.X.shape[1] if self.data.looks_up else 0
+        return Workspace(architecture, weights, batch, self.loss, threads, one_tile, entry_count)
 
 
 class Objective:

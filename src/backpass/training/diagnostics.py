@@ -102,7 +102,9 @@ def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
     if len(rows) == 0:
         return []
     X, T = data.X[rows], data.T[rows].astype(np.float64)
-    *hidden, z = (y for _, y in problem.workspace(weights, len(X), one_tile=True).layer_values(X))
+    positions = None if data.positions is None else data.positions[rows]
+    space = problem.workspace(weights, len(X), one_tile=True)
+    *hidden, z = (y for _, y in space.layer_values(X, positions))
     error = np.average((T - z) ** 2, 0, sample_weight).sum()
     variance = np.average((T - np.average(T, 0, sample_weight)) ** 2, 0, sample_weight).sum()
     # The error relative to that of predicting the mean; for constant targets, to their size.
@@ -130,6 +132,8 @@ def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
         return [Finding(FindingKind.SATURATED, message)]
     if not at_rest or problem.weight_decay:
         return []
+    if positions is not None:  # equal values at other positions are other inputs
+        X = np.hstack([X, positions])
     if any(y.shape[1] > 1 and not np.ptp(y, axis=1).any() for y in hidden):
         why = "its hidden units are all alike, as they stay if they start with equal weights"
     elif unexplained > 0.99:

@@ -12,7 +12,8 @@ from backpass.common import checks
 from backpass.common.errors import InputError
 from backpass.engine.monitor import StopCode
 from backpass.network import Network
-from backpass.solvers.descent import GradientDescent
+from backpass.network.lookup import Lookup
+from backpass.solvers.descent import FirstOrder, GradientDescent
 from backpass.solvers.problem import Data, Problem
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
@@ -23,14 +24,14 @@ from backpass.training.runs import Progress, Reason, Run
 
 def train(
     network: Network | Run,
-    X: ArrayLike,
+    X: ArrayLike | Lookup,
     T: ArrayLike,
     solver: Solver = GradientDescent(),
     stop: Stop = Stop(gradient=1e-3),
     *,
     loss: str = "squared",
     average: bool = False,
-    validation: Sequence[ArrayLike] | None = None,
+    validation: Sequence[ArrayLike | Lookup] | None = None,
     sample_weight: ArrayLike | None = None,
     weight_decay: float = 0.0,
     seed: int | None = 0,
@@ -47,8 +48,10 @@ def train(
     network : Network or Run
         The starting weights, which are not changed. A `Run` is continued: the same class of
         solver also takes over its state, such as Adam's moving averages.
-    X : array-like of shape (n_rows, n_inputs)
-        The inputs, a row for each pattern. They are not scaled.
+    X : array-like of shape (n_rows, n_inputs), or Lookup
+        The inputs, a row for each pattern. They are not scaled. A `Lookup` needs `GradientDescent`,
+        `Adam` or `Rprop`. Its mini-batch updates are lazy: the weights from an input that is 0
+        throughout a batch get no momentum and no decay from that batch.
     T : array-like of shape (n_rows, n_outputs)
         The targets, within the output activation's range. For one output it may be 1-D.
     solver : Solver, default GradientDescent(rate=0.1)
@@ -101,6 +104,11 @@ def train(
             memory = network.memory
         network = network.network
     _check_settings(solver, stop, seed, threads)
+    if isinstance(X, Lookup) and not isinstance(solver, FirstOrder):
+        raise InputError(
+            f"{type(solver).__name__} cannot train on a Lookup; use Adam, GradientDescent or "
+            "Rprop, or pass X.dense()"
+        )
     problem = Problem(
         network,
         Data.checked(network, X, T, sample_weight),
@@ -118,7 +126,7 @@ def train(
     except KeyboardInterrupt:
         reason = Reason.INTERRUPTED
     if snapshots is True and reason != Reason.DIVERGED:
-        kept[search.monitor.epoch] = network.with_weights(search.weights)
+        kept[search.monitor.epoch] = problem.network_with(search.weights)
     return _make_run(search, solver, stop, reason, time.perf_counter() - began, kept)
 
 
@@ -137,7 +145,7 @@ def _check_settings(solver: Any, stop: Any, seed: int | None, threads: int | Non
         checks.whole("threads", threads)
 
 
-def _validation_data(network: Network, validation: Sequence[ArrayLike] | None) -> Data | None:
+def _validation_data(network: Network, validation: Sequence[Any] | None) -> Data | None:
     if validation is None:
         return None
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
@@ -167,14 +175,14 @@ def _drive(
     wanted: Iterator[int],
     kept: dict[int, Network],
 ) -> Reason:
-    monitor, network = search.monitor, search.problem.network
+    monitor, problem = search.monitor, search.problem
     began, never = time.perf_counter(), monitor.epoch_limit + 1
     pause = next(wanted, never)
     while True:
         if monitor.epoch < pause:
             search.advance(min(pause, never))
         if monitor.epoch == pause and monitor.stop_code != StopCode.DIVERGED:
-            kept[pause] = network.with_weights(search.weights)
+            kept[pause] = problem.network_with(search.weights)
             pause = next(wanted, never)
         seconds = time.perf_counter() - began
         answer = callback(_progress(search, seconds)) if callback else None
@@ -187,7 +195,7 @@ def _drive(
 
 
 def _progress(search: Search, seconds: float) -> Progress:
-    monitor, network = search.monitor, search.problem.network.with_weights(search.weights)
+    monitor, network = search.monitor, search.problem.network_with(search.weights)
     if monitor.epoch == 0:
         return Progress(0, math.nan, math.nan, None, seconds, network)
     validation_loss = monitor.validation_J if search.problem.validation else None
@@ -226,7 +234,7 @@ def _make_run(
         if reason == Reason.EPOCHS and stop.gradient is not None:
             found.append(diagnostics.unfinished(stop.gradient, monitor.norm))
     return Run(
-        network=problem.network.with_weights(weights),
+        network=problem.network_with(weights),
         epochs=monitor.epoch,
         reason=reason,
         losses=losses.copy(),

@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 
 from backpass.common import checks
 from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.engine.state import Goal
 from backpass.network import Network
+from backpass.network.lookup import Lookup
 from backpass.solvers.problem import Data, Objective, Problem
 
 Layers = list[tuple[Floats, Floats]]
@@ -16,7 +18,7 @@ Layers = list[tuple[Floats, Floats]]
 
 def gradient(
     network: Network,
-    X: ArrayLike,
+    X: ArrayLike | Lookup,
     T: ArrayLike,
     loss: str = "squared",
     *,
@@ -30,7 +32,7 @@ def gradient(
     ----------
     network : Network
         The network. It is not changed.
-    X : array-like of shape (n_rows, n_inputs)
+    X : array-like of shape (n_rows, n_inputs), or Lookup
         The inputs, a row for each pattern. They are not scaled.
     T : array-like of shape (n_rows, n_outputs)
         The targets, within the output activation's range. For one output it may be 1-D.
@@ -60,10 +62,10 @@ def gradient(
     problem = Problem(
         network, Data.checked(network, X, T, sample_weight), loss, average, weight_decay
     )
-    objective = Objective(problem, network.weights, threads=None)
+    objective = Objective(problem, problem.engine_order(network.weights), threads=None)
     with objective.workspace:
         J = objective()
-    return J, network.architecture.split(-objective.downhill)
+    return J, network.architecture.split(-problem.network_order(objective.downhill))
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +192,8 @@ def trace(
     (array([[6.]]), array([[-2.]]), array([[-3.]]))
     """
     checks.number("the learning rate", rate)
+    if isinstance(X, Lookup):
+        raise InputError("trace shows every input, so it cannot take a Lookup; pass X.dense()")
     problem = Problem(network, Data.checked(network, X, T), loss, average)
     data, scale = problem.data, problem.scale(problem.data)
     space = problem.workspace(network.weights, problem.rows, one_tile=True)
