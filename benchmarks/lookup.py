@@ -7,7 +7,7 @@ import numpy as np
 import backpass as bp
 from benchmarks.timing import heading, row, seconds
 
-ROWS, EPOCHS, KNOTS, ROUNDS = 100_000, 10, 16, 3
+ROWS, EPOCHS, KNOTS, ROUNDS = 100_000, 10, 16, 5
 LEVELS = [10, 10_000]
 ADAM = bp.Adam(0.001, batch_size=256)
 CASES = {  # the layers after the inputs, the numeric columns beside the category, the solver
@@ -15,7 +15,7 @@ CASES = {  # the layers after the inputs, the numeric columns beside the categor
     "128-128-1 Adam": ([128, 128, 1], 8, ADAM),
     "32-1 Adam": ([32, 1], 8, ADAM),
     "64-64-1 descent": ([64, 64, 1], 8, bp.GradientDescent(0.01, batch_size=32)),
-    "64-64-1 Adam, alone": ([64, 64, 1], 0, ADAM),
+    "64-64-1 alone": ([64, 64, 1], 0, ADAM),
 }
 
 

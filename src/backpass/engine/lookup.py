@@ -8,9 +8,9 @@ from backpass.common.checks import Floats
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import copy, kernel
 from backpass.engine.machine.matrices import Matrix, prefetch_rows
-from backpass.engine.machine.memory import aligned_zeros
+from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
 from backpass.engine.machine.vectors import Address, Value, spans, variable
-from backpass.engine.state import Shard, TouchedRows
+from backpass.engine.state import LazyUpdate, Shard, TouchedRows
 from backpass.engine.tiles import matrix
 
 UNTOUCHED = -1
@@ -62,7 +62,11 @@ def accumulate_rows(shard: Shard) -> None:
         first = shard.rows[p] * entries
         for at in range(first, first + entries):
             if x[at] != 0:
-                row = _touch(touched, positions[at], units) if lazy else positions[at]
+                row = (
+                    _touch(touched, shard.lazy_update, positions[at], units)
+                    if lazy
+                    else positions[at]
+                )
                 add_row(units, sums + row * units, x[at], delta + p * units)
 
 
@@ -70,17 +74,22 @@ def accumulate_rows(shard: Shard) -> None:
 def find_slot(touched: TouchedRows, row: int) -> int:
     """Where a row of the table has its sums, or `UNTOUCHED`."""
     slot = touched.slots[row]
-    return slot if slot < touched.count and touched.rows[slot] == row else UNTOUCHED
+    # `and` would add a branch, which stale slots make unpredictable.
+    return slot if (slot < touched.count) & (touched.rows[slot] == row) else UNTOUCHED
 
 
 @inlined
-def _touch(touched: TouchedRows, row: int, units: int) -> int:
+def _touch(touched: TouchedRows, lazy: LazyUpdate, row: int, units: int) -> int:
     """A row's slot. Its first use in a batch gives it the next one, with sums of 0."""
     slot = find_slot(touched, row)
     if slot == UNTOUCHED:
         slot = touched.count
         touched.slots[row], touched.rows[slot], touched.count = slot, row, slot + 1
         copy(units, touched.sums + slot * units, 0.0)
+        # The update will want this row's state, and there is other work to do while it loads.
+        _prefetch_row(units, lazy.epoch_negative_gradient + row * units)
+        for n in range(lazy.vector_count):
+            _prefetch_row(units, lazy.vectors[n] + row * units)
     return slot
 
 
@@ -107,6 +116,12 @@ def _sum_rows(
                 total.write(total.read() + factor * (row + j + c).load(lanes, active))
         for c, total in block.items():
             (net + j + c).store(total.read(), active)
+
+
+@kernel
+def _prefetch_row(length: Value, row: Address) -> None:
+    for j, _, _ in spans(length, [CACHE_LINE // row.size], rest=True):
+        (row + j).prefetch()
 
 
 @kernel

@@ -112,7 +112,9 @@ class LazyUpdate(Struct):
     update_weights: int  # the address of `descent.update_weights`
     shard_index: int
     all_touched: Array[TouchedRows]  # every shard's
-    offsets: Integers  # where each row being updated starts in the table
+    block_rows: int  # the most rows that are updated at a time
+    rows: Integers  # those being updated
+    offsets: Integers  # where each of them starts
     vector_count: int
     vectors: Array[Reals]  # the weights, and the rule's state
     packed: Array[Reals]  # those rows of each vector

@@ -218,8 +218,8 @@ class Workspace:
         """Have the backward pass add straight to the weights. A batch must be a single tile."""
         self._sum_into(self.layers[0], self.weights)
 
-    def track_touched_rows(self, batch: int) -> int:
-        """Leave the table to `lazy_updates`. Return the most rows of it that a batch can touch."""
+    def track_touched_rows(self, batch: int) -> None:
+        """Sum the table's gradient in the touched rows alone, and leave them to `lazy_updates`."""
         inputs, units = self.architecture.sizes[:2]
         most = min(inputs, batch * self.entries)
         for shard in self.shards:
@@ -230,7 +230,6 @@ class Workspace:
             )
             shard.set(lazy=True, touched=touched)
         self._share_weights(self.table_size)
-        return most
 
     def start_workers(self, rows: int) -> None:
         """Start any missing worker threads, if there are enough rows to be worth it."""

@@ -63,15 +63,15 @@ class Lookup:
         index = _checked_indices(indices, counts)
         fraction = _checked_fractions(fractions, index, counts)
         plain = _checked_numbers(numbers, len(index))
-        self._n_numbers = plain.shape[1]
-        self._n_inputs = int(counts.sum()) + self._n_numbers
+        self._n_numbers: int = plain.shape[1]
+        self._n_inputs: int = int(counts.sum()) + self._n_numbers
 
         # Each row becomes entries: the positions of the inputs that may not be 0, and their values.
         lower, between = index + (counts.cumsum() - counts), fraction.any(axis=0)
         upper = (lower + (fraction > 0))[:, between]  # so that the last knot names none beyond it
         last = np.broadcast_to(np.arange(counts.sum(), self._n_inputs), plain.shape)
-        self._positions = np.hstack([lower, upper, last])
-        self._values = np.hstack([1 - fraction, fraction[:, between], plain])
+        self._positions = np.ascontiguousarray(np.hstack([lower, upper, last]))
+        self._values = np.ascontiguousarray(np.hstack([1 - fraction, fraction[:, between], plain]))
 
     @property
     def n_inputs(self) -> int:
@@ -123,7 +123,7 @@ def entries(name: str, X: Lookup, n_inputs: int, dtype: np.dtype[Any]) -> tuple[
         )
     if len(X) and X._n_numbers and dtype != _DOUBLE:
         checks.finite(f"{name}'s numbers", X._values[:, -X._n_numbers :], dtype)
-    return np.require(X._values, dtype, "CA"), np.require(X._positions, np.int64, "CA")
+    return np.ascontiguousarray(X._values, dtype), np.ascontiguousarray(X._positions)
 
 
 def _columns(array: Any) -> Any:

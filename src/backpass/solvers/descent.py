@@ -14,7 +14,7 @@ from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.engine import updates
 from backpass.engine.descent import Descent, descend, update_weights
-from backpass.engine.lazy_updates import update_lazily
+from backpass.engine.lazy_updates import BLOCK, update_lazily
 from backpass.engine.machine.jit import Entry
 from backpass.engine.machine.memory import Reals, aligned_zeros
 from backpass.engine.monitor import close_epoch
@@ -224,7 +224,8 @@ class _Descent(Search):
         if in_place:
             space.update_in_place()
 
-        fields = solver.rule.state_type.__annotations__
+        state_type: type[Update] = solver.rule.state_type
+        fields = state_type.__annotations__
         self._rule_vectors = {name: self.vector() for name in fields if fields[name] is Reals}
         for name, vector in self._rule_vectors.items():
             if name in memory:
@@ -236,7 +237,7 @@ class _Descent(Search):
             "decays": problem.decays(),
         }
         new_update = partial(
-            solver.rule.state_type,
+            state_type,
             rule=solver.rule.address(self.dtype),
             rate=solver.rate,
             warmup=solver.warmup,
@@ -287,16 +288,19 @@ class _Descent(Search):
     ) -> None:
         """Give each shard an update for packed rows of the vectors that the rule changes."""
         space, units = self.workspace, self.problem.network.sizes[1]
-        most_rows = space.track_touched_rows(batch)
+        space.track_touched_rows(batch)
+        block_rows = -(-BLOCK // units)
         for index, shard in enumerate(space.shards):
             names = [*changed, "negative_gradient", "decays"]
-            packed = {name: aligned_zeros(most_rows * units, self.dtype) for name in names}
+            packed = {name: aligned_zeros(block_rows * units, self.dtype) for name in names}
             packed["decays"][:] = self.problem.weight_decay
             lazy_update = LazyUpdate(
                 update_weights=update_weights.address(self.dtype),
                 shard_index=index,
                 all_touched=[each.target("touched") for each in space.shards],
-                offsets=np.zeros(most_rows, np.int64),
+                block_rows=block_rows,
+                rows=np.zeros(block_rows, np.int64),
+                offsets=np.zeros(block_rows, np.int64),
                 vector_count=len(changed),
                 vectors=addresses(changed.values()),
                 packed=addresses(packed[name] for name in changed),
