@@ -5,7 +5,7 @@ rule, and put back. So every rule in `updates` has a lazy form, and none knows o
 """
 
 from backpass.engine.descent import penalise
-from backpass.engine.lookup import UNTOUCHED, add_row, find_slot
+from backpass.engine.lookup import add_row, owns, touch
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import kernel
 from backpass.engine.machine.matrices import copy_rows
@@ -22,6 +22,7 @@ def update_lazily(shard: Shard) -> None:
     """Finish a batch: update this shard's range of the later weights, and its rows of the table."""
     lazy, batch, units = shard.lazy_update, shard.update, shard.layers[1].units
     call(lazy.update_weights, shard)
+    _add_other_shards_sums(shard)
     u, offsets, touched = lazy.update, lazy.offsets, shard.touched.count
     u.J, u.step, u.elapsed = batch.J, batch.step, batch.elapsed
     for first in range(0, touched, lazy.block_rows):
@@ -42,33 +43,28 @@ def update_lazily(shard: Shard) -> None:
 
 
 @inlined
-def _pack_gradients(shard: Shard, start: int, stop: int) -> int:
-    """Of the rows in these slots, list this shard's, add up their sums, and return their count."""
+def _add_other_shards_sums(shard: Shard) -> None:
+    """For the rows that this shard owns, add the other shards' sums to its own, in order."""
     lazy, own, units = shard.lazy_update, shard.touched, shard.layers[1].units
-    rows, offsets, g, count = lazy.rows, lazy.offsets, lazy.update.negative_gradient, 0
-    for slot in range(start, stop):
-        rows[count], offsets[count] = own.rows[slot], slot * units
-        count += _updater(shard, own.rows[slot]) == lazy.shard_index  # or else it is overwritten
-    copy_rows(g, units, own.sums, offsets, count, units)
     for s in range(shard.shard_count):
+        other = lazy.all_touched[s]
         if s != lazy.shard_index:
-            other = lazy.all_touched[s]
-            for n in range(count):
-                slot = find_slot(other, rows[n])
-                if slot != UNTOUCHED:
-                    add_row(units, g + n * units, 1.0, other.sums + slot * units)
-    return count
+            for slot in range(other.met):
+                if owns(shard, other.rows[slot]):
+                    total = own.sums + touch(shard, other.rows[slot]) * units
+                    add_row(units, total, 1.0, other.sums + slot * units)
 
 
 @inlined
-def _updater(shard: Shard, row: int) -> int:
-    """The last shard that touched a row. Each row starts elsewhere, to spread the work."""
-    updater = 0
-    for n in range(shard.shard_count):
-        s = (row + n) & (shard.shard_count - 1)  # the count is a power of two
-        if find_slot(shard.lazy_update.all_touched[s], row) != UNTOUCHED:
-            updater = s
-    return updater
+def _pack_gradients(shard: Shard, start: int, stop: int) -> int:
+    """Pack the sums in these slots whose rows this shard owns. List those rows, and count them."""
+    lazy, own, units = shard.lazy_update, shard.touched, shard.layers[1].units
+    rows, offsets, count = lazy.rows, lazy.offsets, 0
+    for slot in range(start, stop):
+        rows[count], offsets[count] = own.rows[slot], slot * units
+        count += owns(shard, own.rows[slot])  # a branch here would be unpredictable
+    copy_rows(lazy.update.negative_gradient, units, own.sums, offsets, count, units)
+    return count
 
 
 @kernel

@@ -10,10 +10,8 @@ from backpass.engine.machine.kernels import copy, kernel
 from backpass.engine.machine.matrices import Matrix, prefetch_rows
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
 from backpass.engine.machine.vectors import Address, Value, spans, variable
-from backpass.engine.state import LazyUpdate, Shard, TouchedRows
+from backpass.engine.state import Shard
 from backpass.engine.tiles import matrix
-
-UNTOUCHED = -1
 
 
 def transpose_first(flat: Floats, rows: int, columns: int) -> Floats:
@@ -62,31 +60,30 @@ def accumulate_rows(shard: Shard) -> None:
         first = shard.rows[p] * entries
         for at in range(first, first + entries):
             if x[at] != 0:
-                row = (
-                    _touch(touched, shard.lazy_update, positions[at], units)
-                    if lazy
-                    else positions[at]
-                )
+                row = touch(shard, positions[at]) if lazy else positions[at]
                 add_row(units, sums + row * units, x[at], delta + p * units)
+    if lazy:
+        touched.met = touched.count
 
 
 @inlined
-def find_slot(touched: TouchedRows, row: int) -> int:
-    """Where a row of the table has its sums, or `UNTOUCHED`."""
+def owns(shard: Shard, row: int) -> bool:
+    """Whether this shard updates a row. It is always the same one, so its cache has the state."""
+    return row & (shard.shard_count - 1) == shard.lazy_update.shard_index  # a power of two
+
+
+@inlined
+def touch(shard: Shard, row: int) -> int:
+    """A row's slot. Its first use in a batch gives it the next one, with sums of 0."""
+    touched = shard.touched
     slot = touched.slots[row]
     # `and` would add a branch, which stale slots make unpredictable.
-    return slot if (slot < touched.count) & (touched.rows[slot] == row) else UNTOUCHED
-
-
-@inlined
-def _touch(touched: TouchedRows, lazy: LazyUpdate, row: int, units: int) -> int:
-    """A row's slot. Its first use in a batch gives it the next one, with sums of 0."""
-    slot = find_slot(touched, row)
-    if slot == UNTOUCHED:
-        slot = touched.count
-        touched.slots[row], touched.rows[slot], touched.count = slot, row, slot + 1
-        copy(units, touched.sums + slot * units, 0.0)
-        # The update will want this row's state, and there is other work to do while it loads.
+    if (slot < touched.count) & (touched.rows[slot] == row):
+        return slot
+    slot, lazy, units = touched.count, shard.lazy_update, shard.layers[1].units
+    touched.slots[row], touched.rows[slot], touched.count = slot, row, slot + 1
+    copy(units, touched.sums + slot * units, 0.0)
+    if owns(shard, row):  # there is other work to do while the row's state loads
         _prefetch_row(units, lazy.epoch_negative_gradient + row * units)
         for n in range(lazy.vector_count):
             _prefetch_row(units, lazy.vectors[n] + row * units)

@@ -94,12 +94,13 @@ class Update(Struct):
 
 @struct
 class TouchedRows(Struct):
-    """The rows of a lookup table that a shard has met in this batch, each with a slot for its sums.
+    """The rows of a lookup table that a shard has seen in this batch, each with a slot for its sums.
 
     It is Briggs and Torczon's sparse set: a `count` of 0 empties it, whatever the arrays hold.
     """
 
     count: int
+    met: int  # how many its own patterns touched; other shards read these while it adds theirs
     rows: Integers  # each slot's row
     slots: memory.Indices  # each row's slot
     sums: Reals  # slots × units

@@ -48,7 +48,7 @@ def begin_batch(pool: ThreadPool) -> None:
         shard = pool.shards[s]
         shard.overwrite = True
         if shard.lazy:
-            shard.touched.count = 0
+            shard.touched.count = shard.touched.met = 0
 
 
 @compiled
