@@ -1,7 +1,7 @@
 """Updating only the rows of a lookup table that a batch touched.
 
 Those rows of the weights and of the rule's state are packed together, updated by the ordinary
-rule, and put back. So every rule in `updates` has a lazy form, and none knows of it.
+rule, and put back. So the rules in `updates` need no lazy forms of their own.
 """
 
 from backpass.engine.descent import penalise
@@ -12,7 +12,6 @@ from backpass.engine.machine.matrices import copy_rows
 from backpass.engine.machine.threads import call
 from backpass.engine.machine.vectors import Address, Value, spans
 from backpass.engine.state import Shard
-
 
 BLOCK = 1024  # weights packed at a time: few enough to stay in the first-level cache
 

@@ -94,7 +94,7 @@ class Update(Struct):
 
 @struct
 class TouchedRows(Struct):
-    """The rows of a lookup table that a shard has seen in this batch, each with a slot for its sums.
+    """The rows of a lookup table that a shard touched in this batch, each with a slot for its sums.
 
     It is Briggs and Torczon's sparse set: a `count` of 0 empties it, whatever the arrays hold.
     """
