@@ -46,8 +46,8 @@ class Case(NamedTuple):
 
     @classmethod
     def of(cls, space: Workspace, training: Patterns, batch: int, in_place: bool) -> Self | None:
-        """None if there would be too much code."""
-        if len(space.weights) * batch > MOST_PRODUCTS or batch > space.capacity:
+        """None if there would be too much code, or if the inputs are looked up."""
+        if len(space.weights) * batch > MOST_PRODUCTS or batch > space.capacity or space.entries:
             return None
         arrays = ["X", "T", "sample_weight"][: 2 + training.weighted]
         is_other = tuple(training.target(name).is_other for name in arrays)
