@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 
 import backpass as bp
 from backpass.engine import workspace
-from backpass.solvers import descent
+from backpass.solvers import first_order
 from backpass.training.many import side_by_side
 
 SOLVERS = [bp.GradientDescent(0.1), bp.Adam(0.01, 300), bp.LBFGS(), bp.LevenbergMarquardt(True)]
@@ -37,11 +37,11 @@ def test_threads_do_not_change_the_result(solver):
 @pytest.mark.parametrize("solver", SOLVERS[:2], ids=repr)
 def test_pauses_do_not_change_the_result(solver, monkeypatch):
     usual = fit(solver)
-    monkeypatch.setattr(descent, "BURST_SECONDS", 0)
+    monkeypatch.setattr(first_order, "BURST_SECONDS", 0)
     monkeypatch.setattr(workspace, "CHUNK_WORK", 1)
     np.testing.assert_allclose(fit(solver), usual, atol=1e-12)  # a chunk regroups the sums
     chunked = fit(solver)
-    monkeypatch.setattr(descent, "BURST_SECONDS", 10)
+    monkeypatch.setattr(first_order, "BURST_SECONDS", 10)
     assert_array_equal(fit(solver), chunked)
 
 

@@ -181,9 +181,11 @@ def test_two_spirals():
     radius, angle = (104 - turn) / 104, turn * np.pi / 16
     arm = np.column_stack([radius * np.sin(angle), radius * np.cos(angle)])
     X, T = 3 * np.vstack([arm, -arm]), np.repeat([1.0, 0.0], 97)
-    network = bp.Network.random([2, 20, 20, 1], output="logistic", seed=0)
-    run = bp.train(network, X, T, bp.LBFGS(), bp.Stop(loss=0.5, epochs=5000), loss="cross_entropy")
-    assert_array_equal(run.network.predict(X)[:, 0].round(), T)
+    # Without decay, two starts in three saturate, and rounding decides which.
+    starts = [bp.Network.random([2, 20, 20, 1], output="logistic", seed=n) for n in range(6)]
+    options = {"loss": "cross_entropy", "weight_decay": 1e-3}
+    runs = bp.train_many(starts, X, T, bp.LBFGS(), bp.Stop(epochs=3000), **options)
+    assert sum(np.array_equal(run.network.predict(X)[:, 0].round(), T) for run in runs) >= 4
 
 
 def test_eight_bit_parity():

@@ -275,11 +275,16 @@ class Workspace:
         shape = (self.shards[0].count, state.units)
         return np.ndarray(shape, self.dtype, state.target(name), strides=strides).copy()
 
+    def outputs(self, X: Floats, positions: Positions | None = None) -> Floats:
+        z = np.empty((len(X), self.architecture.sizes[-1]), self.dtype)
+        rows = patterns(self.dtype, X, positions=positions)
+        rows.set(outputs=z)
+        self.sweep(rows, Goal.OUTPUTS)
+        return z
+
     def layer_values(
         self, X: Floats, positions: Positions | None = None
     ) -> list[tuple[Floats, Floats]]:
         """Each layer's (net, y) for patterns that fit in one tile."""
-        rows = patterns(self.dtype, X, positions=positions)
-        rows.set(outputs=np.empty((len(X), self.architecture.sizes[-1]), self.dtype))
-        self.sweep(rows, Goal.OUTPUTS)
+        self.outputs(X, positions)
         return [(self.tile(n, "net"), self.tile(n, "y")) for n in range(1, len(self.layers[0]))]

@@ -6,7 +6,8 @@ from backpass.engine.lanes import Lanes, descend_together
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.monitor import close_epoch
 from backpass.engine.updates import MomentumState
-from backpass.solvers.descent import FirstOrderSearch, GradientDescent
+from backpass.solvers.descent import GradientDescent
+from backpass.solvers.first_order import FirstOrderSearch
 
 BURST_EPOCHS = 10_000  # at most about 30 ms
 

@@ -1,69 +1,12 @@
-"""First-order solvers. Their loop is `engine.descent`, and their rules are in `engine.updates`."""
+"""Gradient descent, Adam and Rprop. Their rules are in `engine.updates`."""
 
-import math
-import time
-from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import Any
 
 from backpass.common import checks
-from backpass.common.checks import Floats
-from backpass.engine import unrolled, updates
-from backpass.engine.descent import Descent, descend, update_weights
-from backpass.engine.lazy_updates import BLOCK, update_lazily
-from backpass.engine.machine.jit import Entry
-from backpass.engine.machine.memory import Reals, aligned_zeros
-from backpass.engine.monitor import close_epoch
-from backpass.engine.state import LazyUpdate, Patterns, Update
-from backpass.engine.workspace import addresses
+from backpass.engine import updates
+from backpass.solvers.first_order import FirstOrder
 from backpass.solvers.problem import Problem
-from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
-from backpass.solvers.stop import Stop
-
-
-class FirstOrder(Solver):
-    """A solver that changes the weights by a fixed rule after each batch.
-
-    A subclass is a frozen dataclass. It sets `rule` to an entry of `engine.updates`, and
-    defines `settings`.
-    """
-
-    rule: ClassVar[Entry[Any]]
-    rate: float
-    batch_size: int | None = None
-    schedule: str = "constant"
-    warmup: float = 0.0
-
-    def __post_init__(self) -> None:
-        checks.number("the learning rate", self.rate)
-        checks.choice("schedule", self.schedule, ("constant", "cosine"))
-        checks.number("warmup", self.warmup, zero=True, below=1)
-        if self.batch_size is not None:
-            checks.whole("batch_size", self.batch_size)
-
-    @abstractmethod
-    def settings(self, problem: Problem) -> dict[str, Any]:
-        """Give the settings of the update rule.
-
-        Parameters
-        ----------
-        problem : Problem
-            What is being minimised.
-
-        Returns
-        -------
-        dict
-            Values for the fields of the rule's struct in `engine.updates`, by name.
-        """
-
-    def start(
-        self, problem: Problem, stop: Stop, seed: int | None, threads: int | None, memory: Memory
-    ) -> Search:
-        return FirstOrderSearch(self, problem, stop, seed, threads, memory)
 
 
 @dataclass(frozen=True)
@@ -108,6 +51,10 @@ class GradientDescent(FirstOrder):
 
     def settings(self, problem: Problem) -> dict[str, Any]:
         return {"momentum": self.momentum}
+
+    @property
+    def is_plain(self) -> bool:
+        return self == GradientDescent(self.rate, batch_size=self.batch_size)
 
 
 @dataclass(frozen=True)
@@ -194,149 +141,3 @@ class Rprop(FirstOrder):
 
     def settings(self, problem: Problem) -> dict[str, Any]:
         return {}
-
-
-class FirstOrderSearch(Search):
-    def __init__(
-        self,
-        solver: FirstOrder,
-        problem: Problem,
-        stop: Stop,
-        seed: int | None,
-        threads: int | None,
-        memory: Memory,
-    ) -> None:
-        super().__init__(problem, stop)
-        rows, data, validation = problem.rows, problem.data, problem.validation
-        batch = min(solver.batch_size or rows, rows)
-        self.workspace = space = problem.workspace(self.weights, batch, threads)
-        if data.looks_up:
-            before = self.monitor.target("weights_before")
-            self.weights[:] = before[:] = self.best_weights[:] = problem.engine_order(self.weights)
-        settings = solver.settings(problem)
-        penalised = bool(problem.weight_decay and not settings.get("decoupled_decay"))
-        # Plain stochastic descent needs no stored gradient, so it can skip the update step.
-        plain = solver == GradientDescent(solver.rate, batch_size=solver.batch_size)
-        single_tile = len(space.shards) == 1 and batch <= space.capacity
-        in_place = (
-            batch < rows and plain and single_tile and not penalised and stop.gradient is None
-        )
-        if in_place:
-            space.update_in_place()
-
-        state_type: type[Update] = solver.rule.state_type
-        fields = state_type.__annotations__
-        self._rule_vectors = {name: self.vector() for name in fields if fields[name] is Reals}
-        for name, vector in self._rule_vectors.items():
-            if name in memory:
-                vector[:] = problem.engine_order(memory[name])
-        changed = self._rule_vectors | {"weights": self.weights}
-        vectors = changed | {
-            "negative_gradient": space.negative_gradient,
-            "epoch_negative_gradient": self.vector(),
-            "decays": problem.decays(),
-        }
-        new_update = partial(
-            state_type,
-            rule=solver.rule.address(self.dtype),
-            rate=solver.rate,
-            warmup=solver.warmup,
-            cosine=solver.schedule == "cosine",
-            previous_J=memory.get("previous_J", math.inf),
-            **settings,
-        )
-        if lazy := data.looks_up and batch < rows and not in_place:
-            self._make_lazy(new_update, changed, vectors["epoch_negative_gradient"], batch)
-        for shard in space.shards:
-            ranges = {name: vector[shard.first_weight :] for name, vector in vectors.items()}
-            update = new_update(size=shard.weight_count, **ranges)
-            shard.set(update=update)
-        self._update = update  # its numbers are the same in every shard
-        self._state = state = Descent(
-            pool=space.pool,
-            training=problem.patterns(data),
-            validation=problem.patterns(validation) if validation else Patterns(),
-            monitor=self.monitor,
-            close_epoch=close_epoch.address(self.dtype),
-            update_weights=(update_lazily if lazy else update_weights).address(self.dtype),
-            batch_size=batch,
-            chunk=space.chunk,
-            average=bool(problem.average),
-            scale=problem.scale(data),
-            validation_scale=problem.scale(validation) if validation else 0.0,
-            penalised=penalised,
-            in_place=in_place,
-            epoch_negative_gradient=vectors["epoch_negative_gradient"],
-            rate=solver.rate,
-            decays=vectors["decays"],
-            lazy_weights=space.table_size if lazy else 0,
-            steps=memory.get("steps", 0),
-        )
-        if batch < rows:
-            state.target("training").set(shuffled=True, order=np.empty(rows, np.uint32))
-            first_state = memory.get("random_state") or np.random.default_rng(seed).integers(2**63)
-            state.random_state = int(first_state)
-        self._descend = descend.bind(self.dtype)
-        self._budget = space.chunk // 4
-        self.case = unrolled.Case.of(space, state.target("training"), batch, state.in_place)
-        self._unroll(0.0)
-
-    def _make_lazy(
-        self,
-        new_update: Callable[..., Update],
-        changed: dict[str, Floats],
-        epoch_negative_gradient: Floats,
-        batch: int,
-    ) -> None:
-        """Give each shard an update for packed rows of the vectors that the rule changes."""
-        space, units = self.workspace, self.problem.network.sizes[1]
-        space.track_touched_rows(batch)
-        block_rows = -(-BLOCK // units)
-        for index, shard in enumerate(space.shards):
-            names = [*changed, "negative_gradient", "decays"]
-            packed = {name: aligned_zeros(block_rows * units, self.dtype) for name in names}
-            packed["decays"][:] = self.problem.weight_decay
-            lazy_update = LazyUpdate(
-                update_weights=update_weights.address(self.dtype),
-                shard_index=index,
-                all_touched=[each.target("touched") for each in space.shards],
-                block_rows=block_rows,
-                rows=np.zeros(block_rows, np.int64),
-                offsets=np.zeros(block_rows, np.int64),
-                vector_count=len(changed),
-                vectors=addresses(changed.values()),
-                packed=addresses(packed[name] for name in changed),
-                update=new_update(**packed),
-                epoch_negative_gradient=epoch_negative_gradient,
-            )
-            shard.set(lazy_update=lazy_update)
-
-    def advance(self, pause_epoch: int) -> None:
-        state = self._state
-        rows_left = (pause_epoch - self.monitor.epoch) * self.problem.rows
-        self.workspace.start_workers(min(rows_left, self.workspace.chunk))
-        state.budget, state.pause_epoch = self._budget, pause_epoch
-        began = time.perf_counter()
-        self._descend(state.address)
-        seconds = max(time.perf_counter() - began, 1e-6)
-        self._budget = max(int((self._budget - state.budget) / seconds * BURST_SECONDS), 1)
-        self._unroll(seconds)
-
-    def _unroll(self, seconds: float) -> None:
-        """Count the time spent, and change to unrolled code if that is now worth compiling."""
-        space = self.workspace
-        if self.case and (address := unrolled.propagate.address(space, self.case, seconds)):
-            space.pool.propagate = address
-
-    def catch_up(self, weights: Floats, velocity: Floats) -> None:
-        """Take over from full-batch gradient descent that ran elsewhere, under this monitor."""
-        self.weights[:] = self.monitor.target("weights_before")[:] = weights
-        self._rule_vectors["velocity"][:] = velocity
-        self._state.steps = self.monitor.epoch
-
-    def memory(self) -> Memory:
-        ordered = self.problem.network_order
-        memory: Memory = {name: ordered(v) for name, v in self._rule_vectors.items() if v.any()}
-        if math.isfinite(self._update.previous_J):
-            memory["previous_J"] = self._update.previous_J
-        return memory | {"steps": self._state.steps, "random_state": self._state.random_state}

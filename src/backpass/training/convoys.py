@@ -11,7 +11,8 @@ from backpass.engine import lanes
 from backpass.engine.machine.jit import cancel_compiling_on
 from backpass.network import Network
 from backpass.solvers.convoy import Convoy
-from backpass.solvers.descent import FirstOrderSearch, GradientDescent
+from backpass.solvers.descent import GradientDescent
+from backpass.solvers.first_order import FirstOrderSearch
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
 from backpass.training.driver import finish

@@ -8,7 +8,7 @@ import numpy as np
 
 from backpass import activations
 from backpass.common.checks import Floats
-from backpass.solvers.problem import Problem
+from backpass.solvers.search import Search
 
 SAMPLE = 512  # rows examined: enough to estimate a fraction, and cheap compared with training
 
@@ -89,30 +89,35 @@ def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
     return [Finding(FindingKind.OVERFITTING, message)]
 
 
-def stuck(problem: Problem, weights: Floats, at_rest: bool) -> list[Finding]:
+def stuck(search: Search, weights: Floats, at_rest: bool) -> list[Finding]:
     """Report saturated units or, if the weights stopped moving (`at_rest`), a local minimum."""
+    problem = search.problem
     network, data = problem.network, problem.data
     rows = np.arange(min(problem.rows, SAMPLE))
     if problem.rows > SAMPLE:  # the seed is fixed, so that the same run gives the same findings
         rows = np.random.default_rng(0).choice(problem.rows, SAMPLE, replace=False)
-    sample_weight = None
+    sample_weight = np.ones(len(rows))
     if data.sample_weight is not None:
         rows = rows[data.sample_weight[rows] > 0]
-        sample_weight = data.sample_weight[rows]
+        sample_weight = data.sample_weight[rows].astype(np.float64)
     if len(rows) == 0:
         return []
     X, T = data.X[rows], data.T[rows].astype(np.float64)
     positions = None if data.positions is None else data.positions[rows]
-    space = problem.workspace(weights, len(X), one_tile=True)
-    *hidden, z = (y for _, y in space.layer_values(X, positions))
-    error = np.average((T - z) ** 2, 0, sample_weight).sum()
-    variance = np.average((T - np.average(T, 0, sample_weight)) ** 2, 0, sample_weight).sum()
+    with search.workspace as space:  # a new one would cost as much as a short run
+        space.weights[:] = weights
+        z = space.outputs(X, positions)
+    shares = (sample_weight / sample_weight.sum())[:, None]
+    error = (shares * (T - z) ** 2).sum()
+    variance = (shares * (T - (shares * T).sum(0)) ** 2).sum()
     # The error relative to that of predicting the mean; for constant targets, to their size.
-    mean_square = np.mean(T**2)
+    mean_square = (T**2).sum() / T.size
     unexplained = error / (variance if variance > 1e-12 * mean_square else max(mean_square, 1))
-    if not unexplained > 0.05:
+    if not unexplained > (0.05 if at_rest else 0.9):
         return []
 
+    space = problem.workspace(weights, len(X), one_tile=True)
+    *hidden, z = (y for _, y in space.layer_values(X, positions))
     flat_outputs = (
         0.0 if problem.loss == "cross_entropy" else _saturated_fraction(z, network.output)
     )

@@ -13,7 +13,8 @@ from backpass.common.errors import InputError
 from backpass.engine.monitor import StopCode
 from backpass.network import Network
 from backpass.network.lookup import Lookup
-from backpass.solvers.descent import FirstOrder, GradientDescent
+from backpass.solvers.descent import GradientDescent
+from backpass.solvers.first_order import FirstOrder
 from backpass.solvers.problem import Data, Problem
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
@@ -256,7 +257,7 @@ def _make_run(
     elif monitor.epoch and reason != Reason.INTERRUPTED:
         at_rest = reason in (Reason.GRADIENT, Reason.STALLED)
         with np.errstate(all="ignore"):
-            found += diagnostics.stuck(problem, weights, at_rest)
+            found += diagnostics.stuck(search, weights, at_rest)
             if problem.validation and not take_best:
                 found += diagnostics.overfitting(validation_losses, losses)
         if isinstance(solver, GradientDescent) and (solver.batch_size or math.inf) >= problem.rows:

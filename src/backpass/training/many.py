@@ -191,9 +191,12 @@ def _run_on_threads(
     tasks: Sequence[Callable[[], None]], workers: int, halt: threading.Event
 ) -> None:
     """On an error or Ctrl-C, drop the waiting tasks, set `halt`, and wait for the running ones."""
-    executor = ThreadPoolExecutor(workers)
+    # No task begins until every thread has started: one that Ctrl-C cut short would not be joined.
+    all_started = threading.Event()
+    executor = ThreadPoolExecutor(workers, initializer=all_started.wait)
     try:
         pending = {executor.submit(task) for task in tasks}
+        all_started.set()
         while pending:  # on Windows, a wait without a timeout would not notice Ctrl-C
             done, pending = wait(pending, timeout=0.05, return_when=FIRST_EXCEPTION)
             for future in done:
@@ -201,4 +204,5 @@ def _run_on_threads(
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
         halt.set()
+        all_started.set()
         executor.shutdown()
