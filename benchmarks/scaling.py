@@ -50,6 +50,13 @@ def epochs_per_second(shape, rows, batch, begin_at):
     return run.epochs / run.seconds
 
 
+def many(shape, rows, count, epochs):
+    network, X, T = problem(shape, rows, "float64")
+    given = X, T, bp.GradientDescent(1e-4), bp.Stop(epochs=epochs)
+    loop = best(lambda: [bp.train(network, *given) for _ in range(count)], 5)
+    return loop, best(lambda: bp.train_many([network] * count, *given), 5)
+
+
 def compile_all():
     def fit(solver, dtype, rows):
         bp.train(*problem("8-8-1", rows, dtype), solver, bp.Stop(epochs=2))
@@ -73,12 +80,11 @@ def main(wanted):
             ]
             row(case[0], case[2], *rates)
     if wanted("many"):
-        heading("train_many", "One thread, s", "All, s", "Gain")
-        for shape, rows, count, epochs in [("2-2-1", 4, 200, 20_000), ("20-32-1", 5000, 8, 300)]:
-            network, X, T = problem(shape, rows, "float64")
-            given = [network] * count, X, T, bp.GradientDescent(1e-4), bp.Stop(epochs=epochs)
-            one, both = (best(lambda: bp.train_many(*given, threads=n)) for n in (1, None))  # noqa: B023
-            row(f"{count} × {shape}", one, both, f"{one / both:.2f}×")
+        heading("train_many", "Epochs", "A loop over train, s", "train_many, s", "Gain")
+        cases = [("2-2-1", 4, 200, 20_000), ("2-2-1", 4, 200, 2000), ("20-32-1", 5000, 8, 300)]
+        for shape, rows, count, epochs in cases:
+            loop, together = many(shape, rows, count, epochs)
+            row(f"{count} × {shape}", epochs, loop, together, f"{loop / together:.1f}×")
     if wanted("compile"):
         with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
             heading("Compiling for the lab, s", "Everything, s")

@@ -220,7 +220,7 @@ def public_calls():
                 yield call
 
 
-@pytest.mark.parametrize("call", public_calls(), ids=lambda call: call.__qualname__)
+@pytest.mark.parametrize("call", list(public_calls()), ids=lambda call: call.__qualname__)
 def test_help_explains_every_parameter(call):
     text = inspect.getdoc(call)
     assert text
