@@ -52,22 +52,31 @@ def _outer_products(
     a_row: Value, a_column: Value, b_row: Value, S: Address, s_row: Value, s_column: Value,
 ) -> None:  # fmt: skip
     """Rows of B and C are contiguous. A block of C stays in registers while k runs."""
-    lanes = C.lanes
+
+    def multiply_block(i: Value, height: int, j: Value, width: int, active: Value | None) -> None:
+        # Each row of the block is one long vector, which LLVM splits into registers.
+        starts = [S + (i + r) * s_row + j * s_column for r in range(height)]
+        block = [variable(_starting_values(start, s_column, width, active)) for start in starts]
+        for k, _, _ in spans(depth, [1]):
+            b = (B + k * b_row + j).load(width, active)
+            for r, total in enumerate(block):
+                a = (A + (i + r) * a_row + k * a_column).read().broadcast(width)
+                total.write(total.read() + a * b)
+        for r, total in enumerate(block):
+            (C + (i + r) * c_row + j).store(total.read(), active)
+
+    # With one row, or hardly any depth, the time goes on memory, which is quickest along rows.
+    lanes, run = C.lanes, 8 * C.lanes
+    streamed = where(where(rows < 2, rows, depth) < 3, columns & -run, 0)
+    for i, _, _ in spans(where(streamed > 0, rows, 0), [1]):
+        for j, _, _ in spans(streamed, [run]):
+            multiply_block(i, 1, j, run, None)
+
+    # Six rows of sums fill three quarters of the registers, and leave the rest for the operands.
     widths = [n * lanes for n in ((4, 2, 1) if vectors.REGISTERS == 32 else (2, 1))]
-    for j, width, active in spans(columns, widths, rest=True):
-        for i, height, _ in spans(rows, (4, 2, 1)):
-            block = {}
-            for r in range(height):
-                for c in range(0, width, lanes):
-                    start = S + (i + r) * s_row + (j + c) * s_column
-                    block[r, c] = variable(_starting_values(start, s_column, lanes, active))
-            for k, _, _ in spans(depth, [1]):
-                b = {c: (B + k * b_row + j + c).load(lanes, active) for c in range(0, width, lanes)}
-                for (r, c), total in block.items():
-                    a = (A + (i + r) * a_row + k * a_column).read().broadcast(lanes)
-                    total.write(total.read() + a * b[c])
-            for (r, c), total in block.items():
-                (C + (i + r) * c_row + j + c).store(total.read(), active)
+    for j, width, active in spans(columns - streamed, widths, rest=True):
+        for i, height, _ in spans(rows, (6, 4, 2, 1)):
+            multiply_block(i, height, streamed + j, width, active)
 
 
 @kernel
@@ -78,21 +87,42 @@ def _dot_products(
     """Rows of A and columns of B are contiguous. Each dot product is summed lane by lane."""
     lanes = C.lanes
     zero = Value(C.builder, C.scalar(0.0)).broadcast(lanes)
-    for i, height, _ in spans(rows, (4, 2, 1) if vectors.REGISTERS == 32 else (2, 1)):
-        for j, width, _ in spans(columns, [n for n in (4, 2, 1) if n <= lanes]):
+    for i, height, _ in spans(rows, (4 if vectors.REGISTERS == 32 else 3, 2, 1)):
+        widest = min(8 if height == 1 else 4, lanes)  # eight sums hide the latency of an addition
+        for j, width, _ in spans(columns, sorted({widest, 2, 1}, reverse=True)):
             block = {(r, c): variable(zero) for r in range(height) for c in range(width)}
             for k, _, active in spans(depth, [lanes], rest=True):
                 a = [(A + (i + r) * a_row + k).load(lanes, active) for r in range(height)]
-                b = [(B + (j + c) * b_column + k).load(lanes, active) for c in range(width)]
-                for (r, c), total in block.items():
-                    total.write(total.read() + a[r] * b[c])
+                for c in range(width):  # one at a time, since 3 × 4 sums leave one register free
+                    b = (B + (j + c) * b_column + k).load(lanes, active)
+                    for r in range(height):
+                        block[r, c].write(block[r, c].read() + a[r] * b)
             totals = [total.read() for total in block.values()]
+            totals += [zero] * (width if height == 3 else 0)  # `sum_each` takes a power of two
             sums = [sum_each(totals[n : n + lanes]) for n in range(0, len(totals), lanes)]
             for r in range(height):
                 part, first = divmod(r * width, lanes)
                 start = _starting_values(S + (i + r) * s_row + j * s_column, s_column, width, None)
                 row = start + sums[part].shuffle(range(first, first + width))
                 (C + (i + r) * c_row + j).store(row)
+
+
+def _ahead(p: Value, distance: int, count: Value) -> Value:
+    """The row to prefetch while row p is copied. The processor cannot foresee the jump to it."""
+    return where(p + distance < count, p + distance, p)
+
+
+def _transpose(block: list[Value]) -> list[Value]:
+    """Swap the off-diagonal squares of side 1, 2, 4, …. Few of these shuffles move lanes far."""
+    lanes = len(block)
+    for side in (1 << n for n in range(lanes.bit_length() - 1)):
+        low = [n - side + lanes if n & side else n for n in range(lanes)]
+        high = [n + side for n in low]
+        block = [
+            block[n & ~side].shuffle(high if n & side else low, block[n | side])
+            for n in range(lanes)
+        ]
+    return block
 
 
 @kernel
@@ -102,7 +132,9 @@ def copy_rows(
     """Row p of the target is the `length` numbers at `source + offsets[p]`."""
     for p, _, _ in spans(count, [1]):
         row = source + (offsets + p).read()
+        ahead = source + (offsets + _ahead(p, 2, count)).read()
         for i, lanes, active in spans(length, [target.lanes], rest=True):
+            (ahead + i).prefetch()
             (target + p * step + i).store((row + i).load(lanes, active).to(target.scalar), active)
 
 
@@ -112,17 +144,15 @@ def copy_rows_to_columns(
 ) -> None:
     """Like `copy_rows`, but into columns. Both sizes are rounded up to whole square blocks."""
     lanes = target.lanes
-    low = [n // 2 + n % 2 * lanes for n in range(lanes)]
-    high = [n + lanes // 2 for n in low]
     for p, _, _ in spans(count + (lanes - 1), [lanes]):
+        ahead = _ahead(p, lanes, count)
         for i, _, _ in spans(length + (lanes - 1), [lanes]):
             active = where(length - i < lanes, length - i, lanes)
             rows = [source + (offsets + p + n).read() + i for n in range(lanes)]
             block = [row.load(lanes, active).to(target.scalar) for row in rows]
-            for _ in range(lanes.bit_length() - 1):  # log₂ perfect shuffles transpose it
-                pairs = zip(block[: lanes // 2], block[lanes // 2 :], strict=True)
-                block = [a.shuffle(half, b) for a, b in pairs for half in (low, high)]
-            for n, column in enumerate(block):
+            for n in range(lanes):
+                (source + (offsets + ahead + n).read() + i).prefetch()
+            for n, column in enumerate(_transpose(block)):
                 (target + (i + n) * step + p).store(column)
 
 
