@@ -75,7 +75,8 @@ def _outer_products(
     # Six rows of sums fill three quarters of the registers, and leave the rest for the operands.
     widths = [n * lanes for n in ((4, 2, 1) if vectors.REGISTERS == 32 else (2, 1))]
     for j, width, active in spans(columns - streamed, widths, rest=True):
-        for i, height, _ in spans(rows, (6, 4, 2, 1)):
+        # Six masked rows would slow the smallest networks, which have nothing but the remainder.
+        for i, height, _ in spans(rows, (6, 4, 2, 1) if active is None else (4, 2, 1)):
             multiply_block(i, height, streamed + j, width, active)
 
 
