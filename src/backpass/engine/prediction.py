@@ -6,10 +6,10 @@ from backpass.common.checks import Floats, Positions
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Patterns
-from backpass.engine.workspace import Architecture, Workspace, patterns
+from backpass.engine.workspace import WORKER_WORK, Architecture, Workspace, patterns
 
-TILE = 256
-FEW_VALUES = 2**15  # up to here, copying X is quicker than reading it in place
+TILE = 192  # not a power of two, whose rows would compete for the same sets of the cache
+FEW_VALUES = 2**17  # up to here, copying X is quicker than reading it in place
 
 
 class _BufferedPass:
@@ -31,7 +31,8 @@ class Predictor:
 
     def __init__(self, architecture: Architecture, weights: Floats) -> None:
         self._architecture, self._weights = architecture, weights
-        self._few_rows = max(FEW_VALUES // max(architecture.sizes), TILE)
+        one_core = WORKER_WORK // weights.nbytes
+        self._few_rows = max(min(FEW_VALUES // max(architecture.sizes), one_core), TILE)
         # Setting one of these up takes longer than predicting a thousand rows, so they are reused.
         self._free_passes: list[_BufferedPass] = []
         self._free_workspaces: list[Workspace] = []

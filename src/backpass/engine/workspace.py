@@ -118,7 +118,10 @@ class Workspace:
         self.work = (products + 20 * sum(architecture.sizes[1:])) * self.dtype.itemsize
         count = 1 if one_tile else self._shard_count(batch)
         shard_rows = self._round_up(-(-batch // count))
-        self.capacity = shard_rows if one_tile else min(shard_rows, self._largest_tile())
+        # Equal tiles, since a short last one reads all the weights for a few patterns.
+        tiles = 1 if one_tile else max(round(shard_rows / self._largest_tile()), 1)
+        block = 4 * self.lanes
+        self.capacity = min(-(-shard_rows // (tiles * block)) * block, shard_rows)
         rows_at_once = self.capacity * count
         self.chunk = max(CHUNK_WORK // self.work // rows_at_once, 1) * rows_at_once
 
