@@ -12,7 +12,7 @@ from backpass.common.checks import Floats, Positions
 from backpass.engine.lookup import accumulate_rows, look_up
 from backpass.engine.losses import LOSSES
 from backpass.engine.machine.jit import CORES
-from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
+from backpass.engine.machine.memory import CACHE_LINE, address_of, aligned_zeros
 from backpass.engine.machine.threads import YIELD_CORE, start_on_other_core
 from backpass.engine.machine.vectors import VECTOR_BYTES
 from backpass.engine.passes import propagate
@@ -85,7 +85,7 @@ def patterns(
 
 def addresses(arrays: Iterable[Floats]) -> NDArray[np.uintp]:
     """An `Array[Reals]` for compiled code. It does not keep the arrays alive."""
-    return np.array([array.ctypes.data for array in arrays], np.uintp)
+    return np.array([address_of(array) for array in arrays], np.uintp)
 
 
 class Workspace:

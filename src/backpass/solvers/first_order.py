@@ -84,9 +84,6 @@ class FirstOrderSearch(Search):
         rows, data, validation = problem.rows, problem.data, problem.validation
         batch = min(solver.batch_size or rows, rows)
         self.workspace = space = problem.workspace(self.weights, batch, threads)
-        if data.looks_up:
-            before = self.monitor.target("weights_before")
-            self.weights[:] = before[:] = self.best_weights[:] = problem.engine_order(self.weights)
         settings = solver.settings(problem)
         penalised = bool(problem.weight_decay and not settings.get("decoupled_decay"))
         # Plain stochastic descent needs no stored gradient, so it can skip the update step.

@@ -45,7 +45,8 @@ class Search(ABC):
     def __init__(self, problem: Problem, stop: Stop) -> None:
         self.problem, self.dtype = problem, problem.network.dtype
         self.weights, before, self.best_weights = (self.vector() for _ in range(3))
-        self.weights[:] = before[:] = self.best_weights[:] = problem.network.weights
+        start = problem.engine_order(problem.network.weights)
+        self.weights[:] = before[:] = self.best_weights[:] = start
         self.history = np.empty((min(stop.epochs, HISTORY), CURVES))
         self.monitor = Monitor(
             gradient_limit=stop.gradient or 0.0,
