@@ -16,6 +16,7 @@ SUITES = [
     "lookup",
     "estimators",
     "accuracy",
+    "boosters",
     "ingredients",
     "dependence",
 ]
