@@ -110,7 +110,7 @@ class Adam(FirstOrder):
         checks.number("epsilon", self.epsilon)
 
     def settings(self, problem: Problem) -> dict[str, Any]:
-        decoupled_decay = self.decoupled and problem.weight_decay > 0
+        decoupled_decay = bool(self.decoupled and problem.weight_decay)
         betas = {"beta1": self.beta1, "beta2": self.beta2}
         return {**betas, "epsilon": self.epsilon, "decoupled_decay": decoupled_decay}
 
