@@ -89,14 +89,17 @@ def make_callable(function: Callable[..., Any], inline: bool) -> None:
 def primitive(
     result: Any, emit: Callable[..., Any], in_python: Callable[..., Any] | None = None
 ) -> Callable[..., Any]:
-    """Make `emit(context, builder, argument_types, arguments)` callable from compiled code."""
+    """Make `emit(context, builder, argument_types, arguments)` callable from compiled code.
+
+    A `result` of None stands for the type of the first argument.
+    """
 
     def function(*arguments: Any) -> Any:
         if in_python is None:
             raise TypeError("only compiled code can call this")
         return in_python(*arguments)
 
-    _register(function, lambda given: result, emit)
+    _register(function, lambda given: given[0] if result is None else result, emit)
     return function
 
 

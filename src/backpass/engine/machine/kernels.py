@@ -8,7 +8,8 @@ from llvmlite import ir
 from numba import types
 
 from backpass.engine.machine import registers
-from backpass.engine.machine.internals import declare_function, primitive
+from backpass.engine.machine.internals import allocate_on_stack, declare_function, primitive
+from backpass.engine.machine.memory import CACHE_LINE, Reals
 from backpass.engine.machine.vectors import Address, Value, spans, sum_each, variable
 
 
@@ -36,6 +37,17 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
         builder.call(function, arguments)
 
     return primitive(types.none, emit, getattr(registers, body.__name__.lstrip("_"), None))
+
+
+def scratch(count: int) -> Callable[[Reals], Reals]:
+    """`f(array)` gives room for `count` numbers of the array's type, until its caller returns."""
+
+    def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
+        room = allocate_on_stack(builder, arguments[0].type.pointee, count)
+        room.align = CACHE_LINE
+        return room
+
+    return primitive(None, emit)
 
 
 class Cell(Value):

@@ -3,10 +3,14 @@
 from typing import NamedTuple
 
 from backpass.engine.machine import vectors
-from backpass.engine.machine.jit import inlined
-from backpass.engine.machine.kernels import kernel
+from backpass.engine.machine.jit import compiled, inlined
+from backpass.engine.machine.kernels import kernel, scratch
 from backpass.engine.machine.memory import Reals
 from backpass.engine.machine.vectors import Address, Value, spans, sum_each, variable, where
+
+# A panel is a copy of some of B's columns, with contiguous rows. In float32 it fits the L1 cache.
+PANEL_ROWS, PANEL_COLUMNS = 128, 64
+_panel = scratch(PANEL_ROWS * PANEL_COLUMNS)
 
 
 class Matrix(NamedTuple):
@@ -25,18 +29,55 @@ def transposed(M: Matrix) -> Matrix:
 
 
 @inlined
+def _columns(M: Matrix, first: int, count: int) -> Matrix:
+    return Matrix(M.data + first * M.column_step, M.rows, count, M.row_step, M.column_step)
+
+
+@inlined
 def product(C: Matrix, A: Matrix, B: Matrix, S: Matrix) -> None:
     """C = A B + S. Vectors run along whichever index is contiguous in two of the matrices."""
     if C.column_step != 1:
         C, A, B, S = transposed(C), transposed(B), transposed(A), transposed(S)
-    # fmt: off
     if B.column_step == 1:
-        _outer_products(C.data, A.data, B.data, C.rows, C.columns, A.columns, C.row_step,
-                        A.row_step, A.column_step, B.row_step, S.data, S.row_step, S.column_step)
+        _by_rows(C, A, B, S)
+    elif worth_packing(C.rows, C.columns, A.columns):
+        _by_panels(C, A, B, S)
     else:
-        _dot_products(C.data, A.data, B.data, C.rows, C.columns, A.columns, C.row_step,
-                      A.row_step, B.column_step, S.data, S.row_step, S.column_step)
-    # fmt: on
+        _by_columns(C, A, B, S)
+
+
+@inlined
+def worth_packing(rows: int, columns: int, depth: int) -> bool:
+    """A short dot product spends up to half of its time adding up its lanes. Copying B costs less.
+
+    `registers` has no panels, so this must be false for every product that is unrolled.
+    """
+    return rows >= 16 and columns >= PANEL_COLUMNS // 2 and 16 < depth <= PANEL_ROWS
+
+
+@compiled
+def _by_panels(C: Matrix, A: Matrix, B: Matrix, S: Matrix) -> None:
+    """Transpose B a panel at a time. Less than half a panel would leave registers idle."""
+    room, packed = _panel(B.data), C.columns & -(PANEL_COLUMNS // 2)
+    for j in range(0, packed, PANEL_COLUMNS):
+        width = min(PANEL_COLUMNS, packed - j)
+        _pack(room, B.data + j * B.column_step, B.column_step, width, B.rows)
+        panel = Matrix(room, B.rows, width, width, 1)
+        _by_rows(_columns(C, j, width), A, panel, _columns(S, j, width))
+    rest = C.columns - packed
+    _by_columns(_columns(C, packed, rest), A, _columns(B, packed, rest), _columns(S, packed, rest))
+
+
+@inlined
+def _by_rows(C: Matrix, A: Matrix, B: Matrix, S: Matrix) -> None:
+    _outer_products(C.data, A.data, B.data, C.rows, C.columns, A.columns, C.row_step, A.row_step,
+                    A.column_step, B.row_step, S.data, S.row_step, S.column_step)  # fmt: skip
+
+
+@inlined
+def _by_columns(C: Matrix, A: Matrix, B: Matrix, S: Matrix) -> None:
+    _dot_products(C.data, A.data, B.data, C.rows, C.columns, A.columns, C.row_step, A.row_step,
+                  B.column_step, S.data, S.row_step, S.column_step)  # fmt: skip
 
 
 def _starting_values(S: Address, column_step: Value, lanes: int, active: Value | None) -> Value:
@@ -124,6 +165,18 @@ def _transpose(block: list[Value]) -> list[Value]:
             for n in range(lanes)
         ]
     return block
+
+
+@kernel
+def _pack(target: Address, source: Address, step: Value, count: Value, length: Value) -> None:
+    """Column j of the target is the `length` numbers at `source + j * step`, in square blocks."""
+    lanes = target.lanes
+    for j, _, _ in spans(count, [lanes]):
+        for k, _, _ in spans(length + (lanes - 1), [lanes]):
+            active = where(length - k < lanes, length - k, lanes)
+            block = [(source + (j + n) * step + k).load(lanes, active) for n in range(lanes)]
+            for n, row in enumerate(_transpose(block)):
+                (target + (k + n) * count + j).store(row)
 
 
 @kernel
