@@ -7,6 +7,9 @@ from backpass.engine.machine.vectors import Operand, Value, where
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4
+# tanh(x) / x as a ratio of polynomials in x²: the minimax fit up to x = 9, to a relative 2.2e-8.
+_TANH_TOP = 1.0, 0.133839804, 3.4989962e-3, 2.06612647e-5, 1.3419825e-8
+_TANH_BOTTOM = 1.0, 0.467173019, 2.58902068e-2, 3.29103858e-4, 7.8047306e-7
 
 
 def at_least(x: Value, low: Operand) -> Value:
@@ -15,6 +18,10 @@ def at_least(x: Value, low: Operand) -> Value:
 
 def at_most(x: Value, high: Operand) -> Value:
     return where(x > high, high, x)
+
+
+def _within(x: Value, limit: float) -> Value:
+    return at_most(at_least(x, -limit), limit)
 
 
 def sign(x: Value) -> Value:
@@ -32,10 +39,16 @@ def exp(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    """(e²ˣ − 1) / (e²ˣ + 1), arranged so that nothing cancels near zero."""
-    scale, even, odd = _exp_parts(at_most(at_least(x + x, -40), 40))
-    less, more = scale - 1, scale + 1
-    return at_most(at_least((less * even + more * odd) / (more * even + less * odd), -1), 1)
+    """A ratio of polynomials in float32, which takes a third fewer instructions than exp."""
+    if x.bits == 32:
+        x = _within(x, 10)  # by there the ratio has passed 1
+        square = x * x
+        top, bottom = x * _polynomial(square, _TANH_TOP), _polynomial(square, _TANH_BOTTOM)
+    else:  # (e²ˣ − 1) / (e²ˣ + 1), arranged so that nothing cancels near zero
+        scale, even, odd = _exp_parts(_within(x + x, 40))
+        less, more = scale - 1, scale + 1
+        top, bottom = less * even + more * odd, more * even + less * odd
+    return _within(top / bottom, 1)
 
 
 def logistic(x: Value) -> Value:
