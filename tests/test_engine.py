@@ -94,7 +94,22 @@ def test_cross_entropy_is_stable(dtype, net):
     assert_allclose(bias_gradient, special.expit(net) * np.array([1, -1]), rtol=1e-6)
 
 
-@pytest.mark.parametrize("rows", [5, 300])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_tanh_reaches_one_and_never_passes_it(dtype):
+    unit = bp.Network([(np.ones((1, 1), dtype), np.zeros(1, dtype))], output="tanh")
+    assert abs(unit.predict(np.linspace(-25, 25, 100_001, dtype=dtype))).max() == 1
+    assert_array_equal(unit.predict(np.array([-1e30, -20, 20, 1e30], dtype))[:, 0], [-1, -1, 1, 1])
+
+
+def test_rows_read_in_place_do_not_reach_the_next_prediction():
+    network, X, _ = oracle.example([21, 5, 2], 1000, dtype="float32")
+    X = X.astype("float32")
+    expected = oracle.forward(network, X)[0][-1]
+    for rows in slice(None), slice(7, 9), slice(300, None), slice(None, None, 2):
+        assert_allclose(network.predict(X[rows]), expected[rows], atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [5, 300, 1000])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_any_kind_of_array_gives_the_same_result(rows, dtype):
     network, X, T = oracle.example([21, 5, 2], rows, dtype=dtype)

@@ -8,7 +8,7 @@ from backpass.engine.machine import functions
 from backpass.engine.machine.jit import inlined
 from backpass.engine.machine.kernels import Cell, copy, elementwise, elementwise_switch, multiply_by
 from backpass.engine.machine.vectors import Value, where
-from backpass.engine.state import Layer, Shard
+from backpass.engine.state import Goal, Layer, Shard
 
 #: `kernel(net, a, b)` returns f(net) and f′(net). Only tanh uses the layer's constants a and b.
 Kernel = Callable[[Value, Value, Value], tuple[Value, Value]]
@@ -93,17 +93,25 @@ def _apply_kernel(kernel: Kernel, net: Cell, y: Cell, slope: Cell, a: Value, b: 
     slope.set(derivative)
 
 
-_activate_units = elementwise_switch(_apply_kernel, [record.kernel for record in _RECORDS])
+def _apply_function(kernel: Kernel, net: Cell, y: Cell, a: Value, b: Value) -> None:
+    y.set(kernel(net, a, b)[0])
+
+
+_KERNELS = [record.kernel for record in _RECORDS]
+_values_and_slopes = elementwise_switch(_apply_kernel, _KERNELS)
+_values = elementwise_switch(_apply_function, _KERNELS)
 
 
 @inlined
 def activate(shard: Shard, layer: Layer) -> None:
-    """Set y = f(net) and slope = f′(net)."""
+    """Set y = f(net) and, unless only the outputs are wanted, slope = f′(net)."""
+    net, y = layer.net, layer.y
     if layer.activation == SOFTMAX:
         softmax(shard, layer)
+    elif shard.goal == Goal.OUTPUTS:
+        _values(layer.activation, layer.size, net, y, layer.a, layer.b)
     else:
-        net, y, slope = layer.net, layer.y, layer.slope
-        _activate_units(layer.activation, layer.size, net, y, slope, layer.a, layer.b)
+        _values_and_slopes(layer.activation, layer.size, net, y, layer.slope, layer.a, layer.b)
 
 
 @inlined

@@ -3,13 +3,14 @@
 import numpy as np
 
 from backpass.common.checks import Floats, Positions
-from backpass.engine.machine.memory import aligned_zeros
+from backpass.engine.machine.memory import address_of, aligned_zeros
 from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Patterns
 from backpass.engine.workspace import WORKER_WORK, Architecture, Workspace, patterns
 
 TILE = 192  # not a power of two, whose rows would compete for the same sets of the cache
-FEW_VALUES = 2**17  # up to here, copying X is quicker than reading it in place
+COPIED_VALUES = 2**13  # up to here, copying X is quicker than finding its address
+FEW_VALUES = 2**17  # up to here, a `_BufferedPass` is quicker than a workspace
 
 
 class _BufferedPass:
@@ -18,10 +19,13 @@ class _BufferedPass:
     def __init__(self, architecture: Architecture, weights: Floats, max_rows: int) -> None:
         sizes, _, dtype = architecture
         self.X = aligned_zeros(max_rows * sizes[0], dtype).reshape(max_rows, -1)
+        self.address = address_of(self.X)
         self.outputs = np.zeros((max_rows, sizes[-1]), dtype)
         rows = patterns(dtype, self.X)
         rows.set(outputs=self.outputs)
-        self.shard = Workspace(architecture, weights, TILE, one_tile=True).shards[0]
+        self.source = rows.target("X")
+        space = Workspace(architecture, weights, TILE, one_tile=True, outputs_only=True)
+        self.shard = space.shards[0]
         self.shard.set(patterns=rows, goal=Goal.OUTPUTS)
         self.propagate = propagate.bind(dtype)
 
@@ -46,7 +50,11 @@ class Predictor:
         except IndexError:
             buffered = _BufferedPass(self._architecture, self._weights, self._few_rows)
         shard = buffered.shard
-        buffered.X[:count] = X
+        if X.size > COPIED_VALUES and X.dtype == buffered.X.dtype and X.flags.carray:
+            buffered.source.values = address_of(X)
+        else:
+            buffered.X[:count] = X
+            buffered.source.values = buffered.address
         shard.stop = count
         buffered.propagate(shard.address)
         if shard.J != 0:
@@ -72,7 +80,9 @@ class Predictor:
         rows = patterns(dtype, X, positions=positions)
         rows.set(outputs=outputs)
         batch, entries = max(len(X), 1), X.shape[1]
-        with Workspace(architecture, weights, batch, threads=threads, entries=entries) as space:
+        with Workspace(
+            architecture, weights, batch, threads=threads, entries=entries, outputs_only=True
+        ) as space:
             return outputs if space.sweep(rows, Goal.OUTPUTS) == 0 else None
 
     def _predict_in_place(self, X: Floats, threads: int | None) -> Floats | None:
@@ -83,7 +93,7 @@ class Predictor:
         try:
             space = self._free_workspaces.pop()
         except IndexError:
-            space = Workspace(self._architecture, self._weights, batch=2**20)
+            space = Workspace(self._architecture, self._weights, batch=2**20, outputs_only=True)
         space.threads = threads
         with space:
             finite = space.sweep(rows, Goal.OUTPUTS) == 0

@@ -94,7 +94,8 @@ class Workspace:
     The passes read `weights` in place, and leave −∇J in `negative_gradient`.
     One thread at a time may use a workspace; it starts its own worker threads.
     With `entries`, the first layer looks up about that many inputs for each pattern, and both
-    vectors hold its W transposed.
+    vectors hold its W transposed. With `outputs_only`, the goal must be `Goal.OUTPUTS`, and
+    each y overwrites its net, which takes less of the cache.
     """
 
     def __init__(
@@ -106,6 +107,7 @@ class Workspace:
         threads: int | None = None,
         one_tile: bool = False,
         entries: int = 0,
+        outputs_only: bool = False,
     ) -> None:
         self.architecture, self.weights, self.dtype = architecture, weights, architecture.dtype
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
@@ -122,13 +124,15 @@ class Workspace:
         tiles = 1 if one_tile else max(round(shard_rows / self._largest_tile()), 1)
         block = 4 * self.lanes
         self.capacity = min(-(-shard_rows // (tiles * block)) * block, shard_rows)
+        if tiles > 1 and self.capacity * self.dtype.itemsize % 1024 == 0:
+            self.capacity -= block  # rows that far apart would compete for a few sets of the cache
         rows_at_once = self.capacity * count
         self.chunk = max(CHUNK_WORK // self.work // rows_at_once, 1) * rows_at_once
 
         self._sums = [aligned_zeros(len(weights), self.dtype) for _ in range(count)]
         self.negative_gradient = self._sums[0]
         self.layers: list[list[Layer]] = []
-        self.shards = [self._shard(sums, loss) for sums in self._sums]
+        self.shards = [self._shard(sums, loss, outputs_only) for sums in self._sums]
         all_sums = addresses(self._sums)
         for shard in self.shards:
             shard.set(all_sums=all_sums, shard_count=count)
@@ -169,7 +173,7 @@ class Workspace:
         footprint = (sizes[0] + 3 * sum(sizes[1:])) * self.dtype.itemsize
         return min(max(TILE_BYTES // footprint // block * block, 192), 512)
 
-    def _shard(self, negative_gradient: Floats, loss: str) -> Shard:
+    def _shard(self, negative_gradient: Floats, loss: str, outputs_only: bool) -> Shard:
         sizes, capacity = self._tile_sizes, self.capacity
         # Inputs and targets arrive in square blocks, so they need whole vectors of rows.
         heights = [self._round_up(sizes[0]), self._round_up(sizes[-1]), sizes[-1], 1, 1, 1, 1]
@@ -180,7 +184,7 @@ class Workspace:
         for n, (code, a, b) in enumerate(self.architecture.activations):
             net, y, slope = rest[3 * n : 3 * n + 3]
             layers.append(Layer(units=sizes[n + 1], fan_in=sizes[n], activation=code, a=a, b=b))
-            layers[-1].set(net=net, delta=net, y=y, slope=slope)
+            layers[-1].set(net=net, delta=net, y=net if outputs_only else y, slope=slope)
         for layer, (W, bias) in zip(layers[1:], self.architecture.split(self.weights), strict=True):
             layer.set(W=W, bias=bias)
         self._sum_into(layers, negative_gradient)
