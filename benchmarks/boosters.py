@@ -51,7 +51,7 @@ TABLES = {
         "nycflights13/weather": Table("temp", dropped="dewp time_hour"),
         "stevedata/gss_wages": Table("realrinc", categories="occ10"),
         "Ecdat/Computers": Table("price"),
-        "openintro/mn_police_use_of_force": Table(
+        "openintro/mn_police_use_of_force": Table(  # CatBoost takes ten minutes
             "force_type", True, "force_type_action response_datetime"
         ),
         "sampleSelection/nlswork": Table("ln_wage", categories="idcode ind_code occ_code"),

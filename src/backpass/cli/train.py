@@ -108,8 +108,8 @@ def train(
     from backpass.common import checks, files
     from backpass.evaluation.preparation import Choices, prepare
     from backpass.model import file
-    from backpass.model.fitting import Resources
     from backpass.model.recipe import Recipe
+    from backpass.model.rounds import Resources
     from backpass.tables.reading import read_table
 
     name, *others = target

@@ -22,8 +22,10 @@ from backpass.engine.machine.jit import CORES
 from backpass.estimators import arrays, state
 from backpass.estimators.fitted import FittedMixin
 from backpass.model import fitting
-from backpass.model.fitting import Examples, Fitted, Resources
+from backpass.model.examples import Examples
+from backpass.model.fitting import Fitted
 from backpass.model.recipe import Recipe
+from backpass.model.rounds import Resources
 from backpass.model.tasks import AnyTask
 from backpass.tables.columns import Column, TrainedColumn
 from backpass.tables.frames import columns_of, is_frame

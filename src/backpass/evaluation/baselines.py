@@ -8,10 +8,11 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from threadpoolctl import threadpool_limits
 
 from backpass.common.checks import Floats
-from backpass.model.blocks import Scale
+from backpass.model.blocks import BASIC, Scale
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.model.fitting import Examples
+from backpass.model.examples import Examples
+from backpass.model.features import Features
 from backpass.tables.columns import Column
 
 MOST_ROWS = 100_000  # a linear model has long stopped improving by then
@@ -25,11 +26,11 @@ def linear(model: Model, known: Examples, unseen: Sequence[Column], seed: int) -
     outputs = np.tile(task.constant(y), (len(unseen[0]), 1))
     if y.min() == y.max():
         return outputs
-    blocks = [
-        Scale(b.column) if isinstance(b, Scale) else b for b in model.encoding.blocks if b.basic
-    ]
+    own = [b for b in model.encoding.blocks if b.name() in BASIC]
+    blocks = [Scale(b.column) if isinstance(b, Scale) else b for b in own]
     encoding = Encoding.of(model.encoding.inputs, blocks)
-    X, new = encoding.encode(known.columns, threads=1), encoding.encode(unseen, threads=1)
+    X = Features(encoding, task, seed, threads=1).encode(known, "float64")[0].X
+    new = encoding.encode(unseen, threads=1)
     mean, deviation = X.mean(0), X.std(0).clip(0.5)  # a rare category is not to be amplified
     X, new = (X - mean) / deviation, (new - mean) / deviation
 

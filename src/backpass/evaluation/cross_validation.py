@@ -15,8 +15,10 @@ from backpass.evaluation import baselines, noise
 from backpass.evaluation.preparation import Prepared, Scheme
 from backpass.model import splits
 from backpass.model.ensemble import Model
-from backpass.model.fitting import Examples, Fitted, Resources, fit, partial_fit
+from backpass.model.examples import Examples
+from backpass.model.fitting import Fitted, fit, partial_fit
 from backpass.model.recipe import Recipe
+from backpass.model.rounds import Resources
 from backpass.model.splits import Fold
 from backpass.model.tasks import Scores, Task
 from backpass.training.runs import Reason

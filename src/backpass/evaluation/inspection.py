@@ -42,15 +42,21 @@ def shuffled_outputs(
 
     Only that column's part of the first layer's sums is redone, so wide tables stay quick.
     """
-    X, members = model.encoding.encode(columns, threads=1), []
+    encoding = model.encoding
+    X, members = encoding.encode(columns, threads=1), []
     for share, member, own in model.voters:
         first, onwards = split_first_weights(member)
         W = np.zeros((len(first), X.shape[1]))
         W[:, own] = first
         members.append((share, W, X @ W.T, onwards))
     for n in range(-1, len(columns)):
-        features = np.flatnonzero(model.encoding.columns == n)
+        features = np.flatnonzero(encoding.sources == n)
         change = X[:, features][order] - X[:, features]
+        shuffled = [column[order] if m == n else column for m, column in enumerate(columns)]
+        for grid, part in encoding.grids:
+            if any(axis.column == n for axis in grid.axes):
+                moved = grid.padded[grid.rows[encoding.cells(grid, shuffled)]] - X[:, part]
+                features, change = np.r_[features, part], np.hstack([change, moved])
         yield np.sum(
             [s * rest.predict(net + change @ W[:, features].T, 1) for s, W, net, rest in members], 0
         )

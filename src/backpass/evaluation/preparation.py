@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from backpass.common.errors import InputError
 from backpass.common.text import count
 from backpass.evaluation import dependence, screening
-from backpass.model.fitting import Examples
+from backpass.model.examples import Examples
 from backpass.model.sentinels import sentinels
 from backpass.model.tasks import AnyTask, Classification, Regression
 from backpass.tables import numerals

@@ -55,7 +55,7 @@ class _Graph:
         return name
 
     def arithmetic(self, a: Symbol, operator: str, b: Any) -> str:
-        return self(_OPERATORS[operator], a, b)
+        return self(_OPERATORS[operator], a, float(b) if isinstance(b, int) else b)
 
     def __getattr__(self, function: str) -> Callable[..., Symbol]:
         """where, equal, clip, sqrt and sin are operators of the same names."""
@@ -63,6 +63,11 @@ class _Graph:
 
     def isnan(self, x: Symbol) -> Symbol:
         return Symbol(self, self("Not", self("Equal", x, x)))
+
+    def searchsorted(self, cuts: Sequence[float], x: Symbol) -> Symbol:
+        """How many cuts lie below each value of a column."""
+        below = self("Cast", self("Greater", x, np.array(cuts, float)), to=TensorProto.DOUBLE)
+        return Symbol(self, self("ReduceSum", below, [1]))
 
     def cos(self, x: Symbol) -> Symbol:
         return self.sin(x + math.pi / 2)  # not every runtime has Cos in float64
@@ -159,12 +164,24 @@ def _features(
         )
         for block, _, columns, constants in encoding.groups
     ]
+    computed += [_looked_up(node, grid, value) for grid, _ in encoding.grids]
     everything = node("Concat", *computed, axis=1)
-    order = np.argsort(np.concatenate([group.places for group in encoding.groups]))
+    places = [group.places for group in encoding.groups]
+    order = np.argsort(np.r_[*places, *(part for _, part in encoding.grids)])
     return {
         names: node("Gather", everything, order[encoding.features_of(names)], axis=1)
         for names in sorted(wanted)
     }
+
+
+def _looked_up(node: _Graph, grid: blocks.Means, values: Symbol) -> Symbol:
+    columns = [Symbol(node, node("Gather", values, [axis.column], axis=1)) for axis in grid.axes]
+    cell = blocks.cell(
+        grid.axes, [a.place(node, x) for a, x in zip(grid.axes, columns, strict=True)]
+    )
+    position = node("Reshape", node("Cast", cell, to=TensorProto.INT64), [-1])
+    features = node("Gather", grid.padded, node("Gather", grid.rows, position))
+    return Symbol(node, node("Cast", features, to=TensorProto.DOUBLE))
 
 
 def _network(node: _Graph, member: Network, y: str) -> str:

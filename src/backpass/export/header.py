@@ -5,7 +5,7 @@ import re
 import textwrap
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,8 @@ LONGEST_TEXT = 4095  # bytes in a string literal, in C99
 class _Code:
     """Writes statements. It has the functions of NumPy that the feature blocks' formulas use."""
 
-    def __init__(self) -> None:
-        self.lines: list[str] = []
+    def __init__(self, prefix: str = "") -> None:
+        self.prefix, self.lines = prefix, list[str]()
 
     def _text(self, value: Any) -> str:
         return value.name if isinstance(value, Symbol) else _number(value)
@@ -49,6 +49,11 @@ class _Code:
 
     def clip(self, *parts: Any) -> Symbol:
         return Symbol(self, "fmin(fmax({}, {}), {})".format(*map(self._text, parts)))
+
+    def searchsorted(self, cuts: Sequence[float], x: Symbol) -> Symbol:
+        name = f"cuts{len(self.lines)}"
+        self.lines.append(f"static const double {name}[] = {{{_numbers([*cuts, 0])}}};")
+        return self._kept(f"{self.prefix}_below({name}, {len(cuts)}, {x.name})")
 
     def __getattr__(self, function: str) -> Callable[[Symbol], Symbol]:
         """isnan, sqrt, sin and cos are in libm."""
@@ -87,7 +92,7 @@ def header(model: Model, file_name: str, prefix: str | None, always_float: bool)
         },
         "widest": max(size for member in model.members for size in member.sizes[1:]),
         "real": "float" if always_float or float_is_enough(model) else "double",
-        **_encoding(model.encoding),
+        **_encoding(model.encoding, prefix),
     }
     facts |= _sizes(**facts)
     facts["needs_64_bits"] = facts["real"] == "double" or _outgrows_float(model)
@@ -100,7 +105,7 @@ def header(model: Model, file_name: str, prefix: str | None, always_float: bool)
     return Export(whole.encode(), _TEMPLATES.get_template("usage.txt").render(facts))
 
 
-def _encoding(encoding: Encoding) -> dict[str, Any]:
+def _encoding(encoding: Encoding, prefix: str) -> dict[str, Any]:
     """A row of constants for each column, and the code of each formula."""
     missing, centre, scale, sentinels = encoding.scaling
     table = np.vstack([centre, scale, missing, sentinels])
@@ -125,7 +130,15 @@ def _encoding(encoding: Encoding) -> dict[str, Any]:
             )
             for g in encoding.groups
         ],
+        "grids": [(grid, part.start, _cell(grid, prefix)) for grid, part in encoding.grids],
     }
+
+
+def _cell(grid: blocks.Means, prefix: str) -> tuple[list[str], str]:
+    code = _Code(prefix)
+    values = [Symbol(code, f"{prefix}_value(in, {axis.column})") for axis in grid.axes]
+    places = [axis.place(code, value) for axis, value in zip(grid.axes, values, strict=True)]
+    return code.lines, blocks.cell(grid.axes, places).name
 
 
 def _keys(column: Input) -> list[tuple[str, int, bool]]:
@@ -150,6 +163,9 @@ def _sizes(model: Model, real: str, **facts: Any) -> dict[str, int]:
     flash = each * sum(W.size + b.size for layers in facts["networks"] for W, b in layers)
     flash += 8 * (facts["scaling"].size + len(facts["levels"]))
     flash += sum(8 * (group.constants.size + len(group.places)) for group in model.encoding.groups)
+    for grid, _ in model.encoding.grids:
+        flash += 4 * (grid.features.size + grid.cells.size)
+        flash += sum(8 * (len(axis.cuts) + 1) for axis in grid.axes if not axis.levels)
     flash += sum(texts) + 16 * len(facts["keys"]) + 4 * len(facts["classes"])
     if not model.task.decision:
         flash += 16 * model.task.outputs

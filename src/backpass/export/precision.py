@@ -3,7 +3,7 @@
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.model.blocks import FARTHEST, Scale
+from backpass.model.blocks import FARTHEST, Line, Scale
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
 from backpass.network import Network
@@ -53,6 +53,7 @@ def _probabilities(nets: Floats, model: Model) -> Floats:
 def _made_up(model: Model, rows: int) -> list[Column]:
     random, columns = np.random.default_rng(0), []
     unclipped = {b.column for b in model.encoding.blocks if isinstance(b, Scale) and not b.clipped}
+    unclipped |= {b.column for b in model.encoding.blocks if isinstance(b, Line)}
     for n, each in enumerate(model.encoding.inputs):
         if isinstance(each, CategoryInput):
             positions = random.integers(-1, len(each.levels), rows)

@@ -1,40 +1,53 @@
 """Each member's weight in the average, chosen on rows that it did not train on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from backpass.model.members import Job
+from backpass.common.checks import Floats
+from backpass.model.recipe import MemberKind
 from backpass.model.tasks import Task
-from backpass.training.runs import Run
+
+Shares = dict[MemberKind, float]
 
 _EVEN_FIRST = sorted((n / 20 for n in range(21)), key=lambda share: abs(share - 0.5))
+# In log-likelihood on the held-out rows. A network that stopped early on those very rows has had
+# about 2 from each fold for nothing, so a blend of them needs the most.
+EVIDENCE_FOR_A_CURVE, EVIDENCE_FOR_A_BLEND = 5.0, 13.0
 
 
-def shares(jobs: Sequence[Job], runs: Sequence[Run], task: Task) -> tuple[float, ...]:
-    """Each member's weight. A grid search blends in one kind at a time; its members split it."""
-    kinds = [job.spec.kind for job in jobs]
-    folds = min(map(kinds.count, kinds))  # those that every kind has a member for
-    outputs, held_out = {kind: [] for kind in kinds}, []  # type: ignore[var-annotated]
-    for job, run in zip(jobs, runs, strict=True):
-        if job.spec.fold < folds and (rows := job.validation()):
-            outputs[job.spec.kind].append(run.network.predict(rows.X, 1))
-            if job.spec.kind == kinds[0]:
-                held_out.append(rows._replace(X=rows.X[:0]))
-    T = np.concatenate([rows.T for rows in held_out])
-    given = [rows.weights for rows in held_out if rows.weights is not None]
-    weights = np.concatenate(given) if given else None
+def shares(
+    outputs: Mapping[MemberKind, Floats], T: Floats, weights: Floats | None, task: Task
+) -> Shares:
+    """Each kind's weight, from its held-out outputs. A grid search blends in one at a time."""
 
-    blend, *others = map(np.concatenate, outputs.values())
-    found = [1.0]
-    for other in others:
-        losses = [
-            np.average(task.losses(T, share * blend + (1 - share) * other), weights=weights)
-            for share in _EVEN_FIRST
-        ]
-        kept = _EVEN_FIRST[int(np.nan_to_num(losses, nan=math.inf).argmin())]
-        blend = kept * blend + (1 - kept) * other
-        found = [kept * share for share in found] + [1 - kept]
-    by_kind = dict(zip(outputs, found, strict=True))
-    return tuple(by_kind[kind] / kinds.count(kind) for kind in kinds)
+    def loss(z: Floats) -> float:
+        mean = float(np.average(task.losses(T, z), weights=weights))
+        return max(mean, 1e-300) if math.isfinite(mean) else 1e300
+
+    def mean(parts: Shares) -> Floats:
+        return np.asarray(sum(share * outputs[kind] for kind, share in parts.items() if share))
+
+    def simple_unless(simple: Shares, other: Shares, needed: float) -> Shares:
+        evidence = len(T) / 2 * (math.log(loss(mean(simple))) - math.log(loss(mean(other))))
+        return _mixed(other, simple, round(0.5 + math.tanh((evidence - needed) / 2) / 2, 1))
+
+    first, *others = outputs
+    blend = {first: 1.0}
+    for kind in others:
+        so_far, z = mean(blend), outputs[kind]
+        kept = min(_EVEN_FIRST, key=lambda s: loss(s * so_far + (1 - s) * z))
+        blend = _mixed(blend, {kind: 1.0}, kept)
+    if task.decision or MemberKind.LINEAR not in outputs:
+        return blend
+    # A blend always fits the held-out rows a little better than a simple law does, even a true
+    # one, and would then spoil it between and beyond the rows. So it has to be clearly better.
+    law = {MemberKind.LINEAR: 1.0}
+    if MemberKind.BAYESIAN in outputs:
+        law = simple_unless(law, {MemberKind.BAYESIAN: 1.0}, EVIDENCE_FOR_A_CURVE)
+    return simple_unless(law, blend, EVIDENCE_FOR_A_BLEND)
+
+
+def _mixed(a: Shares, b: Shares, share_of_a: float) -> Shares:
+    return {k: share_of_a * a.get(k, 0) + (1 - share_of_a) * b.get(k, 0) for k in a | b}

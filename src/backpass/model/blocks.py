@@ -9,14 +9,18 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
 from msgspec import Meta, Struct
 
+from backpass.common.checks import Floats, Positions
 from backpass.common.errors import InputError
 
 CLIP = 3.0
 FARTHEST = 1e6  # in units of the scale; soft clipping has long been flat by then
+MOST_CELLS = 2**25
 FINEST = 1e-9  # the smallest period, and the smallest step between knots
 
 Constants = list[tuple[float, ...]]  # a row for each feature
@@ -41,11 +45,14 @@ class Block(Struct, frozen=True, tag=str.lower, forbid_unknown_fields=True):
     column: Annotated[int, Meta(ge=0)]
 
     reads: ClassVar[str] = "value"  # or "z"
-    basic: ClassVar[bool] = True  # whether every member takes it
 
     @classmethod
     def name(cls) -> str:
         return cls.__name__.lower()
+
+    @property
+    def width(self) -> int:
+        return len(self.constants())
 
     @abstractmethod
     def constants(self) -> Constants: ...
@@ -68,6 +75,20 @@ class Scale(Block, frozen=True):
     def formula(xp: Any, z: Any, /, *constants: Any) -> Any:
         (softness,) = constants
         return z / xp.sqrt(z * z * softness + 1.0)
+
+
+class Line(Block, frozen=True):
+    """The standardised number, unbent as far as a straight line may be followed."""
+
+    reach: Annotated[float, Meta(gt=0, le=FARTHEST)]
+    reads = "z"
+
+    def constants(self) -> Constants:
+        return [(-self.reach, self.reach)]
+
+    @staticmethod
+    def formula(xp: Any, z: Any, /, *constants: Any) -> Any:
+        return xp.clip(z, *constants)
 
 
 class Gap(Block, frozen=True):
@@ -111,7 +132,7 @@ class Periodic(Block, frozen=True):
 
 
 class Category(Block, frozen=True):
-    """One-hot encoding. An unseen level, −1, gets each level's training frequency instead."""
+    """One-hot encoding of the first levels. An unseen one, −1, gets their frequencies instead."""
 
     shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...]  # of the training rows, for each level
 
@@ -131,7 +152,6 @@ class Piecewise(Block, frozen=True):
 
     knots: tuple[Annotated[float, Meta(ge=-FARTHEST, le=FARTHEST)], ...]
     reads = "z"
-    basic = False
 
     def __post_init__(self) -> None:
         if any(high - low <= FINEST for low, high in itertools.pairwise(self.knots)):
@@ -148,6 +168,86 @@ class Piecewise(Block, frozen=True):
         return xp.clip(z, 0.0, 1.0)
 
 
-AnyBlock = Scale | Gap | Flag | Periodic | Category | Piecewise
-BASIC = tuple(block.name() for block in AnyBlock.__args__ if block.basic)
-ALL = tuple(block.name() for block in AnyBlock.__args__)
+class Axis(Struct, frozen=True, forbid_unknown_fields=True):
+    """One side of a grid: a number cut into bins, or else a category's levels."""
+
+    column: Annotated[int, Meta(ge=0)]
+    cuts: tuple[float, ...] = ()
+    levels: Annotated[int, Meta(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        if not all(low < high for low, high in itertools.pairwise(self.cuts)):
+            raise InputError("the cuts do not rise")
+
+    @property
+    def size(self) -> int:
+        return 1 + (self.levels or len(self.cuts) + 1)
+
+    def place(self, xp: Any, value: Any) -> Any:
+        """From 1 up. An unseen level or a missing number is at 0."""
+        if self.levels:
+            return value + 1.0
+        return xp.where(xp.isnan(value), 0.0, xp.searchsorted(self.cuts, value) + 1.0)
+
+
+class Means(Struct, frozen=True, eq=False, dict=True, tag=str.lower, forbid_unknown_fields=True):
+    """Target encoding: features looked up by the cell of a grid that a row falls in.
+
+    `means.py` fills them in. A cell that had no rows gives zeros.
+    """
+
+    axes: Annotated[tuple[Axis, ...], Meta(min_length=1)]
+    outputs: tuple[Annotated[int, Meta(ge=0)], ...]  # those whose means are taken
+    priors: tuple[Annotated[float, Meta(gt=0)], ...]  # for the target, and then for the residual
+    cells: Positions  # those that had rows, in order
+    features: Floats  # a row for each of them
+
+    def __post_init__(self) -> None:
+        inside = np.diff(self.cells.ravel(), prepend=-1, append=self.size) > 0
+        fits = self.features.shape == (*self.cells.shape, self.width)
+        if not (fits and inside.all() and self.cells.dtype.kind == "i" and self.size <= MOST_CELLS):
+            raise InputError("the means do not fit their grid")
+        if not np.isfinite(self.features).all():
+            raise InputError("a mean is not finite")
+
+    @classmethod
+    def name(cls) -> str:
+        return cls.__name__.lower()
+
+    @property
+    def width(self) -> int:
+        return len(self.outputs) * len(self.priors) + 1
+
+    @property
+    def size(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
+    @cached_property
+    def padded(self) -> Floats:
+        """The features, after a row of zeros."""
+        return np.vstack([np.zeros_like(self.features, shape=self.width), self.features])
+
+    @cached_property
+    def rows(self) -> Positions:
+        """Each cell's row of `padded`."""
+        rows = np.zeros(self.size, np.int32)
+        rows[self.cells] = np.arange(1, len(self.cells) + 1)
+        return rows  # type: ignore[return-value]
+
+
+class Cross(Means, frozen=True, eq=False):
+    """The same for columns that act together, with the means of the pilots' residuals too."""
+
+
+def cell(axes: Sequence[Axis], places: Sequence[Any]) -> Any:
+    """The number of a grid's cell, from its place on each axis."""
+    number = places[0]
+    for axis, place in zip(axes[1:], places[1:], strict=True):
+        number = number * axis.size + place
+    return number
+
+
+AnyBlock = Scale | Gap | Flag | Periodic | Category | Means | Cross | Piecewise | Line
+BASIC = ("scale", "gap", "flag", "periodic", "category", "means")
+BENDING = (*BASIC, "cross", "piecewise")
+STRAIGHT = (*BASIC[1:], "line")

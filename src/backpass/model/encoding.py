@@ -14,12 +14,12 @@ from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.engine.machine.jit import CORES
 from backpass.model import blocks, inputs
-from backpass.model.blocks import AnyBlock, Block
-from backpass.model.inputs import Context, Input
+from backpass.model.blocks import AnyBlock, Block, Cross, Means
+from backpass.model.inputs import CategoryInput, Context, Input
 from backpass.tables.columns import MOST_COLUMNS, Column, ColumnKind
 
 CELLS = 60_000_000  # optional features are given up to keep rows × features near this
-MOST_LEVELS, MOST_PIECES = 256, 1_000
+MOST_PIECES = 1_000
 CHUNK_CELLS = 2**18  # so that features are still in the cache when a network takes them
 
 
@@ -48,8 +48,12 @@ class Encoding(Struct, frozen=True, dict=True):
     blocks: tuple[AnyBlock, ...]
 
     def __post_init__(self) -> None:
-        if any(block.column >= len(self.inputs) for block in self.blocks):
+        axes = [axis for block, _ in self.grids for axis in block.axes]
+        sources = [*axes, *(block for block in self.blocks if isinstance(block, Block))]
+        if any(source.column >= len(self.inputs) for source in sources):
             raise InputError("a feature block has no column")
+        if any(a.levels != len(getattr(self.inputs[a.column], "levels", ())) for a in axes):
+            raise InputError("a grid does not fit its column's levels")
 
     @classmethod
     def learn(cls, columns: Sequence[Column], context: Context) -> Self:
@@ -57,7 +61,7 @@ class Encoding(Struct, frozen=True, dict=True):
             raise InputError(f"{len(columns):,} columns are over the limit of {MOST_COLUMNS:,}")
         categories = sum(column.kind == ColumnKind.CATEGORY for column in columns)
         affordable = CELLS // len(columns[0])
-        levels = min(max(affordable // max(categories, 1), 32), MOST_LEVELS)
+        levels = min(max(affordable // max(categories, 1), 32), context.most_levels)
         bins = min(context.bins, min(affordable, MOST_PIECES) // max(len(columns) - categories, 1))
         context = context._replace(bins=bins if bins >= 4 else 0, most_levels=levels)
         learned = [inputs.learn(n, column, context) for n, column in enumerate(columns)]
@@ -65,37 +69,44 @@ class Encoding(Struct, frozen=True, dict=True):
 
     @classmethod
     def of(cls, remembered: Sequence[Input], found: Sequence[AnyBlock]) -> Self:
-        """The basic blocks come first, so that every member takes a contiguous slice."""
-        ordered = sorted((block for block in found if block.constants()), key=lambda b: not b.basic)
+        """With the blocks in the order that lets most members take a contiguous slice."""
+        rank: dict[type, int] = {Means: 1, Cross: 2, blocks.Piecewise: 3, blocks.Line: 4}
+        ordered = sorted((b for b in found if b.width), key=lambda b: rank.get(type(b), 0))
         # A table with nothing to go on still makes a network, from one feature that is always 0.
         return cls(tuple(remembered), tuple(ordered) or (blocks.Category(0, (0.0,)),))
 
     @cached_property
     def slices(self) -> list[slice]:
         """Where each block lies among the features."""
-        ends = itertools.accumulate((len(block.constants()) for block in self.blocks), initial=0)
+        ends = itertools.accumulate((block.width for block in self.blocks), initial=0)
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
     @cached_property
-    def columns(self) -> NDArray[np.intp]:
-        """The column that each feature comes from."""
-        widths = [part.stop - part.start for part in self.slices]
-        return np.repeat(np.array([block.column for block in self.blocks], np.intp), widths)
+    def grids(self) -> list[tuple[Means, slice]]:
+        """The blocks that look their features up, and where those lie."""
+        pairs = zip(self.blocks, self.slices, strict=True)
+        return [(block, part) for block, part in pairs if isinstance(block, Means)]
+
+    @cached_property
+    def sources(self) -> NDArray[np.intp]:
+        """The column that each feature comes from. The grids are numbered after the columns."""
+        grid = itertools.count(len(self.inputs))
+        each = [next(grid) if isinstance(b, Means) else b.column for b in self.blocks]
+        return np.repeat(np.array(each, np.intp), [block.width for block in self.blocks])
 
     @property
     def width(self) -> int:
-        return len(self.columns)
+        return len(self.sources)
 
     @cached_property
     def groups(self) -> list[FeatureGroup]:
+        """All features but those of the grids."""
         found = []
-        for kind in dict.fromkeys(map(type, self.blocks)):
-            own = [
-                pair for pair in zip(self.blocks, self.slices, strict=True) if type(pair[0]) is kind
-            ]
-            places = np.array([n for _, part in own for n in range(part.start, part.stop)], np.intp)
-            constants = np.array([row for block, _ in own for row in block.constants()], float)
-            found.append(FeatureGroup(kind, places, self.columns[places], constants.T))
+        for kind in dict.fromkeys(type(b) for b in self.blocks if isinstance(b, Block)):
+            own = [b for b in self.blocks if isinstance(b, kind)]
+            constants = np.array([row for block in own for row in block.constants()], float)
+            places = self.features_of([kind.name()])
+            found.append(FeatureGroup(kind, places, self.sources[places], constants.T))
         return found
 
     @cached_property
@@ -110,8 +121,28 @@ class Encoding(Struct, frozen=True, dict=True):
 
     def features_of(self, names: Collection[str]) -> NDArray[np.intp]:
         """The indices of the features that the named block types produce."""
-        chosen = [group.places for group in self.groups if group.block.name() in names]
-        return np.sort(np.concatenate([np.zeros(0, np.intp), *chosen]))
+        chosen = [block.name() in names for block in self.blocks]
+        return np.flatnonzero(np.repeat(chosen, [part.stop - part.start for part in self.slices]))
+
+    def values(self, columns: Sequence[Column], n: int) -> Floats:
+        """The nth column as the blocks read it."""
+        each = self.inputs[n]
+        return np.asarray(blocks.known(np, each.values(columns[n]), each.missing), float)
+
+    def cells(self, grid: Means, columns: Sequence[Column]) -> NDArray[np.intp]:
+        """The cell that each row falls in."""
+        places = [axis.place(np, self.values(columns, axis.column)) for axis in grid.axes]
+        return np.asarray(blocks.cell(grid.axes, places), np.intp)
+
+    def without_unused_levels(self) -> Self:
+        """Levels that have neither a one-hot feature nor a place in a grid are forgotten."""
+        used = {b.column: len(b.shares) for b in self.blocks if isinstance(b, blocks.Category)}
+        used |= {axis.column: axis.levels for grid, _ in self.grids for axis in grid.axes}
+        kept = [
+            each.first(used.get(n, 0)) if isinstance(each, CategoryInput) else each
+            for n, each in enumerate(self.inputs)
+        ]
+        return type(self)(tuple(kept), self.blocks)
 
     def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], int]:
         """Count unseen categories, far-out values and unexpected missing values, per column."""
@@ -165,6 +196,10 @@ class Encoding(Struct, frozen=True, dict=True):
         for block, places, columns, constants in self.groups:
             x = sources[block.reads].take(columns, 0)
             features[places] = block.formula(np, x, *constants[..., None])
+        for grid, part in self.grids:
+            along = [axis.place(np, sources["value"][axis.column]) for axis in grid.axes]
+            rows = grid.rows.take(blocks.cell(grid.axes, along).astype(np.intp))
+            features[part] = grid.padded.take(rows, 0).T
         return features
 
 

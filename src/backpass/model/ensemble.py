@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -18,6 +18,13 @@ from backpass.network import Network
 from backpass.tables.columns import Column
 
 
+class Pilot(NamedTuple):
+    """A briefly trained network, and the types of block that it takes."""
+
+    network: Network
+    blocks: tuple[str, ...]
+
+
 class Training(Struct, frozen=True, eq=False):
     """What it takes to train a model further. Predictions do not depend on it."""
 
@@ -26,6 +33,7 @@ class Training(Struct, frozen=True, eq=False):
     kinds: tuple[MemberKind, ...]  # of each member
     transforms: dict[MemberKind, InputTransform]
     class_weight: Literal["balanced"] | tuple[float, ...] | None = None  # for each class
+    pilots: tuple[Pilot, ...] = ()
 
 
 class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):

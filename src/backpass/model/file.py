@@ -4,7 +4,7 @@ import json
 import re
 import zlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -32,6 +32,7 @@ class _Envelope(Struct):
 class _Array(Struct):
     shape: tuple[Annotated[int, Meta(ge=0)], ...]
     values: bytes
+    dtype: Literal["<f8", "<f4", "<i8"] = "<f8"
 
 
 class _Network(Struct):
@@ -104,7 +105,8 @@ def _encoded(value: Any) -> Any:
         weights = value.weights.astype("<f8").tobytes()
         return _Network(value.sizes, str(value.hidden), str(value.output), weights)
     if isinstance(value, np.ndarray):
-        return _Array(value.shape, value.astype("<f8").tobytes())
+        dtype: Any = value.dtype.newbyteorder("<").str
+        return _Array(value.shape, value.astype(dtype).tobytes(), dtype)
     return value.item() if isinstance(value, np.generic) else str(value)
 
 
@@ -117,7 +119,7 @@ def _decoded(kind: Any, content: Any) -> Any:
             raise InputError("the weights do not fill the layers")
         return Network(shape.split(weights), told.hidden, told.output)
     array = msgspec.convert(content, _Array)
-    return np.frombuffer(array.values, "<f8").reshape(array.shape)
+    return np.frombuffer(array.values, array.dtype).reshape(array.shape)
 
 
 def _check_labels(model: Model) -> Model:

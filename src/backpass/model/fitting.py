@@ -1,61 +1,30 @@
 """Fitting an ensemble by a recipe, and training a fitted one further."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from msgspec.structs import replace
-from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.model import blending, blocks, relevance, splits
-from backpass.model.encoding import Encoding, as_slice
+from backpass.model import blocks, features, relevance, rounds, splits
+from backpass.model.encoding import as_slice
 from backpass.model.ensemble import Model, Training
-from backpass.model.inputs import Context
+from backpass.model.examples import Examples
+from backpass.model.features import Features
 from backpass.model.members import Encoded, Job, initial_network
 from backpass.model.recipe import Ingredient, MemberKind, MemberSpec, Recipe, Shape
+from backpass.model.rounds import Resources
 from backpass.model.splits import Fold
 from backpass.model.tasks import AnyTask
 from backpass.model.transforms import InputTransform
 from backpass.network import Network
-from backpass.tables.columns import Column
-from backpass.training.many import side_by_side
-from backpass.training.runs import Progress, Run
+from backpass.training.runs import Run
 
-BRIEF_CELLS = 100_000  # below this, one epoch takes less time than starting threads
+MOST_IN_FLOAT64 = 500_000  # features; an exact linear law can use the digits
 FEW_AXES, MOST_ON_A_CURVE = 3, 100_000
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """Rows to learn from. Each array has a value for each row."""
-
-    columns: Sequence[Column]
-    y: NDArray[Any]
-    weights: Floats | None = None
-    groups: NDArray[Any] | None = None  # rows of one group are held out together
-    order: NDArray[Any] | None = None  # in time
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
-        extras = (None if v is None else v[rows] for v in (self.weights, self.groups, self.order))
-        return type(self)([column[rows] for column in self.columns], self.y[rows], *extras)
-
-    def weighed(self) -> Self:
-        """Without the rows whose weight is 0."""
-        return self if self.weights is None or self.weights.all() else self[self.weights > 0]
-
-
-class Resources(NamedTuple):
-    threads: int | None = None
-    report: Callable[[float], object] | None = None  # called with the fraction of work done
 
 
 class Fitted(NamedTuple):
@@ -75,7 +44,7 @@ def fit(
     """Learn the encoding, and train every member from a random start."""
     examples = examples.weighed()
     work = _Work.begin(examples, task.rescaled(examples.y), recipe, seed, resources, missing)
-    data = work.encode(examples, recipe.label_smoothing(len(examples)))
+    data = work.encode(examples, recipe.label_smoothing(len(examples)), keep_means=True)
     specs = recipe.specify(work.shape(examples, validation))
     work.learn_transforms(specs, data)
     folds = work.hold_out(specs, examples, data)
@@ -103,7 +72,12 @@ def first_epoch(
 ) -> Fitted:
     """Begin a model on the first of many batches. It has one member, unless told otherwise."""
     examples = examples.weighed()
-    left_out = Ingredient.WHITENING, Ingredient.PILOTS  # one batch says too little for these
+    # One batch says too little for these.
+    left_out = (
+        Ingredient.WHITENING,
+        Ingredient.PILOTS,
+        Ingredient.MEANS,
+    )
     recipe = dataclasses.replace(
         recipe, members=recipe.members or 1, without=(*recipe.without, *left_out)
     )
@@ -136,18 +110,21 @@ def _kinds(model: Model) -> Sequence[MemberKind]:
 class _Work:
     """The steps shared by `fit`, `warm_start`, `first_epoch` and `partial_fit`."""
 
-    encoding: Encoding
+    features: Features
     task: AnyTask
     recipe: Recipe
     seed: int
     resources: Resources
     transforms: dict[MemberKind, InputTransform]
+    blocks: dict[MemberKind, tuple[str, ...]]
     missing: Sequence[str] = ()
     named: bool = True
+    gains: Floats = dataclasses.field(default_factory=lambda: np.ones(0))  # for a new model
 
     def __post_init__(self) -> None:
         self.random = np.random.default_rng(self.seed)
         self.loss = self.task.training_loss(self.recipe.loss)
+        self.encoding = self.features.encoding
 
     @classmethod
     def begin(
@@ -159,58 +136,48 @@ class _Work:
         resources: Resources,
         missing: Sequence[str] = (),
     ) -> Self:
-        context = Context(
-            np.random.default_rng(seed),
-            bins=recipe.bins(len(examples)),
-            clip=Ingredient.CLIPPING not in recipe.without,
-            quantities=None if task.decision else task.targets(examples.y, "float64"),
-            missing=missing,
-        )
-        encoding = Encoding.learn(examples.columns, context)
-        return cls(encoding, task, recipe, seed, resources, {}, missing)
+        chosen, gains = features.learn(examples, task, recipe, seed, resources.threads, missing)
+        names = {kind: kind.blocks for kind in MemberKind}
+        return cls(chosen, task, recipe, seed, resources, {}, names, missing, gains=gains)
 
     @classmethod
     def resume(cls, model: Model, recipe: Recipe, resources: Resources) -> Self:
-        seed, transforms = (
-            (model.training.seed, model.training.transforms) if model.training else (0, {})
-        )
-        kept = dict(transforms), model.missing, model.named
-        return cls(model.encoding, model.task, recipe, seed, resources, *kept)
+        past = model.training or Training(recipe, 0, (), {})
+        kept = Features(model.encoding, model.task, past.seed, resources.threads, past.pilots)
+        names = dict(zip(_kinds(model), model.blocks, strict=True))
+        rest = dict(past.transforms), names, model.missing, model.named
+        return cls(kept, model.task, recipe, past.seed, resources, *rest)
 
     def shape(self, examples: Examples, validation: Examples | None) -> Shape:
         features = len(self.encoding.features_of(blocks.BASIC))
         quantities = 0 if self.task.decision else self.task.outputs
         return Shape(len(examples), features, quantities, validation is not None)
 
-    def encode(self, examples: Examples, smoothing: float = 0) -> Encoded:
-        dtype = "float32" if self.recipe.uses_batches else "float64"
-        X = self.encoding.encode(examples.columns, dtype, self.resources.threads)
-        return Encoded(X, self.task.targets(examples.y, dtype, smoothing), examples.weights)
+    def encode(self, examples: Examples, smoothing: float = 0, keep_means: bool = False) -> Encoded:
+        is_large = len(examples) * self.encoding.width > MOST_IN_FLOAT64
+        dtype = "float32" if self.recipe.uses_batches and is_large else "float64"
+        data, encoding = self.features.encode(examples, dtype, smoothing)
+        if keep_means:
+            self.encoding = encoding
+        return data
 
-    def features(self, kind: MemberKind) -> Any:
-        return as_slice(self.encoding.features_of(kind.blocks))
+    def own(self, kind: MemberKind) -> Any:
+        """The features that this kind of member takes."""
+        return as_slice(self.encoding.features_of(self.blocks[kind]))
 
     def learn_transforms(self, specs: Sequence[MemberSpec], data: Encoded) -> None:
-        kinds, rows = list(dict.fromkeys(spec.kind for spec in specs)), len(data.T)
-        threads = self.resources.threads
-        gains: Floats = np.ones(self.encoding.width)
-        with threadpool_limits(threads) if threads and len(specs) > 1 else nullcontext():
-            for kind in kinds:
-                whiten = kind == MemberKind.PLAIN and self.recipe.has(Ingredient.WHITENING, rows)
-                own = data.X[:, self.features(kind)]
-                self.transforms[kind] = InputTransform.learn(own, whiten, self.random)
-            if self.recipe.has(Ingredient.PILOTS, rows):
-                piloted = {kind: self.transforms[kind] for kind in kinds[:2]}
-                gains = relevance.feature_gains(
-                    piloted, self.encoding, data, self.task, self.loss, self.seed, threads
-                )
-        for kind in kinds:
-            self.transforms[kind] = replace(self.transforms[kind], gains=gains[self.features(kind)])
+        units, gains = relevance.units(self.encoding, data.X), self.gains[self.encoding.sources]
+        for kind in dict.fromkeys(spec.kind for spec in specs):
+            whiten = kind == MemberKind.PLAIN and self.recipe.has(Ingredient.WHITENING, len(data.T))
+            own = self.own(kind)
+            self.transforms[kind] = InputTransform.learn(
+                data.X[:, own], units[own], gains[own], whiten, self.random
+            )
 
     def random_starts(self, specs: Sequence[MemberSpec], data: Encoded) -> list[Network | Run]:
         varies = data.X.min(0) < data.X.max(0)
         return [
-            initial_network(spec, self.task, varies[self.features(spec.kind)], data.T, self.random)
+            initial_network(spec, self.task, varies[self.own(spec.kind)], data.T, self.random)
             for spec in specs
         ]
 
@@ -230,9 +197,7 @@ class _Work:
         """The validation folds, which choose each member's best epoch and ensemble weight."""
         if not specs[0].held_out:
             return []
-        groups, strata = examples.groups, self.task.strata(examples.y)
-        if groups is None and examples.order is None:
-            groups = splits.copies(examples.columns, examples.y)
+        groups, strata = examples.units, self.task.strata(examples.y)
         keep: list[int] = []  # rows that must stay in every training set
         if strata is not None:  # a class's only case
             cases = (
@@ -243,7 +208,8 @@ class _Work:
             sizes = np.bincount(strata[cases], minlength=self.task.outputs)
             keep = np.flatnonzero(sizes[strata] <= 1).tolist()
         elif not self.task.decision and len(examples) < MOST_ON_A_CURVE:  # each axis's extremes
-            axes = [values for values in (data.T, data.X) if values.shape[1] <= FEW_AXES]
+            inputs = data.X[:, as_slice(self.encoding.features_of(["scale"]))]
+            axes = [values for values in (data.T, inputs) if values.shape[1] <= FEW_AXES]
             ends = [0, 1, -2, -1] if len(examples) >= 25 else [0, -1]
             keep = [int(n) for values in axes for n in values.argsort(0)[ends].flat]
         return splits.split(
@@ -266,25 +232,16 @@ class _Work:
         validation: Examples | None = None,
         shares: Sequence[float] = (),
     ) -> Fitted:
-        given, jobs = validation and self.encode(validation), []
+        given, jobs = None, []
+        if validation:  # new rows, which take the stored means
+            X = self.encoding.encode(validation.columns, data.X.dtype, self.resources.threads)
+            given = Encoded(X, self.task.targets(validation.y, X.dtype.name), validation.weights)
         for spec, start in zip(specs, starts, strict=True):
-            own, seed = self.features(spec.kind), int(self.random.integers(2**63))
+            own, seed = self.own(spec.kind), int(self.random.integers(2**63))
             rows = folds[spec.fold] if folds else None, given.features(own) if given else None
             transform = self.transforms[spec.kind]
             jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
-        (threads, report), done = self.resources, [0.0] * len(jobs)
-
-        def tell(m: int, progress: Progress | None) -> None:
-            done[m] = progress.epoch / specs[m].stop.epochs if progress else 1.0
-            if report:
-                report(sum(done) / len(done))
-
-        brief = specs[0].stop.epochs == 1 and data.X.size < BRIEF_CELLS
-        runs = side_by_side(jobs, 1 if brief else threads, progress=tell if report else None)
-
-        validated = folds or (given and self.recipe.early_stopping is not False)
-        if validated and len(jobs) > 1 and Ingredient.WEIGHTS not in self.recipe.without:
-            shares = blending.shares(jobs, runs, self.task)
+        runs, chosen = rounds.train(jobs, self.recipe, self.task, self.resources)
         kinds = tuple(spec.kind for spec in specs)
         transforms = {kind: self.transforms[kind] for kind in kinds}
         model = Model(
@@ -293,11 +250,11 @@ class _Work:
             tuple(
                 transforms[k].folded(r.network, self.task) for k, r in zip(kinds, runs, strict=True)
             ),
-            tuple(shares or [1 / len(jobs)] * len(jobs)),
-            tuple(kind.blocks for kind in kinds),
+            tuple(chosen or shares or [1 / len(jobs)] * len(jobs)),
+            tuple(self.blocks[kind] for kind in kinds),
             self.named,
             tuple(self.missing),
-            Training(self.recipe, self.seed, kinds, transforms),
+            Training(self.recipe, self.seed, kinds, transforms, pilots=self.features.pilots),
         )
         return Fitted(model, runs)
 

@@ -50,6 +50,8 @@ def upgraded(old: Any) -> dict[str, Any]:
         "task": task,
         "members": [{**member, "output": output} for member in members],
         "shares": [member["share"] for member in members],
-        "blocks": [blocks.ALL if m["sizes"][0] > max(width, 1) else blocks.BASIC for m in members],
+        "blocks": [
+            blocks.BENDING if m["sizes"][0] > max(width, 1) else blocks.BASIC for m in members
+        ],
         "named": old["named"],
     }

@@ -18,6 +18,7 @@ from backpass.tables.columns import Column, ColumnKind
 from backpass.tables.labels import Matcher, folded
 
 SAMPLE = 100_000  # rows that quantiles are taken from
+LEAST_REACH = 6.0  # how far from the centre a line is followed, in units of the scale
 LARGEST = 1e307  # so that differences do not overflow
 UNSEEN = "a category that was unseen or rare in training; the average one stood in"
 FAR_OUTSIDE = "a value far outside those in training, so the prediction is a guess"
@@ -29,8 +30,10 @@ class Context(NamedTuple):
 
     random: np.random.Generator
     bins: int = 0
-    most_levels: int = 256
+    most_levels: int = 256  # that are one-hot encoded
+    means: bool = False  # whether the other levels are kept too, for target encoding
     clip: bool = True
+    lines: bool = False  # whether there are linear members
     quantities: Floats | None = None  # a regression's standardised targets, as rows × outputs
     missing: Sequence[str] = ()  # the values that the user has declared missing
 
@@ -81,6 +84,12 @@ class CategoryInput(Struct, frozen=True, dict=True, tag="category", forbid_unkno
     @cached_property
     def _matcher(self) -> tuple[Matcher, dict[str, str]]:
         return Matcher(self.levels), dict(self.respellings)
+
+    def first(self, count: int) -> "CategoryInput":
+        """The same input with only its first levels."""
+        kept = {"", *self.levels[:count]}
+        respellings = tuple(pair for pair in self.respellings if pair[1] in kept)
+        return CategoryInput(self.name, self.levels[:count], respellings)
 
     def position(self, text: str) -> int:
         """The place of its level, or −1."""
@@ -146,6 +155,11 @@ def _number(n: int, column: Column, context: Context) -> tuple[Input, list[AnyBl
         found.append(blocks.Periodic(n, tuple(float(days) for days in cycles if span > days)))
     if len(knots) > 2:
         found.append(blocks.Piecewise(n, tuple(knots.tolist())))
+    if context.lines and extent:
+        ends = blocks.standardised(np, np.array(extent), centre, scale)
+        # A long tail makes values far beyond it likely. A short one makes them typing errors.
+        reach = min(max(np.abs(ends).max() ** 2, LEAST_REACH), blocks.FARTHEST)
+        found.append(blocks.Line(n, float(reach)))
     remembered = NumberInput(
         column.name,
         float(centre),
@@ -182,18 +196,21 @@ def _follows_the_tails(z: Floats, quantities: Floats) -> bool:
 def _category(n: int, column: Column, context: Context) -> tuple[Input, list[AnyBlock]]:
     names = ("", *column.levels)
     counts = np.bincount(column.values + 1, minlength=len(names))
-    least = 2 if np.count_nonzero(counts) > 20 else 1  # with many levels, drop singletons
+    seen = np.flatnonzero(counts).tolist()
+    least = 2 if len(seen) > 20 else 1  # with many levels, drop singletons
+    if context.means and len(seen) > context.most_levels:
+        least = max(least, len(column) // 500)  # a mean serves the rarer ones better
     commonest = np.argsort(-counts, kind="stable")[: context.most_levels].tolist()
     kept = {place for place in commonest if counts[place] >= least}
     # A rare level stays if it could be taken for a respelling of a common one, as aa for AA.
     lookalikes = {folded(names[place]).strip("0") for place in kept}
-    rare = (place for place in np.flatnonzero(counts).tolist() if place not in kept)
-    places = sorted(kept.union(p for p in rare if folded(names[p]).strip("0") in lookalikes))
+    kept.update(p for p in seen if folded(names[p]).strip("0") in lookalikes)
+    places = sorted(kept)
+    shares = tuple((counts[places] / len(column)).tolist())
+    if context.means and len(seen) > context.most_levels:
+        places += [place for place in seen if place not in kept]
 
     levels = tuple(names[place] for place in places)
-    respellings = {text: level for text, level in column.respellings.items() if level in levels}
-    respellings |= dict.fromkeys(context.missing, "")
-    shares = tuple((counts[places] / len(column)).tolist())
-    return CategoryInput(column.name, levels, tuple(respellings.items())), [
-        blocks.Category(n, shares)
-    ]
+    respellings = column.respellings | dict.fromkeys(context.missing, "")  # type: ignore[operator]
+    remembered = CategoryInput(column.name, levels, tuple(respellings.items()))
+    return remembered.first(len(levels)), [blocks.Category(n, shares)]

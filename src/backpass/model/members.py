@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.model.recipe import MemberSpec
+from backpass.model.linear import ridge
+from backpass.model.recipe import MemberKind, MemberSpec
 from backpass.model.splits import Fold
 from backpass.model.tasks import Task
 from backpass.model.transforms import InputTransform
 from backpass.network import Network
+from backpass.solvers.stop import Stop
 from backpass.training.driver import train
 from backpass.training.runs import Progress, Run
+
+LINEAR_ROWS = 30_000
 
 
 class Encoded(NamedTuple):
@@ -67,19 +71,27 @@ class Job:
         return rows and rows._replace(X=self.transform(rows.X, self.spec.dtype))
 
     def __call__(self, threads: int, callback: Callable[[Progress], object] | None) -> Run:
-        X, T, weights = self.data.rows(self.fold.train) if self.fold else self.data
+        rows: Any = self.fold.train if self.fold else slice(None)
+        start, decay = self.start, self.spec.weight_decay
+        if is_linear := self.spec.kind == MemberKind.LINEAR:  # more rows would not change a line
+            rows = np.arange(len(self.data.T))[rows]
+            rows = rows[:: len(rows) // LINEAR_ROWS + 1]
+        X, T, weights = self.data.rows(rows)
         X = self.transform(X, self.spec.dtype, threads)
+        stop = self.spec.stop
+        if is_linear and self.loss == "squared":  # the solver only confirms the closed form
+            (start, decay), stop = ridge(X, T, weights), Stop(epochs=1)
         return train(
-            self.start,
+            start,
             X,
             T,
             self.spec.solver,
-            self.spec.stop,
+            stop,
             loss=self.loss,
             average=True,
             validation=self.validation(),  # type: ignore[arg-type]
             sample_weight=weights,
-            weight_decay=self.spec.weight_decay,
+            weight_decay=decay,
             seed=self.seed,
             threads=threads,
             callback=callback,

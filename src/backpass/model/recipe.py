@@ -1,6 +1,7 @@
 """The default recipe: how many networks of what size, trained how, for a table of this size."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -15,9 +16,11 @@ from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
 from backpass.solvers.problem import LOSSES
 from backpass.solvers.search import Solver
 from backpass.solvers.stop import Stop
+from backpass.training.runs import Run
 
 SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16
+FEWEST_TO_BLEND = 25
 MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
 WIDE = 1_000  # with more features an epoch costs more, and the rows are fitted in fewer
 
@@ -26,13 +29,14 @@ class MemberKind(StrEnum):
     """The kinds of member err differently, which is what makes their average good."""
 
     PLAIN = "plain"  # takes the basic features, whitened
-    PIECEWISE = "piecewise"  # takes the piecewise-linear features too, so it can bend sharply
+    PIECEWISE = "piecewise"  # takes pieces and crosses too, so it can bend sharply
     LINEAR = "linear"  # has no hidden layer, so it follows a straight line exactly
     BAYESIAN = "bayesian"  # a small tanh network, fitted closely by Bayesian Levenberg–Marquardt
 
     @property
     def blocks(self) -> tuple[str, ...]:
-        return blocks.ALL if self == MemberKind.PIECEWISE else blocks.BASIC
+        special = {MemberKind.PIECEWISE: blocks.BENDING, MemberKind.LINEAR: blocks.STRAIGHT}
+        return special.get(self, blocks.BASIC)
 
 
 class Ingredient(StrEnum):
@@ -41,8 +45,12 @@ class Ingredient(StrEnum):
     WHITENING = "whitening"
     PIECEWISE = "piecewise-linear encoding"
     PILOTS = "pilots"
+    MEANS = "target means"
+    CROSSES = "crosses"
+    BUDGET = "adapting the budget"
     CLOSE_FITS = "linear and Bayesian members"
     WEIGHTS = "weighing the kinds"
+    ALL_ROWS = "finishing on all rows"
     SMOOTHING = "label smoothing"
     CLIPPING = "soft clipping"
 
@@ -70,8 +78,12 @@ class MemberSpec:
     held_out: float = 0.0  # the fraction of rows held out for validation
 
     @property
+    def uses_batches(self) -> bool:
+        return isinstance(self.solver, Adam | GradientDescent)
+
+    @property
     def dtype(self) -> str:
-        return "float32" if isinstance(self.solver, Adam | GradientDescent) else "float64"
+        return "float32" if self.uses_batches else "float64"
 
 
 @dataclass(frozen=True)
@@ -126,6 +138,15 @@ class Recipe:
         """Bins multiply the weights, which only the mini-batch solvers can afford."""
         return BINS if self.uses_batches and self.has(Ingredient.PIECEWISE, rows) else 0
 
+    def one_hot_levels(self, rows: int) -> int:
+        return 16 if self.has(Ingredient.MEANS, rows) else 256
+
+    def has_linear_members(self, rows: int) -> bool:
+        chosen = self.hidden_layer_sizes, self.activation, self.members, self.alpha
+        allowed = all(setting is None for setting in chosen) and self.early_stopping is not False
+        allowed &= (self.solver, self.loss) == ("adam", "squared")
+        return allowed and Ingredient.CLOSE_FITS not in self.without and rows >= FEWEST_TO_BLEND
+
     def label_smoothing(self, rows: int) -> float:
         """2 / rows, at most 2%, so that a small table does not give overconfident outputs."""
         return min(2 / rows, 0.02) if self.has(Ingredient.SMOOTHING, rows) else 0.0
@@ -153,6 +174,18 @@ class Recipe:
             for n, kind in enumerate(kinds)
         ]
 
+    def adapted(self, spec: MemberSpec, scout: Run) -> MemberSpec:
+        """With the epochs that suit the table, judged by an earlier member of the same kind."""
+        if self.max_iter or Ingredient.BUDGET in self.without or not spec.uses_batches:
+            return spec
+        epochs, losses, best = spec.stop.epochs, _validation_losses(scout), _best_epoch(scout)
+        if best > 0.7 * epochs and min(losses) < 0.97 * min(losses[: epochs // 2 + 1]):
+            wanted = 2 * epochs
+        else:
+            wanted = min(max(2 * best, epochs // 4, 5), epochs)
+        stop = replace(spec.stop, epochs=wanted, patience=self.n_iter_no_change or wanted)
+        return replace(spec, stop=stop, weight_decay=spec.weight_decay * min(epochs / wanted, 1))
+
     def one_epoch(self, kind: MemberKind, rows: int) -> MemberSpec:
         """For `partial_fit`. Its rate is lower, because no schedule will bring it down."""
         spec = replace(self, learning_rate="constant")._member(kind, rows, 1, validated=False)
@@ -170,16 +203,11 @@ class Recipe:
         return self.members or (8 if rows <= 30_000 else 4 if rows <= 200_000 else 2)
 
     def _close_fits(self, shape: Shape) -> list[MemberKind]:
-        """The kinds to add to a small regression, unless a setting rules them out."""
-        chosen = self.hidden_layer_sizes, self.activation, self.members, self.alpha
-        allowed = all(setting is None for setting in chosen) and self.early_stopping is not False
-        allowed &= (self.solver, self.loss) == ("adam", "squared")
-        values = shape.rows * shape.quantities
-        if not allowed or Ingredient.CLOSE_FITS in self.without or shape.rows < 25:
+        """The kinds that fit a simple law closely, unless a setting rules them out."""
+        if not self.has_linear_members(shape.rows):
             return []
-        if 0 < values <= 2_000 and shape.features <= 12:
-            return [MemberKind.LINEAR, MemberKind.BAYESIAN]
-        return [MemberKind.LINEAR] if 0 < values <= 5_000 and shape.features <= 60 else []
+        is_small = 0 < shape.rows * shape.quantities <= 2_000 and shape.features <= 12
+        return [MemberKind.LINEAR, MemberKind.BAYESIAN] if is_small else [MemberKind.LINEAR]
 
     def _stops_early(self, rows: int) -> bool:
         if self.early_stopping is None:
@@ -191,14 +219,14 @@ class Recipe:
             own = Recipe(solver="bayesian", max_iter=min(self.max_iter or 100, 100))
             return own._full_batch_member(kind, rows, validated=False)
         if kind == MemberKind.LINEAR:
-            own = Recipe((), solver="lm", alpha=0.1, max_iter=min(self.max_iter or 4, 4))
+            own = Recipe((), solver="lbfgs", alpha=3.0, max_iter=min(self.max_iter or 30, 30))
             return own._full_batch_member(kind, rows, validated=False)
         if not self.uses_batches:
             return self._full_batch_member(kind, rows, validated)
 
-        width, activation, rate, decay = (64, "silu", 0.01, 0.05)
+        width, activation, rate, decay = (64, "silu", 0.02, 0.05)
         if kind == MemberKind.PIECEWISE:
-            width, activation, rate, decay = (48, "relu", 0.006, 0.5)
+            width, activation, rate, decay = (48, "relu", 0.012, 0.5)
         if rows >= 50_000:
             width = 96
         batch = min(
@@ -226,7 +254,7 @@ class Recipe:
         return MemberSpec(kind, hidden, self.activation or activation, solver, stop, decay)
 
     def _epochs(self, rows: int, batch: int, features: int, validated: bool) -> int:
-        patterns = 170_000 * max(rows / 4_000, 1) ** 0.65
+        patterns = 170_000 * max(rows / 8_000, 1) ** 0.65
         budget = math.ceil(min(patterns / rows, max(400, 600 * batch / rows)))
         budget = min(budget, max(budget * WIDE // features, 30))
         if not self.max_iter:
@@ -257,3 +285,23 @@ def pilot(kind: MemberKind, rows: int) -> MemberSpec:
     """A tenth of a default member's work, with enough weight decay to zero out useless columns."""
     (spec,) = Recipe(early_stopping=False).specify(Shape(rows), [kind])
     return replace(spec, stop=Stop(epochs=min(spec.stop.epochs // 10 + 1, 25)), weight_decay=2.0)
+
+
+def finishing(spec: MemberSpec, alike: Sequence[Run]) -> MemberSpec:
+    """For a member's last round, on all rows. With no rows to stop it, it is kept short."""
+    if spec.kind in (MemberKind.LINEAR, MemberKind.BAYESIAN):  # these cannot overfit
+        return spec
+    epochs = int(statistics.geometric_mean(map(_best_epoch, alike)) / 2) + 1
+    solver = spec.solver
+    if isinstance(solver, Adam | GradientDescent):
+        solver = replace(solver, rate=0.4 * solver.rate, schedule="cosine")
+    return replace(spec, solver=solver, stop=Stop(epochs=epochs))
+
+
+def _validation_losses(run: Run) -> list[float]:
+    return [] if run.validation_losses is None else run.validation_losses.tolist()
+
+
+def _best_epoch(run: Run) -> int:
+    losses = _validation_losses(run)
+    return 1 + min(range(len(losses)), key=losses.__getitem__, default=0)

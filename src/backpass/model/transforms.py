@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from backpass.common.checks import Floats
+from backpass.model.linear import gram
 from backpass.model.tasks import Task
 from backpass.network import Network
 
@@ -25,21 +26,29 @@ class InputTransform(Struct, frozen=True, eq=False):
     whitening: Floats | None = None
 
     @classmethod
-    def learn(cls, features: Floats, whiten: bool, random: np.random.Generator) -> Self:
+    def learn(
+        cls,
+        features: Floats,
+        units: Floats,
+        gains: Floats,
+        whiten: bool,
+        random: np.random.Generator,
+    ) -> Self:
         rows = (
             random.integers(len(features), size=SAMPLE) if len(features) > SAMPLE else slice(None)
         )
         sample = features[rows].astype(float)
-        mean, gains = sample.mean(0), np.ones(sample.shape[1])
+        mean = sample.mean(0)
         if not whiten or len(mean) > WIDEST_TO_WHITEN or not np.ptp(sample, axis=0).any():
-            return cls(mean, gains)
+            return cls(mean, units * gains)
         # Whitening amplifies the small differences between correlated columns, as in a spectrum.
         # ZCA (the symmetric square root) keeps each whitened feature close to the original.
         sample -= mean
-        variances, axes = np.linalg.eigh(np.einsum("pi,pj->ij", sample, sample) / len(sample))
+        sample *= units
+        variances, axes = np.linalg.eigh(gram(sample) / len(sample))
         stretch = (variances.clip(0) + RIDGE * variances.mean()) ** -0.5
         # Rounded, so that the last bits, which vary with BLAS's threads, do not steer training.
-        return cls(mean, gains, ((axes * stretch) @ axes.T).round(4))
+        return cls(mean, gains, units[:, None] * ((axes * stretch) @ axes.T).round(4))
 
     def __call__(self, features: Floats, dtype: str, threads: int | None = 1) -> Floats:
         if self.whitening is None:
@@ -50,16 +59,17 @@ class InputTransform(Struct, frozen=True, eq=False):
         layer = (R.T.astype(dtype), (-self.mean @ R).astype(dtype))
         return Network([layer], output="identity").predict(features, threads)
 
-    def folded(self, network: Network, task: Task) -> Network:
-        """The same function of the features themselves, in the target's units, in float64."""
+    def folded(self, network: Network, task: Task | None = None) -> Network:
+        """The same function of the features themselves, in float64 and in the task's units."""
         layers = [(W.astype(float), b.astype(float)) for W, b in network.layers]
         W, b = layers[0]
         W = W * self.gains
         if self.whitening is not None:
             W = np.einsum("jk,ik->ji", W, self.whitening)
         layers[0] = W, b - np.einsum("ji,i->j", W, self.mean)
-        (W, b), (centre, scale) = layers[-1], task.scaling
-        layers[-1] = scale[:, None] * W, scale * b + centre
+        if task:
+            (W, b), (centre, scale) = layers[-1], task.scaling
+            layers[-1] = scale[:, None] * W, scale * b + centre
         return Network(layers, network.hidden, network.output)
 
     def unfolded(self, member: Network, task: Task, dtype: str) -> Network:

@@ -6,6 +6,9 @@
 */
 
 #include <math.h>
+{% if grids %}
+#include <stdint.h>
+{% endif %}
 {% if needs_64_bits %}
 #include <float.h>
 
@@ -92,7 +95,7 @@ static inline const char *{{ p }}_class_name(int place)
 }
 {% endif %}
 
-{% set raw = not levels and not known[0] %}
+{% set raw = not levels and not known[0] and not grids %}
 {% if not raw %}
 static inline double {{ p }}_value(const double *in, int i)
 {
@@ -119,6 +122,27 @@ static inline double {{ p }}_z(const double *in, int i)
     return {{ standardised[1] }};
 }
 
+{% if grids %}
+/* How many of the rising cuts lie below a value. */
+static inline int {{ p }}_below(const double *cuts, int count, double value)
+{
+    int below = 0;
+    while (below < count && cuts[below] < value) below++;
+    return below;
+}
+
+/* Copies a cell's row of means to x, or zeros if the cell is not among the rising cells. */
+static inline void {{ p }}_means(const int32_t *cells, int32_t count, const float *means, int width, int32_t cell, {{ real }} *x)
+{
+    int32_t low = 0, high = count;
+    while (low < high) {
+        const int32_t middle = low + (high - low) / 2;
+        if (cells[middle] < cell) low = middle + 1; else high = middle;
+    }
+    for (int k = 0; k < width; k++) x[k] = low < count && cells[low] == cell ? ({{ real }})means[low * width + k] : 0;
+}
+
+{% endif %}
 /* The networks' inputs, from raw values. This is in double, so that an offset costs no digits. */
 static inline void {{ p }}_encode(const double *in, {{ real }} *x)
 {
@@ -135,6 +159,20 @@ static inline void {{ p }}_encode(const double *in, {{ real }} *x)
         {{ line }}
 {% endfor %}
         x[f->place] = ({{ real }}){{ result }};
+    }
+{% endfor %}
+{% for grid, place, (lines, cell) in grids %}
+    {
+        static const int32_t cells[] = {
+    {{ grid.cells.tolist() | join(", ") | wordwrap(96, wrapstring="\n    ") }}
+        };
+        static const float means[] = {
+    {{ grid.features.ravel() | numbers("float") }}
+        };
+{% for line in lines %}
+        {{ line }}
+{% endfor %}
+        {{ p }}_means(cells, {{ grid.cells | length }}, means, {{ grid.width }}, (int32_t){{ cell }}, x + {{ place }});
     }
 {% endfor %}
 }

@@ -1,0 +1,95 @@
+"""Training an ensemble's members, in three rounds.
+
+1. One member of each kind shows how many epochs the table repays.
+2. The others train for that long. The rows that they held out then set each kind's share.
+3. Each goes on briefly with all the rows, so that none is wasted.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from backpass.common.checks import Floats
+from backpass.model import blending, recipe
+from backpass.model.members import Job
+from backpass.model.recipe import Ingredient, MemberKind, Recipe
+from backpass.model.tasks import Task
+from backpass.training.many import side_by_side
+from backpass.training.runs import Progress, Reason, Run
+
+BRIEF_CELLS = 100_000  # below this, one epoch takes less time than starting threads
+LAST_ROUND = 0.2  # its share of the progress bar
+
+
+class Resources(NamedTuple):
+    threads: int | None = None
+    report: Callable[[float], object] | None = None  # called with the fraction of work done
+
+
+def train(
+    jobs: Sequence[Job], settings: Recipe, task: Task, resources: Resources
+) -> tuple[list[Run], list[float]]:
+    """Each member's run; and its share, unless no rows were held out to choose one by."""
+    jobs, folded = list(jobs), jobs[0].fold is not None
+    run = _Runner(jobs, resources)
+    runs = run([m for m, job in enumerate(jobs) if not (folded and job.spec.fold)])
+    scouts = {job.spec.kind: each for job, each in zip(jobs, runs, strict=False)}
+    for m, job in list(enumerate(jobs))[len(runs) :]:
+        jobs[m] = replace(job, spec=settings.adapted(job.spec, scouts[job.spec.kind]))
+    runs += run(range(len(runs), len(jobs)))
+
+    shares: list[float] = []
+    validated = folded or (jobs[0].given and settings.early_stopping is not False)
+    if validated and len(jobs) > 1 and Ingredient.WEIGHTS not in settings.without:
+        shares = _shares(jobs, runs, task)
+    if folded and len(jobs) > 1 and Ingredient.ALL_ROWS not in settings.without:
+        sound = [m for m, each in enumerate(runs) if each.reason != Reason.DIVERGED]
+        again = [m for m in sound if not shares or shares[m]]
+        for m in again:
+            alike = [runs[n] for n in sound if jobs[n].spec.kind == jobs[m].spec.kind]
+            spec = recipe.finishing(jobs[m].spec, alike)
+            jobs[m] = replace(jobs[m], start=runs[m].network, spec=spec, fold=None)
+        for m, finished in zip(again, run(again, last=True), strict=True):
+            if finished.reason != Reason.DIVERGED:  # the curves stay those with held-out rows
+                runs[m] = replace(runs[m], network=finished.network)
+    if resources.report:
+        resources.report(1.0)
+    return runs, shares
+
+
+class _Runner:
+    """Runs some of the jobs, and reports the progress of them all."""
+
+    def __init__(self, jobs: list[Job], resources: Resources) -> None:
+        self.jobs, self.resources, self.done = jobs, resources, np.zeros((2, len(jobs)))
+
+    def __call__(self, chosen: Sequence[int], last: bool = False) -> list[Run]:
+        jobs, (threads, report) = [self.jobs[m] for m in chosen], self.resources
+
+        def tell(n: int, progress: Progress | None) -> None:
+            fraction = progress.epoch / jobs[n].spec.stop.epochs if progress else 1.0
+            self.done[int(last), chosen[n]] = fraction
+            if report:
+                report(float(np.average(self.done.mean(1), weights=[1 - LAST_ROUND, LAST_ROUND])))
+
+        brief = all(job.spec.stop.epochs == 1 and job.data.X.size < BRIEF_CELLS for job in jobs)
+        return side_by_side(jobs, 1 if brief else threads, progress=tell if report else None)
+
+
+def _shares(jobs: Sequence[Job], runs: Sequence[Run], task: Task) -> list[float]:
+    kinds = [job.spec.kind for job in jobs]
+    folds = min(map(kinds.count, kinds))  # those that every kind has a member for
+    parts: dict[MemberKind, list[Floats]] = {kind: [] for kind in kinds}
+    held_out = []
+    for job, run in zip(jobs, runs, strict=True):
+        if job.spec.fold < folds and (rows := job.validation()):
+            parts[job.spec.kind].append(run.network.predict(rows.X, 1))
+            if job.spec.kind == kinds[0]:
+                held_out.append(rows._replace(X=rows.X[:0]))
+    T = np.concatenate([rows.T for rows in held_out])
+    given = [rows.weights for rows in held_out if rows.weights is not None]
+    outputs = {kind: np.concatenate(each) for kind, each in parts.items()}
+    found = blending.shares(outputs, T, np.concatenate(given) if given else None, task)
+    return [found[kind] / kinds.count(kind) for kind in kinds]
