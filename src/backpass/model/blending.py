@@ -11,7 +11,7 @@ from backpass.model.tasks import Task
 
 Shares = dict[MemberKind, float]
 
-_EVEN_FIRST = sorted((n / 20 for n in range(21)), key=lambda share: abs(share - 0.5))
+GRID = np.linspace(0, 1, 21)
 # In log-likelihood on the held-out rows. A network that stopped early on those very rows has had
 # about 2 from each fold for nothing, so a blend of them needs the most.
 EVIDENCE_FOR_A_CURVE, EVIDENCE_FOR_A_BLEND = 5.0, 13.0
@@ -22,23 +22,27 @@ def shares(
 ) -> Shares:
     """Each kind's weight, from its held-out outputs. A grid search blends in one at a time."""
 
-    def loss(z: Floats) -> float:
-        mean = float(np.average(task.losses(T, z), weights=weights))
-        return max(mean, 1e-300) if math.isfinite(mean) else 1e300
+    def log_likelihood(z: Floats) -> float:
+        loss = float(np.average(task.losses(T, z), weights=weights))
+        if not math.isfinite(loss):
+            return -1e300
+        return -len(T) * (loss if task.decision else math.log(loss + 1e-300) / 2)
 
     def mean(parts: Shares) -> Floats:
         return np.asarray(sum(share * outputs[kind] for kind, share in parts.items() if share))
 
     def simple_unless(simple: Shares, other: Shares, needed: float) -> Shares:
-        evidence = len(T) / 2 * (math.log(loss(mean(simple))) - math.log(loss(mean(other))))
+        evidence = log_likelihood(mean(other)) - log_likelihood(mean(simple))
         return _mixed(other, simple, round(0.5 + math.tanh((evidence - needed) / 2) / 2, 1))
 
     first, *others = outputs
     blend = {first: 1.0}
     for kind in others:
         so_far, z = mean(blend), outputs[kind]
-        kept = min(_EVEN_FIRST, key=lambda s: loss(s * so_far + (1 - s) * z))
-        blend = _mixed(blend, {kind: 1.0}, kept)
+        # The posterior mean, which stays near an even split while the rows are few.
+        fits = np.array([log_likelihood(s * so_far + (1 - s) * z) for s in GRID])
+        kept = np.average(GRID, weights=np.exp(fits - fits.max()))
+        blend = _mixed(blend, {kind: 1.0}, round(20 * kept) / 20)
     if task.decision or MemberKind.LINEAR not in outputs:
         return blend
     # A blend always fits the held-out rows a little better than a simple law does, even a true

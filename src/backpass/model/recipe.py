@@ -188,7 +188,7 @@ class Recipe:
 
     def one_epoch(self, kind: MemberKind, rows: int) -> MemberSpec:
         """For `partial_fit`. Its rate is lower, because no schedule will bring it down."""
-        spec = replace(self, learning_rate="constant")._member(kind, rows, 1, validated=False)
+        spec = replace(self, learning_rate="constant", members=1)._member(kind, rows, 1, validated=False)
         solver, decay = spec.solver, spec.weight_decay
         if isinstance(solver, Adam | GradientDescent) and not self.learning_rate_init:
             solver = replace(solver, rate=solver.rate / 3)
@@ -224,9 +224,11 @@ class Recipe:
         if not self.uses_batches:
             return self._full_batch_member(kind, rows, validated)
 
-        width, activation, rate, decay = (64, "silu", 0.02, 0.05)
+        width, activation, rate, decay = (64, "silu", 0.01, 0.05)
         if kind == MemberKind.PIECEWISE:
-            width, activation, rate, decay = (48, "relu", 0.012, 0.5)
+            width, activation, rate, decay = (48, "relu", 0.006, 0.5)
+        if self.solver == "adam" and self._count(rows) > 1:
+            rate *= 2  # the members then differ more, and their average gains by it
         if rows >= 50_000:
             width = 96
         batch = min(
