@@ -1,6 +1,6 @@
-"""What each ingredient of the recipe buys: the error without it, as a share of that with it.
+"""What each ingredient of the recipe buys: the loss without it, as a share of that with it.
 
-Geometric means over the tables that the recipe was chosen on.
+Geometric means over the small and the large tables that the recipe was chosen on.
 """
 
 import statistics
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import backpass as bp
 from backpass.model.recipe import Ingredient
-from benchmarks.accuracy import TABLES, load, ours, score
+from benchmarks import accuracy, boosters
 from benchmarks.timing import heading, row
 
 WITHOUT = {
@@ -29,18 +29,27 @@ def changed(changes):
     return make
 
 
+def losses(make):
+    """Each table's log-loss or RMSE: the small tables', and the large ones'."""
+    small, large = {}, {}
+    for name, spec in (accuracy.TABLES["tuning"] | accuracy.TABLES["wider"]).items():
+        error, log_loss, _ = accuracy.score(make, *accuracy.load(name, *spec))
+        small[name] = log_loss or error
+    for name, table in (boosters.TABLES["suite"] | boosters.TABLES["tuning"]).items():
+        parts = boosters.load(name, table)
+        large[name] = boosters.score(make(table.classify), table.classify, *parts)[0]
+    return small, large
+
+
 def main(wanted):
-    tables = {
-        name: load(name, *spec) for name, spec in (TABLES["tuning"] | TABLES["wider"]).items()
-    }
-    whole = {name: score(ours, *table) for name, table in tables.items()}
-    heading("Without", "Error", "Log-loss", "Worst table's error")
+    whole = losses(accuracy.ours)
+    heading("Without", "Small tables", "Large tables", "The worst table")
     for ingredient in filter(wanted, WITHOUT):
-        scores = {name: score(changed(WITHOUT[ingredient]), *t) for name, t in tables.items()}
-        errors, log_losses = (
-            {name: scores[name][n] / whole[name][n] for name in tables if whole[name][n]}
-            for n in (0, 1)
+        pairs = zip(losses(changed(WITHOUT[ingredient])), whole, strict=True)
+        shares = [[(part[name] / full[name], name) for name in full] for part, full in pairs]
+        means = (statistics.geometric_mean(share for share, _ in each) for each in shares)
+        row(
+            ingredient,
+            *(f"{mean:.3f}" for mean in means),
+            "{:.2f}, {}".format(*max(map(max, shares))),
         )
-        means = (statistics.geometric_mean(shares.values()) for shares in (errors, log_losses))
-        worst = max(errors, key=errors.get)
-        row(ingredient, *means, f"{errors[worst]:.2f}, {worst}")

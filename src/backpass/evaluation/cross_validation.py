@@ -145,7 +145,11 @@ def run(
     rivals = _baselines(headline, seed)
     if len(examples) > MOST_TO_REFIT and not headline.scheme.time:
         gentle = replace(recipe, learning_rate_init=GENTLE_RATE) if recipe.uses_batches else None
-        final = partial_fit(last, examples, gentle, next(steps)) if gentle else trained(examples)
+        final = (
+            partial_fit(last, examples, gentle, next(steps), whole=True)
+            if gentle
+            else trained(examples)
+        )
     else:
         final = last = trained(examples)
     model, rows = final.model, len(examples)

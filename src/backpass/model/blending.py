@@ -33,7 +33,7 @@ def shares(
 
     def simple_unless(simple: Shares, other: Shares, needed: float) -> Shares:
         evidence = log_likelihood(mean(other)) - log_likelihood(mean(simple))
-        return _mixed(other, simple, round(0.5 + math.tanh((evidence - needed) / 2) / 2, 1))
+        return other if evidence > needed else simple
 
     first, *others = outputs
     blend = {first: 1.0}
@@ -42,7 +42,8 @@ def shares(
         # The posterior mean, which stays near an even split while the rows are few.
         fits = np.array([log_likelihood(s * so_far + (1 - s) * z) for s in GRID])
         kept = np.average(GRID, weights=np.exp(fits - fits.max()))
-        blend = _mixed(blend, {kind: 1.0}, round(20 * kept) / 20)
+        kept = round(20 * kept) / 20
+        blend = {each: kept * share for each, share in blend.items()} | {kind: 1 - kept}
     if task.decision or MemberKind.LINEAR not in outputs:
         return blend
     # A blend always fits the held-out rows a little better than a simple law does, even a true
@@ -51,7 +52,3 @@ def shares(
     if MemberKind.BAYESIAN in outputs:
         law = simple_unless(law, {MemberKind.BAYESIAN: 1.0}, EVIDENCE_FOR_A_CURVE)
     return simple_unless(law, blend, EVIDENCE_FOR_A_BLEND)
-
-
-def _mixed(a: Shares, b: Shares, share_of_a: float) -> Shares:
-    return {k: share_of_a * a.get(k, 0) + (1 - share_of_a) * b.get(k, 0) for k in a | b}

@@ -89,15 +89,20 @@ def first_epoch(
 
 
 def partial_fit(
-    earlier: Fitted, examples: Examples, recipe: Recipe, resources: Resources
+    earlier: Fitted, examples: Examples, recipe: Recipe, resources: Resources, whole: bool = False
 ) -> Fitted:
-    """One more epoch. Drops linear and Bayesian members, which would forget earlier batches."""
+    """One more epoch, on a batch of the table or on the `whole` of it.
+
+    A batch drops the linear and Bayesian members, which would forget earlier batches.
+    """
     examples, work = examples.weighed(), _Work.resume(earlier.model, recipe, resources)
     kinds, lasting = _kinds(earlier.model), (MemberKind.PLAIN, MemberKind.PIECEWISE)
-    specs = {m: recipe.one_epoch(k, len(examples)) for m, k in enumerate(kinds) if k in lasting}
-    starts = [work.resumed(earlier, m, spec) for m, spec in specs.items()]
-    shares = earlier.model.shares if len(specs) == len(kinds) else ()
-    return work.train(list(specs.values()), starts, work.encode(examples), shares=shares)
+    kept = [m for m, kind in enumerate(kinds) if whole or kind in lasting]
+    specs = [recipe.one_epoch(kinds[m], len(examples)) for m in kept]
+    starts = [work.resumed(earlier, m, spec) for m, spec in zip(kept, specs, strict=True)]
+    shares = [earlier.model.shares[m] for m in kept]
+    shares = [share / sum(shares) for share in shares] if any(shares) else []
+    return work.train(specs, starts, work.encode(examples), shares=shares)
 
 
 def _kinds(model: Model) -> Sequence[MemberKind]:

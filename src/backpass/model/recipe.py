@@ -188,7 +188,9 @@ class Recipe:
 
     def one_epoch(self, kind: MemberKind, rows: int) -> MemberSpec:
         """For `partial_fit`. Its rate is lower, because no schedule will bring it down."""
-        spec = replace(self, learning_rate="constant", members=1)._member(kind, rows, 1, validated=False)
+        spec = replace(self, learning_rate="constant", members=1)._member(
+            kind, rows, 1, validated=False
+        )
         solver, decay = spec.solver, spec.weight_decay
         if isinstance(solver, Adam | GradientDescent) and not self.learning_rate_init:
             solver = replace(solver, rate=solver.rate / 3)

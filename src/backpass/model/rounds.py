@@ -92,4 +92,4 @@ def _shares(jobs: Sequence[Job], runs: Sequence[Run], task: Task) -> list[float]
     given = [rows.weights for rows in held_out if rows.weights is not None]
     outputs = {kind: np.concatenate(each) for kind, each in parts.items()}
     found = blending.shares(outputs, T, np.concatenate(given) if given else None, task)
-    return [found[kind] / kinds.count(kind) for kind in kinds]
+    return [found.get(kind, 0) / kinds.count(kind) for kind in kinds]

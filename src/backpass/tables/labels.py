@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Container, Mapping, Sequence
+from functools import cached_property
 
 _ERRORS = "#DIV/0! #N/A #NAME? #NULL! #NUM! #REF! #VALUE! #SPILL! #CALC! #NV #WERT! #ZAHL!"
 # Among labels, letter case counts: Na is sodium, and Nat and Null are names.
@@ -85,22 +86,32 @@ class Matcher:
     """Finds a text among a model's labels, even if respelt: 007 as 7, 1.50 as 1.5, TRUE as 1."""
 
     def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
         self._exact = {label: n for n, label in enumerate(labels)}
-        self._case_matters = len(set(map(folded, labels))) < len(set(map(tidied, labels)))
-        self._loose: dict[str, int] = {}
-        for label, n in self._exact.items():
-            key = self._essence(label)
-            for each in {key, re.sub(r"^(-?\d*\.\d+?)0+$", r"\1", key)}:
-                self._loose[each] = -1 if each in self._loose else n
-        blank = self._exact.get("", self._loose.get("none", -1))  # pandas reads None as missing
-        self._exact = dict.fromkeys(NO_LABEL, blank) | self._exact
-        self._loose.setdefault("none", blank)
 
     def __call__(self, text: str) -> int:
         """The label's position, or −1."""
         if (found := self._exact.get(text, self._exact.get(trimmed(text)))) is not None:
             return found
-        return self._loose.get(self._essence(text), -1)
+        # pandas reads None as missing
+        blank = self._exact.get("", self._loose.get("none", -1))
+        if text in NO_LABEL or trimmed(text) in NO_LABEL:
+            return blank
+        key = self._essence(text)
+        return self._loose.get(key, blank if key == "none" else -1)
+
+    @cached_property
+    def _case_matters(self) -> bool:
+        return len(set(map(folded, self._labels))) < len(set(map(tidied, self._labels)))
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        loose: dict[str, int] = {}
+        for label, n in self._exact.items():
+            key = self._essence(label)
+            for each in {key, re.sub(r"^(-?\d*\.\d+?)0+$", r"\1", key)}:
+                loose[each] = -1 if each in loose else n
+        return loose
 
     def _essence(self, text: str) -> str:
         text = tidied(text) if self._case_matters else folded(text)
