@@ -1,8 +1,8 @@
 """Feature blocks: the ways in which a column becomes a network's inputs.
 
-Each formula is written once. `xp` is NumPy when predicting. In `export` it is an object with the
-same functions, which writes ONNX or C. A formula gets the column's raw `value` or its standardised
-`z`, and then the constants of one feature.
+Each formula is written once. `xp` is NumPy, or an object with the same functions that writes
+machine code (`engine/formulas.py`), ONNX or C (`export`). A formula gets the column's raw `value`
+or its standardised `z`, and then the constants of one feature.
 """
 
 import itertools
@@ -45,6 +45,7 @@ class Block(Struct, frozen=True, tag=str.lower, forbid_unknown_fields=True):
     column: Annotated[int, Meta(ge=0)]
 
     reads: ClassVar[str] = "value"  # or "z"
+    compiles: ClassVar[bool] = True
 
     @classmethod
     def name(cls) -> str:
@@ -119,6 +120,7 @@ class Periodic(Block, frozen=True):
     """A sine and a cosine for each period, in days. Both are 0 where the date is missing."""
 
     periods: tuple[Annotated[float, Meta(gt=FINEST)], ...]
+    compiles = False  # the engine has no sine
 
     def constants(self) -> Constants:
         return [(2 * math.pi / days, is_cosine) for days in self.periods for is_cosine in (0, 1)]
@@ -163,9 +165,7 @@ class Piecewise(Block, frozen=True):
     @staticmethod
     def formula(xp: Any, z: Any, /, *constants: Any) -> Any:
         low, slope = constants
-        z -= low  # in place, since these are most of all the features
-        z *= slope
-        return xp.clip(z, 0.0, 1.0)
+        return xp.clip((z - low) * slope, 0.0, 1.0)
 
 
 class Axis(Struct, frozen=True, forbid_unknown_fields=True):
@@ -185,9 +185,12 @@ class Axis(Struct, frozen=True, forbid_unknown_fields=True):
 
     def place(self, xp: Any, value: Any) -> Any:
         """From 1 up. An unseen level or a missing number is at 0."""
-        if self.levels:
-            return value + 1.0
-        return xp.where(xp.isnan(value), 0.0, xp.searchsorted(self.cuts, value) + 1.0)
+        return value + 1.0 if self.levels else binned(xp, value, *self.cuts)
+
+
+def binned(xp: Any, value: Any, /, *cuts: Any) -> Any:
+    """The bin that a number falls in, from 1 up, or 0 if it is missing."""
+    return xp.where(xp.isnan(value), 0.0, xp.searchsorted(cuts, value) + 1.0)
 
 
 class Means(Struct, frozen=True, eq=False, dict=True, tag=str.lower, forbid_unknown_fields=True):

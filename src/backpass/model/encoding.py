@@ -12,15 +12,17 @@ from numpy.typing import DTypeLike, NDArray
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.engine.formulas import Formula, padded
 from backpass.engine.machine.jit import CORES
 from backpass.model import blocks, inputs
-from backpass.model.blocks import AnyBlock, Block, Cross, Means
+from backpass.model.blocks import AnyBlock, Axis, Block, Cross, Means
 from backpass.model.inputs import CategoryInput, Context, Input
 from backpass.tables.columns import MOST_COLUMNS, Column, ColumnKind
 
 CELLS = 60_000_000  # optional features are given up to keep rows × features near this
 MOST_PIECES = 1_000
 CHUNK_CELLS = 2**18  # so that features are still in the cache when a network takes them
+COMPILED_CUTS = 128  # an axis with fewer compares a value with them all
 
 
 class FeatureGroup(NamedTuple):
@@ -111,13 +113,13 @@ class Encoding(Struct, frozen=True, dict=True):
 
     @cached_property
     def scaling(self) -> Scaling:
-        def padded(lists: list[tuple[float, ...]]) -> Floats:
+        def table(lists: list[tuple[float, ...]]) -> Floats:
             rows = list(itertools.zip_longest(*lists, fillvalue=np.nan))
             return np.array(rows, float).reshape(-1, len(lists))
 
         centre, scale = np.array([(each.centre, each.scale) for each in self.inputs]).T
-        missing = padded([each.missing for each in self.inputs])
-        return Scaling(missing, centre, scale, padded([each.sentinels for each in self.inputs]))
+        missing = table([each.missing for each in self.inputs])
+        return Scaling(missing, centre, scale, table([each.sentinels for each in self.inputs]))
 
     def features_of(self, names: Collection[str]) -> NDArray[np.intp]:
         """The indices of the features that the named block types produce."""
@@ -157,7 +159,7 @@ class Encoding(Struct, frozen=True, dict=True):
         self, columns: Sequence[Column], dtype: DTypeLike = "float64", threads: int | None = None
     ) -> Floats:
         """Rows × features."""
-        return self.apply(lambda features: features, columns, self.width, dtype, threads)
+        return self.sweep(_rows, columns, self.width, dtype, dtype, threads)
 
     def apply(
         self,
@@ -167,14 +169,33 @@ class Encoding(Struct, frozen=True, dict=True):
         dtype: DTypeLike = "float64",
         threads: int | None = None,
     ) -> Floats:
-        """Encode the rows in chunks, on several threads, and stack what `work` returns for each."""
+        """Stack what `work` returns for each chunk of rows × features."""
+        return self.sweep(lambda *chunk: work(_rows(*chunk)), columns, width, dtype, float, threads)
+
+    def sweep(
+        self,
+        work: Callable[[Floats, int], Floats],
+        columns: Sequence[Column],
+        width: int,
+        dtype: DTypeLike,
+        precision: DTypeLike,
+        threads: int | None,
+    ) -> Floats:
+        """Encode the rows in chunks, on several threads, and stack what `work` returns for each.
+
+        It is given `padded` features × rows in that precision, and the number of rows.
+        """
         values = [each.values(column) for each, column in zip(self.inputs, columns, strict=True)]
         results = np.empty((len(columns[0]), width), dtype)
         step = min(max(CHUNK_CELLS // self.width // 128, 4), 64) * 128
 
         def do(start: int) -> None:
-            chunk = np.array([column[start : start + step] for column in values], float)
-            results[start : start + step] = work(self._features(chunk).T)
+            count = min(step, len(results) - start)
+            chunk = padded(len(values), count, float)
+            chunk[:, count:] = 0
+            for row, column in zip(chunk, values, strict=True):
+                row[:count] = column[start : start + step]
+            results[start : start + step] = work(self._features(chunk, precision), count)
 
         starts, workers = range(0, len(results), step), threads or CORES
         # The first chunks run on this thread, so that Ctrl-C can interrupt any JIT compilation.
@@ -186,21 +207,66 @@ class Encoding(Struct, frozen=True, dict=True):
                 list(pool.map(do, starts[alone:]))
         return results
 
-    def _features(self, values: Floats) -> Floats:
-        """From columns × rows, to features × rows."""
-        missing, centre, scale, sentinels = (part[..., None] for part in self.scaling)
-        sources = {"value": blocks.known(np, values, list(missing))}
-        with np.errstate(over="ignore"):
-            sources["z"] = blocks.standardised(np, sources["value"], centre, scale, list(sentinels))
-        features = np.empty((self.width, values.shape[1]))
-        for block, places, columns, constants in self.groups:
-            x = sources[block.reads].take(columns, 0)
-            features[places] = block.formula(np, x, *constants[..., None])
+    @cached_property
+    def _standardise(self) -> Formula:
+        every, (_, centre, scale, sentinels) = range(len(self.inputs)), self.scaling
+        return Formula(_standardised, every, every, np.vstack([centre, scale, sentinels]))
+
+    @cached_property
+    def _formulas(self) -> list[Formula]:
+        return [Formula(block.formula, *rest) for block, *rest in self.groups]
+
+    @cached_property
+    def _bins(self) -> tuple[dict[Axis, int], Formula]:
+        """The distinct axes that have few cuts, each with its row of the formula's target."""
+        axes = dict.fromkeys(axis for grid, _ in self.grids for axis in grid.axes)
+        rows = [axis for axis in axes if not axis.levels and len(axis.cuts) < COMPILED_CUTS]
+        longest = max((len(axis.cuts) for axis in rows), default=0)
+        cuts = np.full(
+            (1 << (longest | 15).bit_length(), len(rows)), np.inf
+        )  # so few sizes compile
+        for n, axis in enumerate(rows):
+            cuts[: len(axis.cuts), n] = axis.cuts
+        formula = Formula(blocks.binned, range(len(rows)), [axis.column for axis in rows], cuts)
+        return {axis: n for n, axis in enumerate(rows)}, formula
+
+    def _features(self, values: Floats, dtype: DTypeLike) -> Floats:
+        """From columns × rows, to features × rows. Both are `padded`."""
+        values, rows = (
+            blocks.known(np, values, list(self.scaling.missing[..., None])),
+            values.shape[1],
+        )
+        sources = {"value": values, "z": padded(len(values), rows, float)}
+        self._standardise(sources["z"], values)
+        features = padded(self.width, rows, dtype)
+        for (block, places, columns, constants), run in zip(
+            self.groups, self._formulas, strict=True
+        ):
+            if block.compiles:
+                run(features, sources[block.reads])
+            else:
+                x = sources[block.reads][columns]
+                features[places] = block.formula(np, x, *constants[..., None])
+        binned, find_bins = self._bins
+        bins = padded(len(binned), rows, float)
+        if binned:
+            find_bins(bins, values)
         for grid, part in self.grids:
-            along = [axis.place(np, sources["value"][axis.column]) for axis in grid.axes]
-            rows = grid.rows.take(blocks.cell(grid.axes, along).astype(np.intp))
-            features[part] = grid.padded.take(rows, 0).T
+            along = [
+                axis.place(np, values[axis.column]) if (n := binned.get(axis)) is None else bins[n]
+                for axis in grid.axes
+            ]
+            found = grid.rows.take(blocks.cell(grid.axes, along).astype(np.intp))
+            features[part] = grid.padded.take(found, 0).T
         return features
+
+
+def _standardised(xp: Any, value: Any, centre: Any, scale: Any, *sentinels: Any) -> Any:
+    return blocks.standardised(xp, value, centre, scale, sentinels)
+
+
+def _rows(features: Floats, count: int) -> Floats:
+    return features[:, :count].T
 
 
 def as_slice(places: NDArray[np.intp]) -> Any:

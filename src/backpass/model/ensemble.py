@@ -12,6 +12,7 @@ from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.model.encoding import Encoding, as_slice
 from backpass.model.recipe import MemberKind, Recipe
+from backpass.model.rounded import RoundedMean
 from backpass.model.tasks import AnyTask
 from backpass.model.transforms import InputTransform
 from backpass.network import Network
@@ -51,6 +52,9 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
         Whether the columns' names were given, or made up from their positions.
     missing : tuple of str
         The values that the user has declared missing.
+    rounded : bool
+        Whether a row is predicted in float32 where that is accurate enough. If so, the members'
+        weights are copied at the first prediction, and later edits to them have no effect.
     """
 
     encoding: Encoding
@@ -61,6 +65,7 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
     named: bool = True
     missing: tuple[str, ...] = ()
     training: Training | None = None
+    rounded: bool = False
 
     def __post_init__(self) -> None:
         if not len(self.members) == len(self.shares) == len(self.blocks):
@@ -81,7 +86,15 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
 
     def outputs(self, columns: Sequence[Column], threads: int | None = None) -> Floats:
         """Rows × outputs: probabilities, or values."""
-        return self.encoding.apply(self._mean, columns, self.task.outputs, threads=threads)
+        encoding, width = self.encoding, self.task.outputs
+        if not (self.rounded and self._rounded_mean.is_usable):
+            return encoding.apply(self._mean, columns, width, threads=threads)
+        outputs = encoding.sweep(self._rounded_mean, columns, width, "float64", "float32", threads)
+        if not np.isfinite(outputs).all():
+            left = np.flatnonzero(~np.isfinite(outputs).all(1))
+            rest = [column[left] for column in columns]
+            outputs[left] = encoding.apply(self._mean, rest, width, threads=threads)
+        return outputs
 
     def predict(self, columns: Sequence[Column], threads: int | None = None) -> NDArray[Any]:
         return self.task.decode(self.outputs(columns, threads))
@@ -89,6 +102,10 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
     def spread(self, columns: Sequence[Column], threads: int | None = None) -> Floats:
         """The weighted standard deviation of the members' outputs."""
         return self.encoding.apply(self._deviation, columns, self.task.outputs, threads=threads)
+
+    @cached_property
+    def _rounded_mean(self) -> RoundedMean:
+        return RoundedMean(self.voters, self.task, self.encoding.width)
 
     def _mean(self, features: Floats) -> Floats:
         return np.asarray(sum(share * z for share, z in self._votes(features)))

@@ -255,6 +255,7 @@ class _Work:
             self.named,
             tuple(self.missing),
             Training(self.recipe, self.seed, kinds, transforms, pilots=self.features.pilots),
+            rounded=len(jobs) > 1,
         )
         return Fitted(model, runs)
 

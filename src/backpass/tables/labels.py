@@ -98,7 +98,9 @@ class Matcher:
 
     def __call__(self, text: str) -> int:
         """The label's position, or −1."""
-        if (found := self._exact.get(text, self._exact.get(trimmed(text)))) is not None:
+        if text in self._exact:
+            return self._exact[text]
+        if (found := self._exact.get(trimmed(text))) is not None:
             return found
         return self._loose.get(self._essence(text), -1)
 
