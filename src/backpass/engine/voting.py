@@ -27,6 +27,7 @@ from backpass.engine.state import Goal, Patterns, Shard
 from backpass.engine.workspace import Architecture, Workspace
 
 TILE = 64
+HIDDEN_GAIN = 4.0
 
 
 @struct
@@ -41,7 +42,8 @@ class Vote(Struct):
     count: int
     outputs: Reals  # members × `count` × outputs
     gains: Reals
-    sizes: Reals  # Σ_i (gain_i x_i)² for each pattern
+    hidden_gain: float
+    sizes: Reals  # for each pattern
 
 
 @elementwise
@@ -71,6 +73,10 @@ def vote(job: Vote) -> None:
             shard.start, shard.loaded_start, shard.stop = start, start, start + count
             shard.patterns.outputs = job.outputs + m * job.count * shard.layers[shard.depth].units
             call(job.propagate, shard)
+            for n in range(1, shard.depth):
+                y, gain = shard.layers[n].y, job.hidden_gain
+                for j in range(shard.layers[n].units):
+                    _add_size(count, job.sizes + start, gain, y + j * columns)
         start += TILE
 
 
@@ -82,8 +88,9 @@ class Voters:
         self._free_jobs: list[Vote] = []
 
     def __call__(self, X: Floats, count: int) -> tuple[Floats, Floats]:
-        """Members × patterns × outputs, and Σ_i (gain_i x_i)² for each pattern.
+        """Members × patterns × outputs, and each pattern's squared size.
 
+        That is Σ_i (gain_i x_i)², plus the mean square of `HIDDEN_GAIN` y_j over the hidden units.
         X comes from `formulas.padded`, and has a column for each pattern.
         """
         try:
@@ -104,7 +111,9 @@ class Voters:
             space = Workspace(architecture, weights, TILE, one_tile=True, outputs_only=True)
             space.shards[0].set(patterns=Patterns(), goal=Goal.OUTPUTS)
             shards.append(space.shards[0])
+        units = sum(sum(architecture.sizes[1:-1]) for architecture, _, _ in self._networks)
         return Vote(
+            hidden_gain=HIDDEN_GAIN / max(units, 1) ** 0.5,
             propagate=propagate.address(self._gains.dtype),
             shards=shards,
             members=len(shards),

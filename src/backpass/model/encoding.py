@@ -21,7 +21,7 @@ from backpass.tables.columns import MOST_COLUMNS, Column, ColumnKind
 
 CELLS = 60_000_000  # optional features are given up to keep rows × features near this
 MOST_PIECES = 1_000
-CHUNK_CELLS = 2**18  # so that features are still in the cache when a network takes them
+CHUNK_BYTES = 2**21  # so that features are still in the cache when a network takes them
 COMPILED_CUTS = 128  # an axis with fewer compares a value with them all
 
 
@@ -187,7 +187,8 @@ class Encoding(Struct, frozen=True, dict=True):
         """
         values = [each.values(column) for each, column in zip(self.inputs, columns, strict=True)]
         results = np.empty((len(columns[0]), width), dtype)
-        step = min(max(CHUNK_CELLS // self.width // 128, 4), 64) * 128
+        row_bytes = self.width * np.dtype(precision).itemsize
+        step = min(max(CHUNK_BYTES // row_bytes // 128, 4), 64) * 128
 
         def do(start: int) -> None:
             count = min(step, len(results) - start)
@@ -222,9 +223,8 @@ class Encoding(Struct, frozen=True, dict=True):
         axes = dict.fromkeys(axis for grid, _ in self.grids for axis in grid.axes)
         rows = [axis for axis in axes if not axis.levels and len(axis.cuts) < COMPILED_CUTS]
         longest = max((len(axis.cuts) for axis in rows), default=0)
-        cuts = np.full(
-            (1 << (longest | 15).bit_length(), len(rows)), np.inf
-        )  # so few sizes compile
+        room = 1 << (longest | 15).bit_length()  # a power of two, since each is compiled apart
+        cuts = np.full((room, len(rows)), np.inf)
         for n, axis in enumerate(rows):
             cuts[: len(axis.cuts), n] = axis.cuts
         formula = Formula(blocks.binned, range(len(rows)), [axis.column for axis in rows], cuts)
@@ -232,18 +232,14 @@ class Encoding(Struct, frozen=True, dict=True):
 
     def _features(self, values: Floats, dtype: DTypeLike) -> Floats:
         """From columns × rows, to features × rows. Both are `padded`."""
-        values, rows = (
-            blocks.known(np, values, list(self.scaling.missing[..., None])),
-            values.shape[1],
-        )
+        values = blocks.known(np, values, list(self.scaling.missing[..., None]))
+        rows = values.shape[1]
         sources = {"value": values, "z": padded(len(values), rows, float)}
         self._standardise(sources["z"], values)
         features = padded(self.width, rows, dtype)
-        for (block, places, columns, constants), run in zip(
-            self.groups, self._formulas, strict=True
-        ):
+        for n, (block, places, columns, constants) in enumerate(self.groups):
             if block.compiles:
-                run(features, sources[block.reads])
+                self._formulas[n](features, sources[block.reads])
             else:
                 x = sources[block.reads][columns]
                 features[places] = block.formula(np, x, *constants[..., None])
@@ -253,7 +249,7 @@ class Encoding(Struct, frozen=True, dict=True):
             find_bins(bins, values)
         for grid, part in self.grids:
             along = [
-                axis.place(np, values[axis.column]) if (n := binned.get(axis)) is None else bins[n]
+                bins[binned[axis]] if axis in binned else axis.place(np, values[axis.column])
                 for axis in grid.axes
             ]
             found = grid.rows.take(blocks.cell(grid.axes, along).astype(np.intp))

@@ -1,11 +1,12 @@
 """A finished model: an encoding, a task, and networks whose outputs are averaged."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
@@ -52,9 +53,9 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
         Whether the columns' names were given, or made up from their positions.
     missing : tuple of str
         The values that the user has declared missing.
-    rounded : bool
-        Whether a row is predicted in float32 where that is accurate enough. If so, the members'
-        weights are copied at the first prediction, and later edits to them have no effect.
+    float32_limit : float
+        Rows smaller than this, by the measure in `rounded.py`, are predicted in float32. Unless it
+        is 0, the members' weights are copied at the first prediction, so later edits are ignored.
     """
 
     encoding: Encoding
@@ -65,7 +66,7 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
     named: bool = True
     missing: tuple[str, ...] = ()
     training: Training | None = None
-    rounded: bool = False
+    float32_limit: Annotated[float, Meta(ge=0)] = 0.0
 
     def __post_init__(self) -> None:
         if not len(self.members) == len(self.shares) == len(self.blocks):
@@ -84,12 +85,18 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
         each = zip(self.shares, self.members, self.blocks, strict=True)
         return [(s, net, as_slice(self.encoding.features_of(names))) for s, net, names in each if s]
 
+    def calibrated(self, features: Floats) -> Self:
+        """With the `float32_limit` that these rows justify. A lone network stays in float64."""
+        limit = self._rounded_mean.limit(features, self._mean) if len(self.members) > 1 else 0.0
+        return replace(self, float32_limit=limit)
+
     def outputs(self, columns: Sequence[Column], threads: int | None = None) -> Floats:
         """Rows × outputs: probabilities, or values."""
         encoding, width = self.encoding, self.task.outputs
-        if not (self.rounded and self._rounded_mean.is_usable):
+        if not self.float32_limit:
             return encoding.apply(self._mean, columns, width, threads=threads)
-        outputs = encoding.sweep(self._rounded_mean, columns, width, "float64", "float32", threads)
+        rounded = partial(self._rounded_mean, self.float32_limit)
+        outputs = encoding.sweep(rounded, columns, width, "float64", "float32", threads)
         if not np.isfinite(outputs).all():
             left = np.flatnonzero(~np.isfinite(outputs).all(1))
             rest = [column[left] for column in columns]

@@ -255,9 +255,8 @@ class _Work:
             self.named,
             tuple(self.missing),
             Training(self.recipe, self.seed, kinds, transforms, pilots=self.features.pilots),
-            rounded=len(jobs) > 1,
         )
-        return Fitted(model, runs)
+        return Fitted(model.calibrated(data.X), runs)
 
 
 def __getattr__(name: str) -> Any:

@@ -94,7 +94,7 @@ class CategoryInput(Struct, frozen=True, dict=True, tag="category", forbid_unkno
     def position(self, text: str) -> int:
         """The place of its level, or −1."""
         find, levels = self._matcher
-        return find(levels.get(text, levels.get(text.strip(), text)) if levels else text)
+        return find(levels.get(text, levels.get(text.strip(), text)))
 
     def values(self, column: Column) -> NDArray[Any]:
         positions = [self.position(text) for text in (*column.levels, "")]

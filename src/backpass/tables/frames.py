@@ -22,7 +22,8 @@ from backpass.tables.numerals import PLAIN
 
 
 def is_frame(table: Any) -> bool:
-    return hasattr(table, "columns") and hasattr(table, "dtypes")
+    # The class is asked first, since pandas takes long to list a frame's dtypes.
+    return all(hasattr(type(table), name) or hasattr(table, name) for name in ("columns", "dtypes"))
 
 
 def columns_of(table: Any, like: Sequence[TrainedColumn] | None = None) -> list[Column]:
@@ -96,6 +97,11 @@ def typed(
 
 def _factorised(series: Any) -> tuple[list[Any], NDArray[Any]]:
     """The distinct values, and each row's position among them. Integers never become floats."""
+    if hasattr(series, "iloc") and hasattr(series.dtype, "categories"):
+        codes, levels = series.array.codes.astype(np.intp) + 1, series.dtype.categories
+        used = np.bincount(codes, minlength=1) > 0
+        used[0] = True  # a missing value
+        return [None, *levels[np.flatnonzero(used[1:])].tolist()], (used.cumsum() - 1).take(codes)
     if hasattr(series, "factorize"):
         codes, distinct = series.factorize()
         return [*distinct.tolist(), None], codes % (len(distinct) + 1)  # pandas codes missing as −1
