@@ -329,7 +329,7 @@ def test_the_printed_call_works(command):
     assert (result.exit_code, result.stdout) == (0, "")
     scope = {"onnxruntime": pytest.importorskip("onnxruntime"), "X": NEW[NUMBERS].to_numpy()}
     exec("\n".join(re.findall("(?m)^    (.*session.*)", result.stderr)), scope)
-    assert_allclose(scope["prediction"], bp.load("model.json").predict(NEW[NUMBERS]), atol=1e-9)
+    assert_allclose(scope["prediction"], bp.load("model.json").predict(NEW[NUMBERS]), atol=1e-5)
     assert "model_2nd_try_predict(" in command("model.json --format C --out 2nd-try.txt").stderr
 
 

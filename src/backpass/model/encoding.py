@@ -215,7 +215,7 @@ class Encoding(Struct, frozen=True, dict=True):
 
     @cached_property
     def _formulas(self) -> list[Formula]:
-        return [Formula(block.formula, *rest) for block, *rest in self.groups]
+        return [Formula(g.block.formula, g.places, g.columns, g.constants) for g in self.groups]
 
     @cached_property
     def _bins(self) -> tuple[dict[Axis, int], Formula]:

@@ -63,14 +63,14 @@ class RoundedMean:
         errors = np.abs((mean[tame] - exact(X[tame])) / self._scale).max(1)
         worst = (errors / sizes[tame].clip(1)).max(initial=TOLERANCE / LARGEST_SIZE)
         limit = float(TOLERANCE / worst)
-        return limit if limit > max(np.median(sizes), 1) else 0.0
+        return limit if limit > max(float(np.median(sizes)), 1) else 0.0
 
     def _with_sizes(self, features: Floats, count: int) -> tuple[Floats, Floats]:
         votes, squares = self._voters(features, count)
         with np.errstate(all="ignore"):
             mean: Any = sum(self._shares * votes)
             if self._task.activation == "softmax":
-                mean /= sum(mean.T)[:, None]
+                mean /= np.asarray(sum(mean.T))[:, None]
             if not self._task.decision:
                 squares[~(np.abs(votes).max((0, 2)) < LARGEST_VOTE)] = np.inf
             return self._centre + self._scale * mean, np.sqrt(squares + self._least_size**2)
@@ -94,4 +94,4 @@ def _gains(layers: Sequence[tuple[Floats, Floats]]) -> Floats:
         squares = squares / 4  # a unit's slope is about ½
         biases = biases + np.einsum("kj,j->k", squares, b**2)
         squares = np.einsum("kj,ji->ki", squares, W**2)
-    return np.sqrt(np.append(squares.max(0), biases.max()))
+    return np.asarray(np.sqrt(np.append(squares.max(0), biases.max())))
