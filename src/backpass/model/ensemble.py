@@ -1,17 +1,19 @@
 """A finished model: an encoding, a task, and networks whose outputs are averaged."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.model.encoding import Encoding, as_slice
 from backpass.model.recipe import MemberKind, Recipe
+from backpass.model.rounded import RoundedMean
 from backpass.model.tasks import AnyTask
 from backpass.model.transforms import InputTransform
 from backpass.network import Network
@@ -51,6 +53,9 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
         Whether the columns' names were given, or made up from their positions.
     missing : tuple of str
         The values that the user has declared missing.
+    float32_limit : float
+        Rows smaller than this, by the measure in `rounded.py`, are predicted in float32. Unless it
+        is 0, the members' weights are copied at the first prediction, so later edits are ignored.
     """
 
     encoding: Encoding
@@ -61,6 +66,7 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
     named: bool = True
     missing: tuple[str, ...] = ()
     training: Training | None = None
+    float32_limit: Annotated[float, Meta(ge=0)] = 0.0
 
     def __post_init__(self) -> None:
         if not len(self.members) == len(self.shares) == len(self.blocks):
@@ -79,9 +85,23 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
         each = zip(self.shares, self.members, self.blocks, strict=True)
         return [(s, net, as_slice(self.encoding.features_of(names))) for s, net, names in each if s]
 
+    def calibrated(self, features: Floats) -> Self:
+        """With the `float32_limit` that these rows justify. A lone network stays in float64."""
+        limit = self._rounded_mean.limit(features, self._mean) if len(self.members) > 1 else 0.0
+        return replace(self, float32_limit=limit)
+
     def outputs(self, columns: Sequence[Column], threads: int | None = None) -> Floats:
         """Rows × outputs: probabilities, or values."""
-        return self.encoding.apply(self._mean, columns, self.task.outputs, threads=threads)
+        encoding, width = self.encoding, self.task.outputs
+        if not self.float32_limit:
+            return encoding.apply(self._mean, columns, width, threads=threads)
+        rounded = partial(self._rounded_mean, self.float32_limit)
+        outputs = encoding.sweep(rounded, columns, width, "float64", "float32", threads)
+        if not np.isfinite(outputs).all():
+            left = np.flatnonzero(~np.isfinite(outputs).all(1))
+            rest = [column[left] for column in columns]
+            outputs[left] = encoding.apply(self._mean, rest, width, threads=threads)
+        return outputs
 
     def predict(self, columns: Sequence[Column], threads: int | None = None) -> NDArray[Any]:
         return self.task.decode(self.outputs(columns, threads))
@@ -89,6 +109,10 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
     def spread(self, columns: Sequence[Column], threads: int | None = None) -> Floats:
         """The weighted standard deviation of the members' outputs."""
         return self.encoding.apply(self._deviation, columns, self.task.outputs, threads=threads)
+
+    @cached_property
+    def _rounded_mean(self) -> RoundedMean:
+        return RoundedMean(self.voters, self.task, self.encoding.width)
 
     def _mean(self, features: Floats) -> Floats:
         return np.asarray(sum(share * z for share, z in self._votes(features)))

@@ -261,7 +261,7 @@ class _Work:
             tuple(self.missing),
             Training(self.recipe, self.seed, kinds, transforms, pilots=self.features.pilots),
         )
-        return Fitted(model, runs)
+        return Fitted(model.calibrated(data.X), runs)
 
 
 def __getattr__(name: str) -> Any:

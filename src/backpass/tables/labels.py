@@ -91,7 +91,9 @@ class Matcher:
 
     def __call__(self, text: str) -> int:
         """The label's position, or −1."""
-        if (found := self._exact.get(text, self._exact.get(trimmed(text)))) is not None:
+        if text in self._exact:
+            return self._exact[text]
+        if (found := self._exact.get(trimmed(text))) is not None:
             return found
         # pandas reads None as missing
         blank = self._exact.get("", self._loose.get("none", -1))
