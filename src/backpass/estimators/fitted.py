@@ -93,7 +93,7 @@ class FittedMixin:
         Returns
         -------
         ndarray of shape (n_rows, n_features)
-            A member with n inputs takes the first n features.
+            A single network takes them all, and `model_.blocks` tells which a member takes.
         """
         columns = self._known_columns(X)
         return self.model_.encoding.encode(columns, threads=self._threads)

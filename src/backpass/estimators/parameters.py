@@ -11,8 +11,8 @@ hidden_layer_sizes : int or sequence of int, optional
         The first two train on mini-batches, and the rest on all rows at once. "lm" is
         Levenberg–Marquardt, and "bayesian" the same with weight decay estimated from the data.
     members : int, optional
-        How many networks are averaged. By default 8, fewer past 30,000 rows, and 12 or 16 in a
-        small regression. 1 gives one plain network, and is the default for "sgd" and for a model
+        How many networks are averaged. By default 8, or fewer past 30,000 rows, plus some linear
+        and Bayesian ones. 1 gives one plain network, and is the default for "sgd" and for a model
         that starts with `partial_fit`.
     alpha : float, optional
         The strength of an L2 penalty on the weights, for scaled inputs and targets. By default Adam

@@ -3,6 +3,7 @@
 import numpy as np
 
 from backpass.common.checks import Floats
+from backpass.model import rounded
 from backpass.model.blocks import FARTHEST, Line, Scale
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
@@ -15,29 +16,25 @@ ROWS, MOST_PRODUCTS = 1_000, 500_000_000
 
 def standard_layers(model: Model, m: int) -> list[tuple[Floats, Floats]]:
     """Member m's layers, on a prefix of the features, with the target's scaling taken out."""
-    layers, own = model.members[m].layers, model.encoding.features_of(model.blocks[m])
-    W = np.zeros((len(layers[0][1]), own[-1] + 1))
-    W[:, own] = layers[0][0]
-    layers[0] = W, layers[0][1]
-    (W, b), (centre, scale) = layers.pop(), model.task.scaling
-    return [*layers, (W / scale[:, None], (b - centre) / scale)]
+    own = model.encoding.features_of(model.blocks[m])
+    return rounded.standard_layers(model.members[m], own, model.task)
 
 
 def float_is_enough(model: Model) -> bool:
     weights = sum(len(member.weights) for member in model.members)
     features = model.encoding.encode(_made_up(model, min(max(MOST_PRODUCTS // weights, 20), ROWS)))
     with np.errstate(all="ignore"):
-        exact, rounded = (
+        exact, single = (
             np.array([_nets(model, m, features.astype(dtype)) for m in range(len(model.members))])
             for dtype in ("float64", "float32")
         )
-        errors = np.abs(np.einsum("m,mpk->pk", model.shares, rounded - exact)).max(1)
+        errors = np.abs(np.einsum("m,mpk->pk", model.shares, single - exact)).max(1)
         if not model.task.decision:
             return bool(errors.max() < TOLERANCE)
         # Rounding moves a probability only near a decision boundary, by up to half the logit error.
         # Few synthetic rows lie there, so double the largest change seen, and also check the change
         # that the 90th percentile of the logit errors would cause on a boundary.
-        moved = _probabilities(rounded, model) - _probabilities(exact, model)
+        moved = _probabilities(single, model) - _probabilities(exact, model)
         return bool(np.max([2 * np.abs(moved).max(), np.quantile(errors, 0.9) / 2]) < TOLERANCE)
 
 
