@@ -146,13 +146,24 @@ class Encoding(Struct, frozen=True, dict=True):
         ]
         return type(self)(tuple(kept), self.blocks)
 
-    def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], int]:
-        """Count unseen categories, far-out values and unexpected missing values, per column."""
+    @cached_property
+    def open_ended(self) -> set[int]:
+        """The categories whose rarest levels were forgotten, so that unknown ones are nothing new."""
         return {
-            (each.name, what): int(np.count_nonzero(cells))
-            for each, column in zip(self.inputs, columns, strict=True)
+            block.column
+            for block in self.blocks
+            if isinstance(block, blocks.Category)
+            and len(getattr(self.inputs[block.column], "levels", ())) == block.width
+            and sum(block.shares) < 1 - 1e-9
+        }
+
+    def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], NDArray[np.bool_]]:
+        """The rows with a value unlike any in training, by the column's name and by what is new."""
+        return {
+            (each.name, what): cells
+            for n, (each, column) in enumerate(zip(self.inputs, columns, strict=True))
             for what, cells in each.unfamiliar(column).items()
-            if cells.any()
+            if cells.any() and not (what == inputs.UNSEEN and n in self.open_ended)
         }
 
     def encode(

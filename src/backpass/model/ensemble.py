@@ -106,6 +106,13 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
     def predict(self, columns: Sequence[Column], threads: int | None = None) -> NDArray[Any]:
         return self.task.decode(self.outputs(columns, threads))
 
+    def in_range(self, columns: Sequence[Column]) -> NDArray[np.bool_]:
+        """For each row, whether every value is of a kind and a size that training saw."""
+        found = np.ones(len(columns[0]), bool)
+        for rows in self.encoding.unfamiliar(columns).values():
+            found &= ~rows
+        return found
+
     def spread(self, columns: Sequence[Column], threads: int | None = None) -> Floats:
         """The weighted standard deviation of the members' outputs."""
         return self.encoding.apply(self._deviation, columns, self.task.outputs, threads=threads)

@@ -20,8 +20,8 @@ from backpass.tables.labels import Matcher, folded
 SAMPLE = 100_000  # rows that quantiles are taken from
 LEAST_REACH = 6.0  # how far from the centre a line is followed, in units of the scale
 LARGEST = 1e307  # so that differences do not overflow
-UNSEEN = "a category that was unseen or rare in training; the average one stood in"
-FAR_OUTSIDE = "a value far outside those in training, so the prediction is a guess"
+UNSEEN = "a category that was not seen in training; the average one stood in"
+OUTSIDE = "a value outside those in training, so the prediction is a guess"
 UNFORESEEN_GAP = "no value; a typical one stood in"
 
 
@@ -61,12 +61,12 @@ class NumberInput(Struct, frozen=True, tag="number", forbid_unknown_fields=True)
         return column.values
 
     def unfamiliar(self, column: Column) -> dict[str, NDArray[np.bool_]]:
-        """Masks of unexpected missing values, and of values over 25% of the range outside it."""
+        """Masks of unexpected missing values, and of values outside those in training."""
         values = blocks.known(np, column.values, self.missing)
         low, high = np.array(self.extent or (-np.inf, np.inf))
-        far = (values < low - (high - low) / 4) | (values > high + (high - low) / 4)
+        outside = (values < low) | (values > high)
         gaps = np.isnan(values) & (not self.has_gaps)
-        return {FAR_OUTSIDE: far & ~np.isin(values, self.sentinels), UNFORESEEN_GAP: gaps}
+        return {OUTSIDE: outside & ~np.isin(values, self.sentinels), UNFORESEEN_GAP: gaps}
 
 
 class CategoryInput(Struct, frozen=True, dict=True, tag="category", forbid_unknown_fields=True):

@@ -52,6 +52,7 @@ class Ingredient(StrEnum):
     WEIGHTS = "weighing the kinds"
     ALL_ROWS = "finishing on all rows"
     SMOOTHING = "label smoothing"
+    LOGARITHMS = "a target in logarithms"
     CLIPPING = "soft clipping"
 
 

@@ -205,10 +205,26 @@ class _Labelled(Task, frozen=True):
 
 
 class Classification(_Labelled, frozen=True):
-    """One class for each row."""
+    """One class for each row: the likeliest, unless two classes are parted by a `threshold`."""
+
+    positive: Annotated[int, Meta(ge=0, le=1)] | None = None  # which of two classes is sought
+    threshold: Annotated[float, Meta(ge=0, le=1)] | None = None  # on its probability
 
     activation = "softmax"
     decision = "argmax"
+
+    def __post_init__(self) -> None:
+        if self.positive is not None and self.outputs != 2:
+            raise InputError(f"a threshold is for two classes, but {self.name} has {self.outputs}")
+        if self.threshold is not None and self.positive is None:
+            raise InputError("a threshold needs a positive class")
+
+    def chosen(self, outputs: Floats) -> NDArray[np.intp]:
+        """The position of each row's predicted class."""
+        if self.threshold is None or self.positive is None:
+            return np.asarray(outputs.argmax(1))
+        found = outputs[:, self.positive] >= self.threshold
+        return np.where(found, self.positive, 1 - self.positive)
 
     @classmethod
     def of(cls, classes: NDArray[Any], name: str) -> Self:
@@ -238,7 +254,7 @@ class Classification(_Labelled, frozen=True):
         return np.log(_shares(T))
 
     def decode(self, outputs: Floats) -> NDArray[Any]:
-        return np.asarray(self.classes[outputs.argmax(1)])
+        return np.asarray(self.classes[self.chosen(outputs)])
 
     def losses(self, T: Floats, z: Floats) -> Floats:
         return np.asarray(-(T * np.log(z.clip(LEAST_PROBABILITY))).sum(1))
@@ -246,10 +262,10 @@ class Classification(_Labelled, frozen=True):
     def columns(self, outputs: Floats) -> dict[str, Any]:
         names = np.array([str(label) for label in self.classes], object)
         probabilities = {f"probability_{name}": p for name, p in zip(names, outputs.T, strict=True)}
-        return {"prediction": names[outputs.argmax(1)], **probabilities}
+        return {"prediction": names[self.chosen(outputs)], **probabilities}
 
     def mistakes(self, y: NDArray[Any], outputs: Floats) -> Floats:
-        return np.asarray(outputs.argmax(1) != y, float)
+        return np.asarray(self.chosen(outputs) != y, float)
 
     def constant(self, y: NDArray[Any]) -> Floats:
         counts = np.bincount(y, minlength=self.outputs).clip(0.5)  # no class is impossible
@@ -258,7 +274,7 @@ class Classification(_Labelled, frozen=True):
     def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
         from sklearn import metrics
 
-        chosen, present = outputs.argmax(1), np.unique(y)
+        chosen, present = self.chosen(outputs), np.unique(y)
         found: Scores = {
             "accuracy": float(metrics.accuracy_score(y, chosen)),
             "balanced_accuracy": float(
