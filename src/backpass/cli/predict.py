@@ -75,7 +75,9 @@ def predict(
         pending = None
         for part in parts:
             columns = part.inputs(saved.encoding.inputs, saved.named)
-            unfamiliar.update(saved.encoding.unfamiliar(columns))
+            unfamiliar.update(
+                {k: int(v.sum()) for k, v in saved.encoding.unfamiliar(columns).items()}
+            )
             if pending:
                 pending.result()
             if rows:
