@@ -27,11 +27,18 @@ def _huber(t: Value, z: Value) -> tuple[Value, Value]:
     return clipped * (t - z - 0.5 * clipped), clipped
 
 
+def _poisson(t: Value, z: Value) -> tuple[Value, Value]:
+    """Half the deviance of a count t, where z is the logarithm of its mean."""
+    log_t = log1p(at_least(t, 1e-6) - 1)
+    return exp(z) - t + t * (log_t - z), t - exp(z)
+
+
 _KERNELS: dict[str, LossKernel | None] = {
     "squared": _squared,
     "cross_entropy": None,  # it depends on the output activation; see below
     "absolute": _absolute,
     "huber": _huber,
+    "poisson": _poisson,
 }
 #: Compiled code knows a loss by its position here.
 LOSSES = tuple(_KERNELS)

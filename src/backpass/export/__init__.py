@@ -17,6 +17,7 @@ def write(
     format: str | None = None,
     prefix: str | None = None,
     always_float: bool = False,
+    interval: float | None = None,
 ) -> str:
     """Write the file, and return how to call it. By default its name gives format and prefix."""
     implied = FORMATS.get(path.suffix.lower())
@@ -25,18 +26,25 @@ def write(
     checks.choice("format", format, ("onnx", "c"))
     if implied not in (None, format):
         raise InputError(f"the format is {format}, but {path} is named as a {implied} file")
-    content, usage = exported(model, format, path.name, prefix, always_float)
+    content, usage = exported(model, format, path.name, prefix, always_float, interval)
     write_atomically(path, content)
     return usage
 
 
 def exported(
-    model: Model, format: str, file_name: str, prefix: str | None = None, always_float: bool = False
+    model: Model,
+    format: str,
+    file_name: str,
+    prefix: str | None = None,
+    always_float: bool = False,
+    interval: float | None = None,
 ) -> Export:
+    if interval is not None:
+        model.calibration()[1].ends(interval)  # or say why there is none
     if format == "c":
         from backpass.export.header import header
 
-        return header(model, file_name, prefix, always_float)
+        return header(model, file_name, prefix, always_float, interval)
     if prefix is not None or always_float:
         raise InputError("a prefix and float are for a C header; ONNX takes none")
     try:
@@ -46,4 +54,4 @@ def exported(
             'ONNX export needs the extra [onnx]. In a clone of backpass: pip install ".[onnx]"',
             name="onnx",
         ) from None
-    return graph(model, file_name)
+    return graph(model, file_name, interval)

@@ -18,6 +18,8 @@ from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput, Input
+from backpass.model.link import LARGEST_LOG
+from backpass.model.tasks import Classification
 from backpass.network import Network
 from backpass.tables.columns import ColumnKind
 
@@ -73,19 +75,22 @@ class _Graph:
         return self.sin(x + math.pi / 2)  # not every runtime has Cos in float64
 
 
-def graph(model: Model, file_name: str) -> Export:
-    model, node = pruned(model), _Graph()
+def graph(model: Model, file_name: str, coverage: float | None) -> Export:
+    model, node = pruned(model, intervals=coverage is not None), _Graph()
     if sum(member.weights.nbytes for member in model.members) > MOST_BYTES:
         raise InputError("the model is too large for an ONNX file, which holds 2 GB")
     encoding, outputs = model.encoding, _outputs(model)
     node.names.update(output.name for output in outputs)
     inputs, values = _inputs(node, encoding.inputs)
-    features = _features(node, encoding, values, set(model.blocks))
+    features = _features(node, encoding, values, {*model.blocks, *[blocks.BASIC] * bool(coverage)})
     votes = [
         node("Mul", _network(node, member, features[names]), float(share))
         for member, share, names in zip(model.members, model.shares, model.blocks, strict=True)
     ]
-    _conclude(node, model, votes)
+    if model.task.decision:
+        _decide(node, model, node("Sum", *votes, out="probabilities"))
+    else:
+        _quantify(node, model, Symbol(node, node("Sum", *votes)), features, coverage)
 
     usage = _usage(model, file_name, inputs)
     domains = {"", *(each.domain for each in node.nodes)}
@@ -98,6 +103,9 @@ def graph(model: Model, file_name: str) -> Export:
         doc_string=usage,
     )
     facts = {"task": str(model.task), "target": model.task.name}
+    facts["targets"] = json.dumps(model.task.names)
+    if coverage:
+        facts["coverage"] = str(coverage)
     facts["columns"] = json.dumps([each.name for each in encoding.inputs])
     facts["kinds"] = json.dumps([each.kind for each in encoding.inputs])
     if model.task.decision == "argmax":
@@ -130,7 +138,8 @@ def _outputs(model: Model) -> list[onnx.ValueInfoProto]:
     each: list[str | int] = ["rows", model.task.outputs]
     shape = each[:1] if model.task.is_flat else each
     if not model.task.decision:
-        return [helper.make_tensor_value_info("prediction", TensorProto.DOUBLE, shape)]
+        names = ["prediction", *(["lower", "upper"] if model.intervals else [])]
+        return [helper.make_tensor_value_info(name, TensorProto.DOUBLE, shape) for name in names]
     kind = helper.np_dtype_to_tensor_dtype(_labels(model).dtype)
     return [
         helper.make_tensor_value_info("label", kind, shape),
@@ -193,13 +202,41 @@ def _network(node: _Graph, member: Network, y: str) -> str:
     return y
 
 
-def _conclude(node: _Graph, model: Model, votes: list[str]) -> None:
-    if not model.task.decision:
-        shape = [-1] if model.task.is_flat else [-1, model.task.outputs]
-        node("Reshape", node("Sum", *votes), shape, out="prediction")
-        return
-    probabilities = node("Sum", *votes, out="probabilities")
-    if model.task.decision == "argmax":
+def _quantify(
+    node: _Graph,
+    model: Model,
+    mean: Symbol,
+    features: dict[tuple[str, ...], str],
+    coverage: float | None,
+) -> None:
+    """As `Model.outputs` and `Model.interval` do."""
+    link, predicted = model.link, mean
+    if link and any(link.logs):
+        power = node.exp(node.min(mean + np.array(link.shifts), LARGEST_LOG))
+        predicted = node.where(np.array(link.logs), power, mean)
+    floored = (lambda x: node.max(x, link.lowest)) if link and any(link.floors) else (lambda x: x)
+    results = {"prediction": floored(predicted)}
+    if link and model.intervals and coverage:
+        unit = node.where(np.array(link.logs), predicted, np.array(link.scale))
+        if noise := model.intervals.noise:
+            z = (mean - np.array(link.centre)) / np.array(link.scale)
+            unit *= node.exp(
+                _network(node, noise, node("Concat", features[blocks.BASIC], z, axis=1))
+            )
+        for name, end in zip(["lower", "upper"], model.intervals.ends(coverage), strict=True):
+            results[name] = floored(results["prediction"] + unit * end)
+    for name, values in results.items():
+        node("Reshape", values, [-1] if model.task.is_flat else [-1, model.task.outputs], out=name)
+
+
+def _decide(node: _Graph, model: Model, probabilities: str) -> None:
+    task = model.task
+    if isinstance(task, Classification) and task.threshold is not None:
+        below = node(
+            "Less", node("Gather", probabilities, task.positive, axis=1), float(task.threshold)
+        )
+        chosen = node("Where", below, 1 - (task.positive or 0), task.positive)
+    elif task.decision == "argmax":
         chosen = node("ArgMax", probabilities, axis=1, keepdims=0)
     else:
         chosen = node("Cast", node("Greater", probabilities, 0.5), to=TensorProto.INT64)
@@ -223,7 +260,10 @@ def _usage(model: Model, file_name: str, inputs: Sequence[onnx.ValueInfoProto]) 
         ]
     if len(lines) > MOST_LISTED:
         lines[MOST_LISTED:] = [f"and {len(lines) - MOST_LISTED:,} more, listed in the metadata"]
-    results = "label, probabilities" if model.task.decision else "prediction,"
+    results = ", ".join(each.name for each in _outputs(model))
+    results += "" if "," in results else ","
+    if len(model.task.names) > 1:
+        lines.append(f"The outputs' columns are {', '.join(map(repr, model.task.names))}.")
     call = [
         f"session = onnxruntime.InferenceSession({file_name!r})",
         f"{results} = session.run(None, {feed})",

@@ -21,7 +21,9 @@ from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput, Input
+from backpass.model.link import LARGEST_LOG
 
+COVERAGE = 0.9
 LONGEST_TEXT = 4095  # bytes in a string literal, in C99
 
 
@@ -70,12 +72,17 @@ def _written(formula: Callable[..., Symbol], *arguments: str | list[str]) -> tup
     return code.lines, result.name
 
 
-def header(model: Model, file_name: str, prefix: str | None, always_float: bool) -> Export:
+def header(
+    model: Model, file_name: str, prefix: str | None, always_float: bool, coverage: float | None
+) -> Export:
     if prefix is None:
         prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
         raise InputError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
-    model, prefix, names = pruned(model), prefix.rstrip("_"), Names()
+    if coverage is None and model.intervals and model.intervals.most_coverage >= COVERAGE:
+        coverage = COVERAGE
+    model, prefix, names = pruned(model, coverage is not None), prefix.rstrip("_"), Names()
+    targets, noise = Names(), model.intervals and model.intervals.noise
     columns = {names.claim(_identifier(each.name).upper()): each for each in model.encoding.inputs}
     used = {str(member.hidden) for member in model.members if len(member.sizes) > 2}
     facts: dict[str, Any] = {
@@ -84,6 +91,12 @@ def header(model: Model, file_name: str, prefix: str | None, always_float: bool)
         "file_name": file_name,
         "model": model,
         "columns": columns,
+        "targets": {targets.claim(_identifier(name).upper()): name for name in model.task.names},
+        "ranges": _ranges(model.encoding),
+        "coverage": coverage,
+        "ends": model.intervals.ends(coverage) if model.intervals and coverage else None,
+        "noise": noise and noise.layers,
+        "largest_log": LARGEST_LOG,
         "keys": [(name, *key) for name, each in columns.items() for key in _keys(each)],
         "classes": list(map(str, model.task.classes)) if model.task.decision == "argmax" else [],
         "networks": [standard_layers(model, m) for m in range(len(model.members))],
@@ -116,6 +129,7 @@ def _encoding(encoding: Encoding, prefix: str) -> dict[str, Any]:
     ]
     return {
         "scaling": table.T,
+        "sentinel_places": range(2 + len(missing), len(table)),
         "levels": levels if max(levels)[0] >= 0 else [],
         "known": _written(blocks.known, "value", cells[: len(missing)]),
         "standardised": _written(
@@ -139,6 +153,18 @@ def _cell(grid: blocks.Means, prefix: str) -> tuple[list[str], str]:
     values = [Symbol(code, f"{prefix}_value(in, {axis.column})") for axis in grid.axes]
     places = [axis.place(code, value) for axis, value in zip(grid.axes, values, strict=True)]
     return code.lines, blocks.cell(grid.axes, places).name
+
+
+def _ranges(encoding: Encoding) -> list[tuple[float, float, bool]]:
+    """Each input's lowest and highest familiar value, and whether it may be missing."""
+    found = []
+    for n, each in enumerate(encoding.inputs):
+        if isinstance(each, CategoryInput):
+            lowest = -1.0 if n in encoding.open_ended else 0.0
+            found.append((lowest, float(len(each.levels)), each.position("") >= 0))
+        else:
+            found.append((*(each.extent or (-np.inf, np.inf)), each.has_gaps))
+    return found
 
 
 def _keys(column: Input) -> list[tuple[str, int, bool]]:
@@ -178,7 +204,7 @@ def _sizes(model: Model, real: str, **facts: Any) -> dict[str, int]:
 def _outgrows_float(model: Model) -> bool:
     """Whether the raw values need more than the 32 bits that some compilers give a double."""
     pairs = [(each.centre, each.scale) for each in model.encoding.inputs]
-    pairs += zip(*model.task.scaling, strict=True)
+    pairs += zip(*model.learned_task.scaling, strict=True)
     fits = all(abs(centre) / 20 < scale and 1e-30 < scale < 1e30 for centre, scale in pairs)
     return not fits or any(isinstance(block, blocks.Periodic) for block in model.encoding.blocks)
 
@@ -204,6 +230,8 @@ def _number(value: float, real: str = "double") -> str:
     """The shortest text that reads back as the same number."""
     if np.isnan(value):
         return "(double)NAN"
+    if np.isinf(value):
+        return "HUGE_VAL" if value > 0 else "-HUGE_VAL"
     return f"{np.float32(value)!s}f" if real == "float" else repr(float(value))
 
 

@@ -1,9 +1,11 @@
 """What the two formats have in common."""
 
+import itertools
 from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
+from backpass.model.blocks import BASIC
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
@@ -47,11 +49,13 @@ class Symbol:
         return self._with("/", other)
 
 
-def pruned(model: Model) -> Model:
-    """Without the members that have no share, and the blocks that no other member takes."""
+def pruned(model: Model, intervals: bool) -> Model:
+    """Without the members that have no share, and the blocks that nothing else takes."""
+    model = model if intervals else replace(model, intervals=None)
     each = zip(model.members, model.shares, model.blocks, strict=True)
     members, shares, names = zip(*(member for member in each if member[1]), strict=True)
-    used = [block for block in model.encoding.blocks if any(block.name() in own for own in names)]
+    wanted = {*itertools.chain(*names), *(BASIC if model.intervals else ())}
+    used = [block for block in model.encoding.blocks if block.name() in wanted]
     encoding = Encoding(model.encoding.inputs, tuple(used))
     return replace(model, encoding=encoding, members=members, shares=shares, blocks=names)
 

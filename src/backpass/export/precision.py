@@ -17,7 +17,7 @@ ROWS, MOST_PRODUCTS = 1_000, 500_000_000
 def standard_layers(model: Model, m: int) -> list[tuple[Floats, Floats]]:
     """Member m's layers, on a prefix of the features, with the target's scaling taken out."""
     own = model.encoding.features_of(model.blocks[m])
-    return rounded.standard_layers(model.members[m], own, model.task)
+    return rounded.standard_layers(model.members[m], own, model.learned_task)
 
 
 def float_is_enough(model: Model) -> bool:
@@ -29,8 +29,8 @@ def float_is_enough(model: Model) -> bool:
             for dtype in ("float64", "float32")
         )
         errors = np.abs(np.einsum("m,mpk->pk", model.shares, single - exact)).max(1)
-        if not model.task.decision:
-            return bool(errors.max() < TOLERANCE)
+        if not model.task.decision:  # an error in a logarithm grows with the prediction
+            return bool(errors.max() < TOLERANCE) and not (model.link and any(model.link.logs))
         # Rounding moves a probability only near a decision boundary, by up to half the logit error.
         # Few synthetic rows lie there, so double the largest change seen, and also check the change
         # that the 90th percentile of the logit errors would cause on a boundary.

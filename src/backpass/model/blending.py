@@ -41,8 +41,7 @@ def shares(
         so_far, z = mean(blend), outputs[kind]
         # The posterior mean, which stays near an even split while the rows are few.
         fits = np.array([log_likelihood(s * so_far + (1 - s) * z) for s in GRID])
-        kept = np.average(GRID, weights=np.exp(fits - fits.max()))
-        kept = round(20 * kept) / 20
+        kept = round(20 * np.average(GRID, weights=np.exp(fits - fits.max()))) / 20
         blend = {each: kept * share for each, share in blend.items()} | {kind: 1 - kept}
     if task.decision or MemberKind.LINEAR not in outputs:
         return blend

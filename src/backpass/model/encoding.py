@@ -148,7 +148,7 @@ class Encoding(Struct, frozen=True, dict=True):
 
     @cached_property
     def open_ended(self) -> set[int]:
-        """The categories whose rarest levels were forgotten, so that unknown ones are nothing new."""
+        """The categories whose rarest levels were forgotten, so unknown ones are nothing new."""
         return {
             block.column
             for block in self.blocks

@@ -56,7 +56,7 @@ class Features:
             network.predict(data.X[:, as_slice(self.encoding.features_of(names))], self.threads)
             for network, names in self.pilots
         ]
-        return np.asarray(data.T - np.mean(outputs, 0))
+        return np.asarray(data.T - self.task.expected(np.mean(outputs, 0)))
 
     def with_blocks(self, found: Sequence[blocks.AnyBlock]) -> Self:
         return replace(self, encoding=Encoding.of(self.encoding.inputs, found))

@@ -3,22 +3,26 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.model import blocks, features, relevance, rounds, splits
+from backpass.model import blocks, calibration, features, relevance, rounds, splits
+from backpass.model.calibration import HeldOut
 from backpass.model.encoding import as_slice
 from backpass.model.ensemble import Model, Training
 from backpass.model.examples import Examples
 from backpass.model.features import Features
+from backpass.model.link import Link
 from backpass.model.members import Encoded, Job, initial_network
 from backpass.model.recipe import Ingredient, MemberKind, MemberSpec, Recipe, Shape
 from backpass.model.rounds import Resources
 from backpass.model.splits import Fold
-from backpass.model.tasks import AnyTask
+from backpass.model.tasks import AnyTask, Regression
 from backpass.model.transforms import InputTransform
 from backpass.network import Network
 from backpass.training.runs import Run
@@ -41,14 +45,30 @@ def fit(
     validation: Examples | None = None,
     missing: Sequence[str] = (),
 ) -> Fitted:
-    """Learn the encoding, and train every member from a random start."""
+    """Learn the encoding, train every member from a random start, and calibrate a regression."""
     examples = examples.weighed()
-    work = _Work.begin(examples, task.rescaled(examples.y), recipe, seed, resources, missing)
-    data = work.encode(examples, recipe.label_smoothing(len(examples)), keep_means=True)
-    specs = recipe.specify(work.shape(examples, validation))
-    work.learn_transforms(specs, data)
-    folds = work.hold_out(specs, examples, data)
-    return work.train(specs, work.random_starts(specs, data), data, folds, validation)
+    task = task.rescaled(examples.y)
+
+    def attempt(rows: Examples, logs: Any, report: Any = None) -> tuple[Fitted, HeldOut | None]:
+        link = None if task.decision else Link.of(rows.y, logs, recipe.loss == "poisson")
+        own = Resources(resources.threads, report)
+        work = _Work.begin(rows, task, link, recipe, seed, own, missing)
+        data = work.encode(rows, recipe.label_smoothing(len(rows)), keep_means=True)
+        specs = recipe.specify(work.shape(rows, validation))
+        work.learn_transforms(specs, data)
+        folds = work.hold_out(specs, rows, data)
+        fitted = work.train(specs, work.random_starts(specs, data), data, folds, validation)
+        return fitted, work.held_out
+
+    if task.decision:
+        return attempt(examples, False, resources.report)[0]
+    logs: Any = False
+    if recipe.loss == "squared" and recipe.has(Ingredient.LOGARITHMS, len(examples)):
+        logs = calibration.choose_logs(examples, validation, attempt, seed)
+    (model, runs), held = attempt(examples, logs, resources.report)
+    if recipe.early_stopping is not False and not validation:
+        held = calibration.enough_rows(held, model, examples, partial(attempt, logs=logs), seed)
+    return Fitted(calibration.calibrated(model, held, seed, resources.threads), runs)
 
 
 def warm_start(
@@ -81,7 +101,8 @@ def first_epoch(
     recipe = dataclasses.replace(
         recipe, members=recipe.members or 1, without=(*recipe.without, *left_out)
     )
-    work = _Work.begin(examples, task.rescaled(examples.y), recipe, seed, resources)
+    link = None if task.decision else Link.of(examples.y, poisson=recipe.loss == "poisson")
+    work = _Work.begin(examples, task.rescaled(examples.y), link, recipe, seed, resources)
     data = work.encode(examples)
     specs = [recipe.one_epoch(kind, len(examples)) for kind in recipe.kinds(Shape(len(examples)))]
     work.learn_transforms(specs, data)
@@ -102,7 +123,14 @@ def partial_fit(
     starts = [work.resumed(earlier, m, spec) for m, spec in zip(kept, specs, strict=True)]
     shares = [earlier.model.shares[m] for m in kept]
     shares = [share / sum(shares) for share in shares] if any(shares) else []
-    return work.train(specs, starts, work.encode(examples), shares=shares)
+    model, runs = work.train(specs, starts, work.encode(examples), shares=shares)
+    return Fitted(replace(model, intervals=earlier.model.intervals) if whole else model, runs)
+
+
+def _linked(examples: Examples, link: Link | None) -> Examples:
+    if not link or not any(link.logs):
+        return examples
+    return dataclasses.replace(examples, y=link.forward(examples.y))
 
 
 def _kinds(model: Model) -> Sequence[MemberKind]:
@@ -116,7 +144,8 @@ class _Work:
     """The steps shared by `fit`, `warm_start`, `first_epoch` and `partial_fit`."""
 
     features: Features
-    task: AnyTask
+    goal: AnyTask  # the user's task
+    link: Link | None
     recipe: Recipe
     seed: int
     resources: Resources
@@ -127,7 +156,8 @@ class _Work:
     gains: Floats = dataclasses.field(default_factory=lambda: np.ones(0))  # for a new model
 
     def __post_init__(self) -> None:
-        self.random = np.random.default_rng(self.seed)
+        self.random, self.task = np.random.default_rng(self.seed), self.features.task
+        self.held_out: HeldOut | None = None
         self.loss = self.task.training_loss(self.recipe.loss)
         self.encoding = self.features.encoding
 
@@ -136,22 +166,29 @@ class _Work:
         cls,
         examples: Examples,
         task: AnyTask,
+        link: Link | None,
         recipe: Recipe,
         seed: int,
         resources: Resources,
         missing: Sequence[str] = (),
     ) -> Self:
-        chosen, gains = features.learn(examples, task, recipe, seed, resources.threads, missing)
+        learned = link.task(task) if link and isinstance(task, Regression) else task
+        examples = _linked(examples, link)
+        chosen, gains = features.learn(examples, learned, recipe, seed, resources.threads, missing)
         names = {kind: kind.blocks for kind in MemberKind}
-        return cls(chosen, task, recipe, seed, resources, {}, names, missing, gains=gains)
+        return cls(chosen, task, link, recipe, seed, resources, {}, names, missing, gains=gains)
 
     @classmethod
     def resume(cls, model: Model, recipe: Recipe, resources: Resources) -> Self:
+        if (recipe.loss == "poisson") != bool(model.link and model.link.poisson):
+            raise InputError("a model cannot change to or from the Poisson loss; train a new one")
         past = model.training or Training(recipe, 0, (), {})
-        kept = Features(model.encoding, model.task, past.seed, resources.threads, past.pilots)
+        kept = Features(
+            model.encoding, model.learned_task, past.seed, resources.threads, past.pilots
+        )
         names = dict(zip(_kinds(model), model.blocks, strict=True))
         rest = dict(past.transforms), names, model.missing, model.named
-        return cls(kept, model.task, recipe, past.seed, resources, *rest)
+        return cls(kept, model.task, model.link, recipe, past.seed, resources, *rest)
 
     def shape(self, examples: Examples, validation: Examples | None) -> Shape:
         features = len(self.encoding.features_of(blocks.BASIC))
@@ -161,7 +198,8 @@ class _Work:
     def encode(self, examples: Examples, smoothing: float = 0, keep_means: bool = False) -> Encoded:
         is_large = len(examples) * self.encoding.width > MOST_IN_FLOAT64
         dtype = "float32" if self.recipe.uses_batches and is_large else "float64"
-        data, encoding = self.features.encode(examples, dtype, smoothing)
+        self.link, self.examples = self.link and self.link.admitting(examples.y), examples
+        data, encoding = self.features.encode(_linked(examples, self.link), dtype, smoothing)
         if keep_means:
             self.encoding = encoding
         return data
@@ -240,18 +278,35 @@ class _Work:
         given, jobs = None, []
         if validation:  # new rows, which take the stored means
             X = self.encoding.encode(validation.columns, data.X.dtype, self.resources.threads)
-            given = Encoded(X, self.task.targets(validation.y, X.dtype.name), validation.weights)
+            given = Encoded(
+                X,
+                self.task.targets(_linked(validation, self.link).y, X.dtype.name),
+                validation.weights,
+            )
         for spec, start in zip(specs, starts, strict=True):
             own, seed = self.own(spec.kind), int(self.random.integers(2**63))
             rows = folds[spec.fold] if folds else None, given.features(own) if given else None
             transform = self.transforms[spec.kind]
             jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
-        runs, chosen = rounds.train(jobs, self.recipe, self.task, self.resources)
+        runs, chosen, outputs = rounds.train(jobs, self.recipe, self.task, self.resources)
+        if outputs is not None and self.link:
+            tests = (
+                np.concatenate([f.test for f in folds])[: len(outputs)] if folds else slice(None)
+            )
+            basic, (centre, scale) = self.encoding.features_of(blocks.BASIC), self.task.scaling
+            X = (given or data).X[tests][:, basic]
+            gains = self.transforms[specs[0].kind].gains[: len(basic)]
+            early = [
+                share for share, s in zip(chosen or [1], specs, strict=False) if s.stop.patience
+            ]
+            stops = sum(early) * max(len(folds), 1)
+            held = (validation or self.examples)[tests]
+            self.held_out = HeldOut(held, X, gains, centre + scale * outputs, stops)
         kinds = tuple(spec.kind for spec in specs)
         transforms = {kind: self.transforms[kind] for kind in kinds}
         model = Model(
             self.encoding,
-            self.task,
+            self.goal,
             tuple(
                 transforms[k].folded(r.network, self.task) for k, r in zip(kinds, runs, strict=True)
             ),
@@ -260,8 +315,9 @@ class _Work:
             self.named,
             tuple(self.missing),
             Training(self.recipe, self.seed, kinds, transforms, pilots=self.features.pilots),
+            link=self.link,
         )
-        return Fitted(model.calibrated(data.X), runs)
+        return Fitted(model.in_float32(data.X), runs)
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.model import blending, recipe
-from backpass.model.members import Job
+from backpass.model.members import Encoded, Job
 from backpass.model.recipe import Ingredient, MemberKind, Recipe
 from backpass.model.tasks import Task
 from backpass.training.many import side_by_side
@@ -28,10 +28,13 @@ class Resources(NamedTuple):
     report: Callable[[float], object] | None = None  # called with the fraction of work done
 
 
-def train(
-    jobs: Sequence[Job], settings: Recipe, task: Task, resources: Resources
-) -> tuple[list[Run], list[float]]:
-    """Each member's run; and its share, unless no rows were held out to choose one by."""
+class Trained(NamedTuple):
+    runs: list[Run]
+    shares: list[float]  # empty if no rows were held out to choose them by
+    held_out: Floats | None  # the mean outputs for each fold's test rows in turn, or the given ones
+
+
+def train(jobs: Sequence[Job], settings: Recipe, task: Task, resources: Resources) -> Trained:
     jobs, folded = list(jobs), jobs[0].fold is not None
     run = _Runner(jobs, resources)
     runs = run([m for m, job in enumerate(jobs) if not (folded and job.spec.fold)])
@@ -41,9 +44,15 @@ def train(
     runs += run(range(len(runs), len(jobs)))
 
     shares: list[float] = []
-    validated = folded or (jobs[0].given and settings.early_stopping is not False)
-    if validated and len(jobs) > 1 and Ingredient.WEIGHTS not in settings.without:
-        shares = _shares(jobs, runs, task)
+    held_out, kinds = None, [job.spec.kind for job in jobs]
+    if folded or jobs[0].given:
+        outputs, rows = _held_out(jobs, runs)
+        weighs = folded or settings.early_stopping is not False
+        by_kind = {kind: kinds.count(kind) / len(kinds) for kind in outputs}
+        if weighs and len(jobs) > 1 and Ingredient.WEIGHTS not in settings.without:
+            by_kind = blending.shares(outputs, rows.T, rows.weights, task)
+            shares = [by_kind.get(kind, 0) / kinds.count(kind) for kind in kinds]
+        held_out = np.sum([share * outputs[kind] for kind, share in by_kind.items() if share], 0)
     if folded and len(jobs) > 1 and Ingredient.ALL_ROWS not in settings.without:
         sound = [m for m, each in enumerate(runs) if each.reason != Reason.DIVERGED]
         again = [m for m in sound if not shares or shares[m]]
@@ -56,7 +65,7 @@ def train(
                 runs[m] = replace(runs[m], network=finished.network)
     if resources.report:
         resources.report(1.0)
-    return runs, shares
+    return Trained(runs, shares, held_out)
 
 
 class _Runner:
@@ -78,9 +87,11 @@ class _Runner:
         return side_by_side(jobs, 1 if brief else threads, progress=tell if report else None)
 
 
-def _shares(jobs: Sequence[Job], runs: Sequence[Run], task: Task) -> list[float]:
+def _held_out(jobs: Sequence[Job], runs: Sequence[Run]) -> tuple[dict[MemberKind, Floats], Encoded]:
+    """Each kind's outputs for rows that it did not train on, and those rows' targets."""
     kinds = [job.spec.kind for job in jobs]
-    folds = min(map(kinds.count, kinds))  # those that every kind has a member for
+    # The folds that every kind has a member for. The user's own rows are a single one.
+    folds = min(map(kinds.count, kinds)) if jobs[0].fold else 1
     parts: dict[MemberKind, list[Floats]] = {kind: [] for kind in kinds}
     held_out = []
     for job, run in zip(jobs, runs, strict=True):
@@ -91,5 +102,4 @@ def _shares(jobs: Sequence[Job], runs: Sequence[Run], task: Task) -> list[float]
     T = np.concatenate([rows.T for rows in held_out])
     given = [rows.weights for rows in held_out if rows.weights is not None]
     outputs = {kind: np.concatenate(each) for kind, each in parts.items()}
-    found = blending.shares(outputs, T, np.concatenate(given) if given else None, task)
-    return [found.get(kind, 0) / kinds.count(kind) for kind in kinds]
+    return outputs, Encoded(T[:, :0], T, np.concatenate(given) if given else None)

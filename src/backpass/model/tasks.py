@@ -90,6 +90,18 @@ class Task(Struct, frozen=True, dict=True, tag=str.lower, forbid_unknown_fields=
     def columns(self, outputs: Floats) -> dict[str, Any]:
         """The columns that `backpass predict` writes."""
 
+    def named(self, what: str, values: NDArray[Any]) -> dict[str, Any]:
+        """A column for each target. With several, each has the target's name, if these differ."""
+        if self.outputs == 1:
+            return {what: values[:, 0]}
+        distinct = len(set(self.names)) == self.outputs
+        names = self.names if distinct else range(1, self.outputs + 1)
+        return {f"{what}_{name}": column for name, column in zip(names, values.T, strict=True)}
+
+    def expected(self, z: Floats) -> Floats:
+        """The T that a network's outputs stand for."""
+        return z
+
     def errors(self, y: NDArray[Any], outputs: Floats) -> Floats:
         """The `losses` of a finished model's outputs."""
         centre, scale = self.scaling
@@ -166,7 +178,7 @@ class Regression(Task, frozen=True):
         return np.asarray(((T - z) ** 2).sum(1))
 
     def columns(self, outputs: Floats) -> dict[str, Any]:
-        return _numbered("prediction", outputs)
+        return self.named("prediction", outputs)
 
     def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
         from sklearn import metrics
@@ -324,7 +336,7 @@ class MultiLabel(_Labelled, frozen=True):
 
     def columns(self, outputs: Floats) -> dict[str, Any]:
         chosen = (outputs > 0.5).astype(int)
-        return _numbered("prediction", chosen) | _numbered("probability", outputs)
+        return self.named("prediction", chosen) | self.named("probability", outputs)
 
 
 AnyTask = Regression | Classification | MultiLabel  # those that a model file can hold
@@ -369,9 +381,3 @@ def _check_width(y: NDArray[Any], outputs: int) -> None:
 
 def _shares(T: Floats) -> Floats:
     return np.asarray((T.sum(0, dtype=float) + 0.5) / (len(T) + 1))
-
-
-def _numbered(name: str, values: NDArray[Any]) -> dict[str, Any]:
-    if values.shape[1] == 1:
-        return {name: values[:, 0]}
-    return {f"{name}_{n}": column for n, column in enumerate(values.T, start=1)}

@@ -26,6 +26,11 @@ enum {
 {% for name, column in columns.items() %}
     {{ P }}_IN_{{ name }} = {{ loop.index0 }}, /* {{ column.name | quoted }}, a {{ column.kind }}{{ ", trained on %.6g to %.6g" % column.extent if column.kind != "category" and column.extent }} */
 {% endfor %}
+{% if model.task.decision != "argmax" %}
+{% for constant, name in targets.items() %}
+    {{ P }}_OUT_{{ constant }} = {{ loop.index0 }}, /* {{ name | quoted }} */
+{% endfor %}
+{% endif %}
     {{ P }}_INPUTS = {{ columns | length }},
     {{ P }}_OUTPUTS = {{ model.task.outputs }}
 };
@@ -203,14 +208,10 @@ static inline void {{ p }}_softmax({{ real }} *y, int units)
 }
 {% endif %}
 
-/* Reads {{ P }}_INPUTS values and writes {{ P }}_OUTPUTS.{{ " Returns the likeliest class." if classes }} It keeps no state. */
-static inline {{ "int" if classes else "void" }} {{ p }}_predict(const double *in, double *out)
+/* The mean of the networks' outputs{{ ", standardised" if not model.task.decision }}. It leaves their inputs in x. */
+static inline void {{ p }}_mean(const double *in, {{ real }} *x, double *out)
 {
-{% if not model.task.decision %}
-    static const double centre[] = {{ "{" }}{{ (model.task.centre | numbers)[:-1] }}};
-    static const double scale[] = {{ "{" }}{{ (model.task.scale | numbers)[:-1] }}};
-{% endif %}
-    {{ real }} x[{{ model.encoding.width }}], a[{{ widest }}]{{ ", b[%d]" % widest if buffers > 1 }};
+    {{ real }} a[{{ widest }}]{{ ", b[%d]" % widest if buffers > 1 }};
     {{ p }}_encode(in, x);
 {% for member, share in zip(model.members, model.shares) %}
 {% set m, first = loop.index, loop.first %}
@@ -227,15 +228,99 @@ static inline {{ "int" if classes else "void" }} {{ p }}_predict(const double *i
 {% endif %}
 {% endfor %}
 {% endfor %}
+}
+{% set link, learned = model.link, model.learned_task %}
+{% macro table(name, values) %}static const double {{ name }}[] = {{ "{" }}{{ (values | numbers)[:-1] }}};{% endmacro %}
 {% if not model.task.decision %}
 
-    for (int k = 0; k < {{ P }}_OUTPUTS; k++) out[k] = centre[k] + scale[k] * out[k];
-{% elif classes %}
+/* Target k's value in its own units. */
+static inline double {{ p }}_output(int k, double mean)
+{
+    {{ table("centre", learned.centre) }}
+    {{ table("scale", learned.scale) }}
+    double value = centre[k] + scale[k] * mean;
+{% if link and true in link.logs %}
+    {{ table("shift", link.shifts) }}
+    static const char in_logs[] = {{ "{" }}{{ link.logs | map("int") | join(", ") }}};
+    if (in_logs[k]) value = exp(fmin(value + shift[k], {{ largest_log }}));
+{% endif %}
+{% if link and true in link.floors %}
+    {{ table("lowest", link.lowest) }}
+    if (value < lowest[k]) value = lowest[k];
+{% endif %}
+    return value;
+}
+{% endif %}
 
+/* Reads {{ P }}_INPUTS values and writes {{ P }}_OUTPUTS.{{ " Returns the predicted class." if classes }} It keeps no state. */
+static inline {{ "int" if classes else "void" }} {{ p }}_predict(const double *in, double *out)
+{
+    {{ real }} x[{{ model.encoding.width }}];
+    {{ p }}_mean(in, x, out);
+{% if not model.task.decision %}
+    for (int k = 0; k < {{ P }}_OUTPUTS; k++) out[k] = {{ p }}_output(k, out[k]);
+{% elif classes and model.task.threshold is not none %}
+    return out[{{ model.task.positive }}] >= {{ model.task.threshold | number }} ? {{ model.task.positive }} : {{ 1 - model.task.positive }};
+{% elif classes %}
     int best = 0;
     for (int k = 1; k < {{ P }}_OUTPUTS; k++) best = out[k] > out[best] ? k : best;
     return best;
 {% endif %}
+}
+{% if coverage %}
+
+/* Writes the predictions, and the ends of intervals that hold {{ "%g" % (100 * coverage) }}% of the true values. */
+static inline void {{ p }}_predict_interval(const double *in, double *out, double *lower, double *upper)
+{
+    {{ table("below", ends[0]) }}
+    {{ table("above", ends[1]) }}
+    {{ table("scale", learned.scale) }}
+    {{ table("lowest", link.lowest) }}
+    static const char in_logs[] = {{ "{" }}{{ link.logs | map("int") | join(", ") }}};
+    double size[{{ P }}_OUTPUTS] = {0};
+    {{ real }} x[{{ model.encoding.width }}];
+    {{ p }}_mean(in, x, out);
+{% if noise %}
+{% set (W, b), (V, c) = noise %}
+    /* For each hidden unit of the network that tells an error's size: its bias, and its weights in and out. */
+    static const double noise[] = {
+{% for j in range(b | length) %}
+    {{ ([b[j]] + W[j].tolist() + V.T[j].tolist()) | numbers }}
+{% endfor %}
+    };
+    {{ table("bias", c) }}
+    for (const double *w = noise; w < noise + sizeof noise / sizeof *noise;) {
+        double net = *w++;
+        for (int i = 0; i < {{ W.shape[1] - model.task.outputs }}; i++) net += *w++ * (double)x[i];
+        for (int k = 0; k < {{ P }}_OUTPUTS; k++) net += *w++ * out[k];
+        for (int k = 0; k < {{ P }}_OUTPUTS; k++) size[k] += *w++ * tanh(net);
+    }
+{% endif %}
+    for (int k = 0; k < {{ P }}_OUTPUTS; k++) {
+        out[k] = {{ p }}_output(k, out[k]);
+        size[k] = exp(size[k]{{ " + bias[k]" if noise }}) * (in_logs[k] ? out[k] : scale[k]);
+        lower[k] = fmax(out[k] + below[k] * size[k], lowest[k]);
+        upper[k] = fmax(out[k] + above[k] * size[k], lowest[k]);
+    }
+}
+{% endif %}
+
+/* 1 if every input is of a kind and a size that training saw. Otherwise a prediction is a guess. */
+static inline int {{ p }}_in_range(const double *in)
+{
+    static const struct { double lowest, highest; char may_be_missing; } ranges[] = {
+{% for lowest, highest, gaps in ranges %}
+        {{ "{" }}{{ lowest | number }}, {{ highest | number }}, {{ gaps | int }}},
+{% endfor %}
+    };
+    for (int i = 0; i < {{ P }}_INPUTS; i++) {
+        const double value = {{ "in[i]" if raw else p ~ "_value(in, i)" }};
+{% for n in sentinel_places %}
+        if (value == {{ p }}_scaling[i][{{ n }}]) continue;
+{% endfor %}
+        if (isnan(in[i]) || isnan(value) ? !ranges[i].may_be_missing : value < ranges[i].lowest || value > ranges[i].highest) return 0;
+    }
+    return 1;
 }
 {% if overlong %}
 

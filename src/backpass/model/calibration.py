@@ -1,0 +1,81 @@
+"""What a regression's held-out rows decide: whether to learn logarithms, and its intervals."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from backpass.common.checks import Floats
+from backpass.model import blocks, link, splits
+from backpass.model.ensemble import Model
+from backpass.model.examples import Examples
+from backpass.model.intervals import Intervals
+
+TRIAL_ROWS = 2_000
+FEWEST_ROWS, ENOUGH_ROWS, FOLDS = 10, 40, 4
+
+
+class HeldOut(NamedTuple):
+    """Rows, and the members' mean for them from before they were trained on."""
+
+    examples: Examples
+    features: Floats  # the basic ones
+    gains: Floats  # of those features
+    mean: Floats
+    stops: float = 0  # how many networks' best epochs were chosen on them, weighted by share
+
+
+Attempt = Callable[..., tuple[Any, HeldOut | None]]  # fits some rows, with or without `logs`
+
+
+def choose_logs(examples: Examples, validation: Examples | None, fit: Attempt, seed: int) -> Any:
+    """For each target, whether to learn its logarithm. A sample is fitted both ways."""
+    wide = link.spans_magnitudes(examples.y)
+    if validation:
+        wide &= validation.y.reshape(len(validation), -1).min(0) > 0
+    if not wide.any():
+        return False
+    sample = examples[np.sort(np.random.default_rng(seed).permutation(len(examples))[:TRIAL_ROWS])]
+    predictions = []
+    for logs in (False, wide):
+        (model, _), held = fit(sample, logs)
+        if not held:
+            return False
+        y = held.examples.y
+        predictions.append(model.link.unbiased(y, held.mean).inverse(held.mean))
+    return wide & link.favours_logs(y, *predictions)
+
+
+def enough_rows(
+    held: HeldOut | None, model: Model, examples: Examples, fit: Attempt, seed: int
+) -> HeldOut | None:
+    """If a small fit held out few rows or none, cross-validate it to get an error for each row."""
+    wanted = min(ENOUGH_ROWS, len(examples) // 2)
+    if len(examples) < FEWEST_ROWS or (held and len(held.mean) >= wanted):
+        return held
+    folds = splits.split(len(examples), FOLDS, seed, groups=examples.units, order=examples.order)
+    folds = folds[:1] if len(examples) > 10 * ENOUGH_ROWS else folds
+    if not folds:
+        return held
+    mean = [fit(examples[f.train])[0].model.mean(examples[f.test].columns, 1) for f in folds]
+    rows = examples[np.concatenate([fold.test for fold in folds])]
+    X = model.encoding.encode(rows.columns)[:, model.encoding.features_of(blocks.BASIC)]
+    # Stored means hold these rows' own targets, so they get no say.
+    gains = 1.0 * (model.encoding.sources[: X.shape[1]] < len(rows.columns))
+    return HeldOut(rows, X, gains, np.concatenate(mean))
+
+
+def calibrated(model: Model, held: HeldOut | None, seed: int, threads: int | None) -> Model:
+    """With intervals, and without the bias that logarithms bring."""
+    if not (held and model.link and np.isfinite(held.mean).all()):
+        return model
+    rows, unbiased = held.examples, model.link.unbiased(held.examples.y, held.mean)
+    predicted = unbiased.inverse(held.mean)
+    unit = unbiased.error_unit(predicted).clip(1e-300)
+    errors = rows.y.reshape(predicted.shape) / unit - predicted / unit
+    errors *= np.exp(2 * held.stops / len(rows))  # each choice flattered the log-likelihood by 2
+    X = np.hstack([held.features, unbiased.standardised(held.mean)], dtype=held.features.dtype)
+    gains = np.append(held.gains, np.ones(errors.shape[1]))
+    intervals = Intervals.learn(X, gains, errors, rows.units, seed, threads)
+    return replace(model, link=unbiased, intervals=intervals)

@@ -1,0 +1,121 @@
+"""Prediction intervals: normalised split conformal prediction, on held-out residuals.
+
+A small network tells how large a row's error tends to be. Each held-out error is divided by that
+size, and the quantiles of these scores give the interval's two ends, which need not be symmetric.
+"""
+
+import math
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
+from backpass.model import splits
+from backpass.model.members import Encoded, Job, initial_network
+from backpass.model.recipe import MemberKind, MemberSpec
+from backpass.model.tasks import Regression
+from backpass.model.transforms import InputTransform
+from backpass.network import Network
+from backpass.solvers.descent import Adam
+from backpass.solvers.stop import Stop
+from backpass.training.many import side_by_side
+
+MOST_SCORES, MOST_ROWS, FOLDS = 399, 20_000, 4
+FEWEST_FOR_A_NETWORK = 100
+
+
+class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+    scores: Floats  # in rising order, with a column for each target
+    noise: Network | None = None  # from the basic features and the outputs, to log(size)
+
+    def __post_init__(self) -> None:
+        if self.scores.ndim != 2 or not (np.diff(self.scores, axis=0) >= 0).all():
+            raise InputError("the intervals' scores do not rise")
+
+    @classmethod
+    def learn(
+        cls,
+        X: Floats,
+        gains: Floats,
+        errors: Floats,
+        units: NDArray[np.generic] | None,
+        seed: int,
+        threads: int | None,
+    ) -> Self:
+        """From held-out rows: the inputs for `noise`, and their errors. `units` stay together."""
+        rows = np.random.default_rng(seed).permutation(len(X))[:MOST_ROWS]
+        X, errors, units = X[rows], errors[rows], None if units is None else units[rows]
+        folds = splits.split(len(X), FOLDS, seed, groups=units)
+        noise: Network | None = None
+        sizes: Floats = np.ones(errors.shape)
+        if len(X) >= FEWEST_FOR_A_NETWORK and folds and errors.any(0).all():
+            noise, sizes = _noise(X, gains, np.abs(errors), folds, seed, threads)
+        count = min(len(X), MOST_SCORES)
+        levels = np.arange(1, count + 1) / (count + 1)
+        return cls(np.sort(np.quantile(errors / sizes, levels, 0, method="weibull"), 0), noise)
+
+    @property
+    def most_coverage(self) -> float:
+        return 1 - 2 / (len(self.scores) + 1)
+
+    def ends(self, coverage: float) -> Floats:
+        """2 × targets: the scores between which that share of new rows' scores will lie."""
+        checks.number("coverage", coverage, below=1)
+        if coverage > self.most_coverage + 1e-12:
+            needed = math.ceil(2 / (1 - coverage) - 1 - 1e-9)
+            cause = f"takes {needed:,} held-out rows, and this model had {len(self.scores)}"
+            raise InputError(
+                f"a coverage of {coverage:g} {cause if needed <= MOST_SCORES else 'is too high'}; "
+                f"ask for {max(math.floor(1000 * self.most_coverage), 0) / 1000:g} at most"
+            )
+        levels = [(1 - coverage) / 2, (1 + coverage) / 2]
+        return np.asarray(np.quantile(self.scores, levels, 0, method="weibull"))
+
+    def sizes(self, X: Floats) -> Floats | float:
+        return np.exp(self.noise.predict(X, 1)) if self.noise else 1.0
+
+
+def _spec(rows: int) -> MemberSpec:
+    """Small and brief, since errors are noisy. With tanh, a wild input gives no wild size."""
+    epochs = min(max(60_000 // rows, 8), 60)
+    solver = Adam(0.02, 64 if rows < 2_000 else 128, "cosine", 0.05, beta2=0.95)
+    return MemberSpec(
+        MemberKind.PLAIN, (12,), "tanh", solver, Stop(epochs=epochs, patience=epochs), 0.2
+    )
+
+
+def _noise(
+    X: Floats,
+    gains: Floats,
+    errors: Floats,
+    folds: list[splits.Fold],
+    seed: int,
+    threads: int | None,
+) -> tuple[Network, Floats]:
+    """A network for the log of the mean absolute error, and each row's size from the other folds.
+
+    The Poisson loss fits a mean on a log scale, whatever the errors' distribution.
+    """
+    typical, random = errors.mean(0), np.random.default_rng(seed)
+    data = Encoded(X, np.minimum(errors / typical, 20).astype("f"), None)
+    spec, transform = _spec(len(X)), InputTransform(X.mean(0, dtype=float), gains)
+    ones = (1.0,) * len(typical)
+    task = Regression(("",) * len(ones), tuple(np.log(typical).tolist()), ones, flat=False)
+    starts = [initial_network(spec, task, np.ptp(X, axis=0) > 0, data.T, random) for _ in folds]
+    jobs = [
+        Job(start, spec, transform, data, "poisson", seed, fold)
+        for start, fold in zip(starts, folds, strict=True)
+    ]
+    networks = [transform.folded(run.network, task) for run in side_by_side(jobs, threads)]
+    sizes = np.ones(errors.shape)
+    for network, fold in zip(networks, folds, strict=True):
+        sizes[fold.test] = np.exp(network.predict(X[fold.test], 1))
+    # Their mean is one network, with all of their hidden units.
+    hidden, outputs = zip(*(network.layers for network in networks), strict=True)
+    first = np.vstack([W for W, _ in hidden]), np.hstack([b for _, b in hidden])
+    second = np.hstack([W for W, _ in outputs]) / len(folds), np.mean([b for _, b in outputs], 0)
+    return Network([first, second], spec.activation, "identity"), sizes

@@ -1,0 +1,133 @@
+"""From what a regression's members learn to the target itself: logarithms, and a floor at 0."""
+
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
+from backpass.model.tasks import Regression
+
+LEAST_SPAN = 30  # of the 99th percentile over the 1st, for logarithms to be worth a trial
+LARGEST_LOG = 700.0  # beyond it, exp overflows
+
+
+class Rates(Regression, frozen=True):
+    """Counts, for the Poisson loss. A network gives the logarithm of count / mean count."""
+
+    def targets(self, y: Floats, dtype: str, smoothing: float = 0) -> Floats:
+        return np.asarray(y.reshape(len(y), -1) / np.exp(self.centre), dtype)
+
+    def expected(self, z: Floats) -> Floats:
+        return np.asarray(np.exp(z.clip(max=50)))
+
+    def losses(self, T: Floats, z: Floats) -> Floats:
+        """The Poisson deviance."""
+        return np.asarray(2 * (T * (np.log(T.clip(1e-30)) - z) - T + self.expected(z)).sum(1))
+
+
+class Link(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    """Each field but the last has a value for each target."""
+
+    centre: tuple[float, ...]  # of what the members learn
+    scale: tuple[Annotated[float, Meta(gt=0)], ...]
+    logs: tuple[bool, ...]  # whether that is the logarithm
+    floors: tuple[bool, ...]  # whether the target cannot be negative
+    shifts: tuple[float, ...]  # added to a mean of logarithms, to give the logarithm of the mean
+    poisson: bool = False
+
+    def __post_init__(self) -> None:
+        if len({*map(len, (self.centre, self.scale, self.logs, self.floors, self.shifts))}) > 1:
+            raise InputError("the link's parts differ in length")
+
+    @classmethod
+    def of(cls, y: Floats, logs: Any = False, poisson: bool = False) -> Self:
+        Y = y.reshape(len(y), -1)
+        logs, zeros = np.broadcast_to(logs | poisson, Y.shape[1]), (0.0,) * Y.shape[1]
+        floors = tuple(bool(log or _stops_at_zero(t)) for log, t in zip(logs, Y.T, strict=True))
+        link = cls(zeros, (1.0,) * len(zeros), tuple(logs.tolist()), floors, zeros, poisson)
+        learned = link.forward(Y)
+        if poisson:
+            return replace(link, centre=tuple(np.log(Y.mean(0).clip(1e-30)).tolist()))
+        scaled = Regression.of(learned, [""] * len(zeros))
+        return replace(link, centre=scaled.centre, scale=scaled.scale)
+
+    @cached_property
+    def lowest(self) -> Floats:
+        return np.where(self.floors, 0.0, -np.inf)
+
+    def task(self, task: Regression) -> Regression:
+        """The task that the members solve."""
+        kind = Rates if self.poisson else Regression
+        return kind(task.names, self.centre, self.scale, task.flat)
+
+    def forward(self, y: Floats) -> Floats:
+        """The targets of that task."""
+        Y = y.reshape(len(y), -1)
+        if self.poisson:
+            if Y.min() < 0:
+                raise InputError(f"the Poisson loss is for counts, but the target has {Y.min():g}")
+            return y
+        if (Y[:, list(self.logs)] <= 0).any():
+            raise InputError("this model learned its target in logarithms, so it must be above 0")
+        return np.log(Y, out=Y.astype(float), where=self.logs).reshape(y.shape)
+
+    def inverse(self, mean: Floats) -> Floats:
+        """Predictions, from the members' mean output."""
+        if any(self.logs):
+            mean = np.where(self.logs, np.exp((mean + self.shifts).clip(max=LARGEST_LOG)), mean)
+        return np.maximum(mean, self.lowest)
+
+    def standardised(self, mean: Floats) -> Floats:
+        return np.asarray(mean / self.scale - np.divide(self.centre, self.scale))
+
+    def error_unit(self, predicted: Floats) -> Floats:
+        """Where logarithms are learned, errors are in proportion to the prediction."""
+        return np.where(self.logs, predicted, self.scale)
+
+    def unbiased(self, y: Floats, mean: Floats) -> Self:
+        """With Duan's smearing estimate, from held-out rows. A few wild ones do not sway it."""
+        if self.poisson or not any(self.logs):
+            return self
+        errors = np.where(self.logs, self.forward(y).reshape(mean.shape) - mean, 0)
+        errors = errors.clip(*np.quantile(errors, [0.01, 0.99], axis=0))
+        return replace(self, shifts=tuple(np.log(np.exp(errors.clip(-9, 9)).mean(0)).tolist()))
+
+    def admitting(self, y: Floats) -> Self:
+        """Without a floor that these further rows fall below."""
+        above = y.reshape(len(y), -1).min(0) >= 0
+        return replace(self, floors=tuple((above & self.floors).tolist()))
+
+
+def spans_magnitudes(y: Floats) -> Any:
+    """For each target, whether it is positive, and wide enough to try logarithms."""
+    Y = y.reshape(len(y), -1)
+    low, high = np.quantile(Y, [0.01, 0.99], axis=0)
+    return (Y.min(0) > 0) & (high / LEAST_SPAN > low)
+
+
+def favours_logs(y: Floats, plain: Floats, logged: Floats) -> Any:
+    """For each target, from held-out predictions without logarithms and with them.
+
+    The errors in logarithms must be likelier, and the squared error no worse than noise explains.
+    """
+    Y = y.reshape(plain.shape)
+    with np.errstate(all="ignore"):
+        Y, plain, logged = (each / np.abs(Y).max(0) for each in (Y, plain, logged))
+        spread = np.abs(np.log(Y / logged)).mean(0) * np.exp(np.log(Y).mean(0))
+        excess = (Y - logged) ** 2 - (Y - plain) ** 2
+        no_worse = excess.mean(0) <= excess.std(0) / np.sqrt(len(Y))
+        return (spread < np.abs(Y - plain).mean(0)) & no_worse
+
+
+def _stops_at_zero(t: Floats) -> bool:
+    """Counts and amounts do. A temperature that happened to stay above 0 does not."""
+    if t.min() < 0 or not t.any():
+        return False
+    sample = t[:: len(t) // 20_000 + 1] / t.max()
+    is_count = not (t[:20_000] % 1).any() and len(np.unique(sample)) < len(sample)
+    is_skewed = np.mean((sample - sample.mean()) ** 3) > 0.7 * sample.std() ** 3
+    return bool(is_count or is_skewed or np.count_nonzero(t == 0) > 2)
