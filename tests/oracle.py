@@ -45,6 +45,8 @@ def criterion(network, z, T, loss):
         return abs(e), np.sign(e)
     if loss == "huber":
         return special.huber(1, e), np.clip(e, -1, 1)
+    if loss == "poisson":
+        return special.kl_div(T, np.exp(z)), np.exp(z) - T
     if network.output == "softmax":
         return -T * np.log(z), -T / z
     return -T * np.log(z) - (1 - T) * np.log1p(-z), e / (z * (1 - z))

@@ -18,9 +18,10 @@ from backpass.engine.activations import ACTIVATIONS
 from backpass.engine.losses import LOSSES
 
 HIDDEN = [*activations.HIDDEN, bp.Tanh(1.716, 2 / 3)]
-ELEMENTWISE_LOSSES = [loss for loss in LOSSES if loss != "cross_entropy"]
+ELEMENTWISE_LOSSES = [loss for loss in LOSSES if loss not in ("cross_entropy", "poisson")]
 ENDS = [(output, loss) for output in [*HIDDEN, "softmax"] for loss in ELEMENTWISE_LOSSES]
 ENDS += [("logistic", "cross_entropy"), ("softmax", "cross_entropy")]
+ENDS += [("relu", "poisson"), ("logistic", "poisson")]  # whose targets are never negative
 DTYPES = ["float32", "float64"]
 ragged = st.sampled_from([1, 2, 3, 7, 8, 16, 17, 33, 64, 129])
 

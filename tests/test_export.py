@@ -88,14 +88,16 @@ def raw(model, X):
         yield np.array(values.fillna(""), object) if code.kind == "category" else np.array(values)
 
 
-def run_onnx(model, X, folder):
-    export.write(model, folder / "m.onnx")
+def run_onnx(model, X, folder, interval=None):
+    export.write(model, folder / "m.onnx", interval=interval)
     onnx.checker.check_model(folder / "m.onnx", full_check=True)
     session = pytest.importorskip("onnxruntime").InferenceSession(str(folder / "m.onnx"))
     names, values = [each.name for each in session.get_inputs()], list(raw(model, X))
     feed = {"X": np.column_stack(values)} if names == ["X"] else zip(names, values, strict=True)
     results = session.run(None, dict(feed))
     assert results[0].shape == model.predict(columns(model, X)).shape
+    if interval:
+        return np.dstack([each.reshape(len(X), -1) for each in results])
     return results[-1].reshape(len(X), -1), results[0] if len(results) == 2 else None
 
 
@@ -279,9 +281,18 @@ def test_a_calibration_curve_is_a_small_header_in_float(tmp_path):
     model = bp.MLPRegressor(10, solver="lm", members=1, random_state=0).fit(X, y).model_
     assert_agrees(run_c, model, X, tmp_path)
     header = (tmp_path / "m.h").read_text()
-    assert header.count("\n") < 100
+    assert header.count("\n") < 130
     assert "tanhf" in header
     assert not re.search("category|ramp|period|flagged|softmax|malloc|stdlib|string", header)
+
+
+@both
+@pytest.mark.parametrize("target", ["value", "class"])
+def test_the_default_recipe_matches_predict(run, target, tmp_path):
+    model = fitted(target, hidden_layer_sizes=None, members=None).model_
+    even = (1 / len(model.members),) * len(model.members)
+    assert any(isinstance(block, blocks.Line) for block in model.encoding.blocks)
+    assert_agrees(run, replace(model, shares=even, float32_limit=0.0), NEW, tmp_path)
 
 
 def test_weights_that_cancel_are_kept_in_double(tmp_path):

@@ -29,7 +29,7 @@ def _huber(t: Value, z: Value) -> tuple[Value, Value]:
 
 def _poisson(t: Value, z: Value) -> tuple[Value, Value]:
     """Half the deviance of a count t, where z is the logarithm of its mean."""
-    log_t = log1p(at_least(t, 1e-6) - 1)
+    log_t = sign(t - 1) * log1p(at_least(t, 1 / at_least(t, 1e-30)) - 1)  # log1p takes u ≥ 0
     return exp(z) - t + t * (log_t - z), t - exp(z)
 
 

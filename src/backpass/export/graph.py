@@ -60,11 +60,16 @@ class _Graph:
         return self(_OPERATORS[operator], a, float(b) if isinstance(b, int) else b)
 
     def __getattr__(self, function: str) -> Callable[..., Symbol]:
-        """where, equal, clip, sqrt and sin are operators of the same names."""
+        """where, equal, exp, sqrt and sin are operators of the same names."""
         return lambda *inputs: Symbol(self, self(function.capitalize(), *inputs))
 
     def isnan(self, x: Symbol) -> Symbol:
         return Symbol(self, self("Not", self("Equal", x, x)))
+
+    def clip(self, x: Symbol, low: Any, high: Any) -> Symbol:
+        if np.ndim(low):  # Clip takes only one pair of limits
+            return Symbol(self, self("Min", self("Max", x, low), high))
+        return Symbol(self, self("Clip", x, low, high))
 
     def searchsorted(self, cuts: Sequence[float], x: Symbol) -> Symbol:
         """How many cuts lie below each value of a column."""
@@ -212,9 +217,14 @@ def _quantify(
     """As `Model.outputs` and `Model.interval` do."""
     link, predicted = model.link, mean
     if link and any(link.logs):
-        power = node.exp(node.min(mean + np.array(link.shifts), LARGEST_LOG))
+        power = node.exp(node.clip(mean + np.array(link.shifts), -math.inf, LARGEST_LOG))
         predicted = node.where(np.array(link.logs), power, mean)
-    floored = (lambda x: node.max(x, link.lowest)) if link and any(link.floors) else (lambda x: x)
+
+    def floored(x: Symbol) -> Symbol:
+        if not (link and any(link.floors)):
+            return x
+        return node.where(node.less(x, link.lowest), link.lowest, x)
+
     results = {"prediction": floored(predicted)}
     if link and model.intervals and coverage:
         unit = node.where(np.array(link.logs), predicted, np.array(link.scale))

@@ -23,7 +23,6 @@ from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput, Input
 from backpass.model.link import LARGEST_LOG
 
-COVERAGE = 0.9
 LONGEST_TEXT = 4095  # bytes in a string literal, in C99
 
 
@@ -79,8 +78,6 @@ def header(
         prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
         raise InputError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
-    if coverage is None and model.intervals and model.intervals.most_coverage >= COVERAGE:
-        coverage = COVERAGE
     model, prefix, names = pruned(model, coverage is not None), prefix.rstrip("_"), Names()
     targets, noise = Names(), model.intervals and model.intervals.noise
     columns = {names.claim(_identifier(each.name).upper()): each for each in model.encoding.inputs}

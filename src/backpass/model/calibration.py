@@ -76,6 +76,7 @@ def calibrated(model: Model, held: HeldOut | None, seed: int, threads: int | Non
     errors = rows.y.reshape(predicted.shape) / unit - predicted / unit
     errors *= np.exp(2 * held.stops / len(rows))  # each choice flattered the log-likelihood by 2
     X = np.hstack([held.features, unbiased.standardised(held.mean)], dtype=held.features.dtype)
-    gains = np.append(held.gains, np.ones(errors.shape[1]))
+    # A column that does not move the mean may still move the noise.
+    gains = np.append(np.sqrt(held.gains.clip(0.5 * (held.gains > 0))), np.ones(errors.shape[1]))
     intervals = Intervals.learn(X, gains, errors, rows.units, seed, threads)
     return replace(model, link=unbiased, intervals=intervals)

@@ -27,8 +27,8 @@ from backpass.model.transforms import InputTransform
 from backpass.network import Network
 from backpass.training.runs import Run
 
-MOST_IN_FLOAT64 = 500_000  # features; an exact linear law can use the digits
 FEW_AXES, MOST_ON_A_CURVE = 3, 100_000
+MOST_IN_FLOAT64 = 500_000  # features; an exact linear law can use the digits
 
 
 class Fitted(NamedTuple):
@@ -250,9 +250,9 @@ class _Work:
             )
             sizes = np.bincount(strata[cases], minlength=self.task.outputs)
             keep = np.flatnonzero(sizes[strata] <= 1).tolist()
-        elif not self.task.decision and len(examples) < MOST_ON_A_CURVE:  # each axis's extremes
-            inputs = data.X[:, as_slice(self.encoding.features_of(["scale"]))]
-            axes = [values for values in (data.T, inputs) if values.shape[1] <= FEW_AXES]
+        elif len(specs) == 1 and not self.task.decision and len(examples) < MOST_ON_A_CURVE:
+            # A curve's ends, since a lone network does not finish on all the rows.
+            axes = [values for values in (data.T, data.X) if values.shape[1] <= FEW_AXES]
             ends = [0, 1, -2, -1] if len(examples) >= 25 else [0, -1]
             keep = [int(n) for values in axes for n in values.argsort(0)[ends].flat]
         return splits.split(

@@ -81,7 +81,7 @@ class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
 
 def _spec(rows: int) -> MemberSpec:
     """Small and brief, since errors are noisy. With tanh, a wild input gives no wild size."""
-    epochs = min(max(60_000 // rows, 8), 60)
+    epochs = min(max(150_000 // rows, 8), 80)
     solver = Adam(0.02, 64 if rows < 2_000 else 128, "cosine", 0.05, beta2=0.95)
     return MemberSpec(
         MemberKind.PLAIN, (12,), "tanh", solver, Stop(epochs=epochs, patience=epochs), 0.2

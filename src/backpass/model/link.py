@@ -119,8 +119,10 @@ def favours_logs(y: Floats, plain: Floats, logged: Floats) -> Any:
         Y, plain, logged = (each / np.abs(Y).max(0) for each in (Y, plain, logged))
         spread = np.abs(np.log(Y / logged)).mean(0) * np.exp(np.log(Y).mean(0))
         excess = (Y - logged) ** 2 - (Y - plain) ** 2
-        no_worse = excess.mean(0) <= excess.std(0) / np.sqrt(len(Y))
-        return (spread < np.abs(Y - plain).mean(0)) & no_worse
+        ratio = spread / np.abs(Y - plain).mean(0)
+        # One huge row can make a standard error, so a clear case is allowed two.
+        allowed = np.where(ratio < 0.5, 2, 1) * excess.std(0) / np.sqrt(len(Y))
+        return (ratio < 1) & (excess.mean(0) <= allowed)
 
 
 def _stops_at_zero(t: Floats) -> bool:

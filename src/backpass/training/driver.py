@@ -59,7 +59,7 @@ def train(
         `GradientDescent`, `Adam`, `Rprop`, `LBFGS`, `LevenbergMarquardt`, or your own.
     stop : Stop, default Stop(gradient=1e-3)
         When to stop.
-    loss : {"squared", "cross_entropy", "absolute", "huber"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over the patterns. By default it is their sum.

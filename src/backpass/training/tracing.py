@@ -36,7 +36,7 @@ def gradient(
         The inputs, a row for each pattern. They are not scaled.
     T : array-like of shape (n_rows, n_outputs)
         The targets, within the output activation's range. For one output it may be 1-D.
-    loss : {"squared", "cross_entropy", "absolute", "huber"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over the patterns. By default it is their sum.
@@ -173,7 +173,7 @@ def trace(
         The targets, within the output activation's range. For one output it may be 1-D.
     rate : float, default 0.1
         The learning rate η.
-    loss : {"squared", "cross_entropy", "absolute", "huber"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over the patterns. By default it is their sum.
