@@ -18,6 +18,7 @@ SUITES = [
     "accuracy",
     "boosters",
     "ingredients",
+    "intervals",
     "dependence",
 ]
 

@@ -90,7 +90,9 @@ def test_the_quick_shuffle_equals_shuffling_the_column():
     model, columns, order = done.model, done.prepared.examples.columns, random.permutation(N)
     for n, quick in enumerate(inspection.shuffled_outputs(model, columns, order), start=-1):
         shuffled = [column[order] if m == n else column for m, column in enumerate(columns)]
-        np.testing.assert_allclose(quick, model.outputs(shuffled), atol=1e-9)
+        np.testing.assert_allclose(
+            quick, replace(model, float32_limit=0).outputs(shuffled), atol=1e-9
+        )
     assert inspection.importances(done).argsort().tolist() == [0, 1, 2]
     grid, outputs = inspection.partial_dependence(done, 2)
     assert np.polyfit(grid.values, outputs[:, 0], 1)[0] == pytest.approx(3, abs=0.3)

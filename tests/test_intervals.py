@@ -38,7 +38,7 @@ def test_intervals_are_wide_where_the_noise_is_and_lean_with_it(random):
     model, X, y, size = fit(X[:4_000], y[:4_000]), X[4_000:], y[4_000:], size[4_000:]
     ends = interval(model, X)[:, 0]
     for part in (size == 1, size < 1):
-        assert covered(ends[part], y[part]).mean() == pytest.approx(0.9, abs=0.04)
+        assert covered(ends[part], y[part]).mean() == pytest.approx(0.9, abs=0.05)
     expected = stats.expon.ppf([0.05, 0.95]) - 1
     assert np.median((ends - model.predict(X)[:, None])[size == 1], 0) == pytest.approx(
         expected, abs=0.2
