@@ -12,6 +12,7 @@ from backpass.common.checks import Floats
 from backpass.evaluation.cross_validation import Outcome
 from backpass.model.ensemble import Model
 from backpass.model.relevance import split_first_weights
+from backpass.model.tasks import Task
 from backpass.tables.columns import Column, ColumnKind
 
 SHUFFLED_CELLS = 200_000  # rows × columns; it bounds the time that a wide table takes
@@ -19,20 +20,41 @@ BACKGROUND_ROWS, POINTS, MOST_LEVELS = 100, 30, 8
 
 
 def importances(outcome: Outcome) -> Floats:
-    """For each column, how far the held-out RMSE or log-loss rises once it is shuffled."""
+    """For each column, how far the held-out RMSE or log-loss rises once it is shuffled.
+
+    With several targets it is their mean rise, each in units of its standard deviation.
+    """
+    rises = importances_by_target(outcome)
+    if rises.shape[1] == 1:
+        return rises[:, 0]
+    return np.asarray((rises / outcome.headline.task.scaling[1]).mean(1))
+
+
+def importances_by_target(outcome: Outcome) -> Floats:
+    """Columns × targets: the rise in each target's own RMSE, or in the log-loss."""
     held, random = outcome.headline, np.random.default_rng(outcome.seed)
     wanted = np.clip(SHUFFLED_CELLS // len(held.examples.columns), 250, 5000) // len(held.folds)
-    losses = []
+    losses, shares = [], []
     for (model, _), fold in zip(held.fits, held.folds, strict=True):
         # If the fold has too few rows, `resize` repeats them.
         rows = held.examples[np.resize(random.permutation(fold.test), max(wanted, 20))]
         each = shuffled_outputs(model, rows.columns, random.permutation(len(rows)))
         with threadpool_limits(1):  # BLAS's idle threads would spin against the engine's
-            losses.append([held.task.errors(rows.y, z).mean() for z in each])
-    means = np.mean(losses, 0)
+            errors = (errors_by_target(held.task, rows.y, z) for z in each)
+            losses.append([np.average(e, 0, rows.weights) for e in errors])
+        shares.append(1 if rows.weights is None else rows.weights.mean())
+    means = np.average(losses, 0, shares)
     if held.task.loss_name == "rmse":
         means = held.task.scaling[1] * np.sqrt(means)
     return np.asarray(means[1:] - means[0])
+
+
+def errors_by_target(task: Task, y: NDArray[Any], outputs: Floats) -> Floats:
+    """Rows × targets: the parts of `task.errors`."""
+    if task.decision:
+        return task.errors(y, outputs)[:, None]
+    scale = task.scaling[1]
+    return np.asarray((y.reshape(len(y), -1) / scale - outputs / scale) ** 2)
 
 
 def shuffled_outputs(
@@ -76,7 +98,11 @@ def partial_dependence(outcome: Outcome, n: int) -> tuple[Column, Floats]:
         low, high = (low, high) if low < high else (grid[0], grid[-1])
         grid = np.linspace(low, high, points)
     grid = grid if len(grid) else np.array([np.nan])
-    sample = np.random.default_rng(outcome.seed).permutation(len(column))[:BACKGROUND_ROWS]
+    random, weights = np.random.default_rng(outcome.seed), outcome.prepared.examples.weights
+    if weights is None:
+        sample = random.permutation(len(column))[:BACKGROUND_ROWS]
+    else:
+        sample = random.choice(len(column), BACKGROUND_ROWS, p=weights / weights.sum())
     rows = np.tile(sample, len(grid))
     varied = [each[rows] for each in columns]
     values = grid.repeat(len(sample))

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from backpass.common.checks import Floats
+from backpass.common.names import shortened_together
 from backpass.figures import style
 from backpass.tables.columns import Column, ColumnKind
 
@@ -36,7 +37,7 @@ def bars(lengths: Mapping[str, float], label: str) -> Figure:
     axes.barh(range(len(lengths)), [*lengths.values()], height=0.7, color=style.BLUE)
     axes.axvline(0, color=style.GREY, linewidth=0.8)
     axes.set_ylim(len(lengths) - 0.4, -0.6)
-    style.name_ticks(axes.yaxis, [style.shortened(name, 36) for name in lengths])
+    style.name_ticks(axes.yaxis, shortened_together([*lengths], 40))
     style.label_axes(axes, label, "")
     return figure
 
@@ -61,22 +62,24 @@ def responses(curves: Sequence[tuple[Column, Floats]], label: str, names: Sequen
     down = math.ceil(len(curves) / across)
     figure = style.new_figure((style.WIDE[0], 0.4 + 2.6 * down))
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    titles = shortened_together([column.name for column, _ in curves], 30)
     for n, (axes, (column, outputs)) in enumerate(zip(panels, curves, strict=False)):
         axes.set_prop_cycle(color=style.COLOURS)
         _response(axes, column, outputs)
         axes.grid(axis="y", color=style.GRID, linewidth=0.7)
         y_label = "" if n % across else style.shortened(label, 26)
-        style.label_axes(axes, style.shortened(column.name, 30), y_label)
+        style.label_axes(axes, titles[n], y_label)
     for spare in panels[len(curves) :]:
         spare.remove()
     if names:
-        style.add_legend(figure, panels[0].lines, [style.shortened(n, 18) for n in names], across=5)
+        labels = shortened_together(names, 44)
+        style.add_legend(figure, panels[0].lines, labels, style.fitting_across(figure, labels))
     return figure
 
 
 def _response(axes: Axes, column: Column, outputs: Floats) -> None:
     if column.kind == ColumnKind.CATEGORY:
-        names = [style.shortened((*column.levels, "(missing)")[n], 14) for n in column.values]
+        names = shortened_together([(*column.levels, "(missing)")[n] for n in column.values], 20)
         axes.plot(outputs, "o", markersize=5)
         axes.set_xlim(-0.5, len(names) - 0.5)
         style.name_ticks(axes.xaxis, names, slanted=len(names) * max(map(len, names)) > 24)

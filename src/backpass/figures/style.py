@@ -11,6 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from backpass.common.names import shortened as shortened
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE = (
     "#0072b2",
@@ -52,29 +54,6 @@ def name_ticks(axis: Axis, names: Sequence[str], slanted: bool = False) -> None:
     axis.set_ticks(range(len(names)), names, parse_math=False, **slant)
 
 
-def shortened(name: str, most: int) -> str:
-    """Fit a name on one line, by cutting out its middle: long names often differ at the end.
-
-    Parameters
-    ----------
-    name : str
-        Any text. Line breaks and other unprintable characters become spaces.
-    most : int
-        The greatest length to return, in characters.
-
-    Returns
-    -------
-    str
-
-    Examples
-    --------
-    >>> shortened("Length of the petal (mm)", 13)
-    'Length…l (mm)'
-    """
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - (most + 1) // 2 :]}"
-
-
 def add_legend(figure: Figure, marks: Iterable[Artist], labels: Sequence[str], across: int) -> None:
     """A legend above the axes, where it hides no data."""
     legend = figure.legend(
@@ -89,6 +68,12 @@ def add_legend(figure: Figure, marks: Iterable[Artist], labels: Sequence[str], a
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)
+
+
+def fitting_across(figure: Figure, labels: Sequence[str]) -> int:
+    """How many of a legend's entries fit side by side."""
+    inches = 0.55 + 0.072 * max(map(len, labels), default=0)
+    return max(int(figure.get_figwidth() / inches), 1)
 
 
 def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
