@@ -1,7 +1,6 @@
 """Long names, cut to fit a label. A shortened name is only ever shown, and is never a key."""
 
 import itertools
-import os
 import re
 from collections.abc import Sequence
 
@@ -54,7 +53,7 @@ def shortened_together(names: Sequence[str], most: int) -> list[str]:
 
 def _cut(name: str, others: Sequence[str], most: int) -> str:
     """Keep the words at which it parts from the others, the latest first, and then its start."""
-    forks = {len(os.path.commonprefix([name, other])) for other in others if other != name}
+    forks = {_fork(name, other) for other in others if other != name}
     telling = [n for fork in sorted(forks, reverse=True) for n in _word_at(name, fork)]
     if len(name) <= most or max(telling, default=0) < most // 2:
         return shortened(name, most)
@@ -64,6 +63,11 @@ def _cut(name: str, others: Sequence[str], most: int) -> str:
             break
         kept.add(n)
     return _with_gaps(name, kept)
+
+
+def _fork(name: str, other: str) -> int:
+    """The first place at which two names differ."""
+    return sum(itertools.takewhile(bool, map(str.__eq__, name, other)))
 
 
 def _word_at(name: str, place: int) -> list[int]:

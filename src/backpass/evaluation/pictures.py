@@ -29,10 +29,10 @@ def picture(figure: figures.Figure, caption: str) -> Picture:
 def of_values(held: HeldOut, target: int) -> Iterator[Block]:
     actual, predicted = held.truth.reshape(len(held.rows), -1)[:, target], held.network[:, target]
     name, weights = held.task.names[target], _weights(held)
-    sizes = "" if weights is None else " A dot's area shows its row's weight."
+    dots = "" if weights is None else " A dot's area shows its row's weight."
     yield picture(
         figures.predicted_against_actual(actual, predicted, name, weights),
-        f"Predicted against actual, for the held-out rows. A perfect model lies on the line.{sizes}",
+        "Predicted against actual, for the held-out rows. A perfect model lies on the line." + dots,
     )
     yield picture(
         figures.residuals(actual, predicted, name, weights),
@@ -41,7 +41,7 @@ def of_values(held: HeldOut, target: int) -> Iterator[Block]:
     try:
         limits = _intervals(held)[:, target]
     except InputError:
-        yield f"The scored fits have too few rows for a {COVERAGE:.0%} prediction interval."
+        yield f"The scored fits set too few rows aside for a {COVERAGE:.0%} prediction interval."
         return
     share = np.average((limits[:, 0] <= actual) & (actual <= limits[:, 1]), weights=weights)
     yield picture(
