@@ -51,6 +51,10 @@ def test_shortened_names_keep_the_word_that_differs(most):
     ]
 
 
+def test_a_name_shown_alone_is_told_from_those_that_are_not_shown():
+    assert shortened_together(HOUSES[2:], 20, among=HOUSES) == ["One_and_…Unfinished…"]
+
+
 def test_different_names_never_get_the_same_label():
     random = np.random.default_rng(0)
     pieces = ["x" * 15, "_", " ", "\n", "…", " #2", "価格", "1", "Word"]

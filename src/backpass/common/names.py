@@ -31,10 +31,11 @@ def shortened(name: str, most: int) -> str:
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - (most + 1) // 2 :]}"
 
 
-def shortened_together(names: Sequence[str], most: int) -> list[str]:
+def shortened_together(names: Sequence[str], most: int, among: Sequence[str] = ()) -> list[str]:
     """Shorten names that are shown side by side. Each keeps the words that tell it from the rest.
 
-    Different names always stay different, if need be by a number at the end.
+    Different names always stay different, if need be by a number at the end. If the names are a few
+    `among` many, they keep what tells them from those too.
 
     >>> shortened_together(["Two_Story_Finished_All_Ages", "Two_Story_Planned_All_Ages"], 16)
     ['Two_St…Finished…', 'Two_Sto…Planned…']
@@ -42,7 +43,7 @@ def shortened_together(names: Sequence[str], most: int) -> list[str]:
     texts = {name: _printable(name) for name in names}
     labels = {name: name for name, text in texts.items() if text == name and len(name) <= most}
     for name in [name for name in texts if name not in labels]:
-        label = cut = _cut(texts[name], [*texts.values()], most)
+        label = cut = _cut(texts[name], [*texts.values(), *among], most)
         for number in itertools.count(2):
             if label not in labels.values():
                 break

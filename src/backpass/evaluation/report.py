@@ -92,7 +92,7 @@ def _worst_rows(outcome: Outcome, target: int, inputs: list[int], from_file: boo
     rows, actual, z = held.rows[worst], held.truth[worst], held.network[worst]
     if isinstance(task, Classification):
         names = pictures.class_names(task)
-        both = shortened_together([names[k] for k in (*actual, *task.chosen(z))], 24)
+        both = shortened_together([names[k] for k in (*actual, *task.chosen(z))], 20, names)
         verdicts = {
             "actual": both[: len(rows)],
             "predicted": both[len(rows) :],
@@ -102,9 +102,13 @@ def _worst_rows(outcome: Outcome, target: int, inputs: list[int], from_file: boo
         actual, z = actual.reshape(len(rows), -1)[:, target], z[:, target]
         values = {"actual": actual, "predicted": z, "residual": actual - z}
         verdicts = {name: [rounded(value, 5) for value in each] for name, each in values.items()}
-    cells = [shortened_together([wording.cell(c, v) for v in c.values[rows]], 22) for c in columns]
+    cells = [
+        shortened_together([wording.cell(c, v) for v in c.values[rows]], 20, c.levels)
+        for c in columns
+    ]
     header = ["line" if from_file else "row, from 0", *verdicts]
-    header += shortened_together([column.name for column in columns], 22)
+    every = [column.name for column in prepared.examples.columns]
+    header += shortened_together([column.name for column in columns], 20, every)
     body = zip(map(str, prepared.lines[rows]), *verdicts.values(), *cells, strict=True)
     caption = "The worst-predicted held-out rows, with the leading inputs. Check them for errors."
     return TextTable(caption, header, [*body])

@@ -79,7 +79,8 @@ def responses(curves: Sequence[tuple[Column, Floats]], label: str, names: Sequen
 
 def _response(axes: Axes, column: Column, outputs: Floats) -> None:
     if column.kind == ColumnKind.CATEGORY:
-        names = shortened_together([(*column.levels, "(missing)")[n] for n in column.values], 20)
+        levels = (*column.levels, "(missing)")
+        names = shortened_together([levels[n] for n in column.values], 20, levels)
         axes.plot(outputs, "o", markersize=5)
         axes.set_xlim(-0.5, len(names) - 0.5)
         style.name_ticks(axes.xaxis, names, slanted=len(names) * max(map(len, names)) > 24)
