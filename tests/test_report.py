@@ -147,6 +147,27 @@ def test_the_page_for_a_fitted_model_keeps_its_columns_groups_and_rows(tmp_path)
     assert {"a", "b", "id"} <= set(bars.itertext())
 
 
+def test_class_weights_do_not_weigh_the_scores_and_no_option_is_named(drawn):
+    examples = Examples(COLUMNS, RARE, 1 / np.bincount(RARE)[RARE])
+    model = fit(examples, Classification.of(np.array([False, True]), "y"), QUICK).model
+    training = msgspec.structs.replace(model.training, class_weight="balanced")
+    outcome = given.outcome(msgspec.structs.replace(model, training=training), examples, 1)
+    words = report.page(outcome, None).split("</style>")[1]
+    assert sum(int(text.get_text()) for text in drawn[0].axes[0].texts) == N
+    assert "to 1 minus it" in words
+    assert "made from" not in words
+    assert not re.search(r"--\w", words)
+
+
+def test_importances_are_in_the_units_of_a_target_learned_in_logarithms():
+    y = np.exp(3 * A + B)
+    model = fit(Examples(COLUMNS, y), Regression.of(y, ["y"]), QUICK).model
+    assert model.link.logs == (True,)
+    order = np.arange(N)[::-1]
+    _, shuffled, _ = inspection.shuffled_outputs(model, COLUMNS, order)
+    np.testing.assert_allclose(shuffled, model.outputs([COLUMNS[0][order], COLUMNS[1]]), rtol=1e-6)
+
+
 def test_what_cannot_be_reported_is_refused(tmp_path):
     y, path = np.column_stack([A > 0, B > 0]).astype(int), tmp_path / "page.html"
     model = fit(Examples(COLUMNS, y), MultiLabel.of(y, ["p", "q"]), QUICK).model

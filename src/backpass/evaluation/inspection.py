@@ -34,15 +34,16 @@ def importances_by_target(outcome: Outcome) -> Floats:
     """Columns × targets: the rise in each target's own RMSE, or in the log-loss."""
     held, random = outcome.headline, np.random.default_rng(outcome.seed)
     wanted = np.clip(SHUFFLED_CELLS // len(held.examples.columns), 250, 5000) // len(held.folds)
-    losses, shares = [], []
+    losses, shares, weights = [], [], outcome.prepared.weights
     for (model, _), fold in zip(held.fits, held.folds, strict=True):
         # If the fold has too few rows, `resize` repeats them.
-        rows = held.examples[np.resize(random.permutation(fold.test), max(wanted, 20))]
+        chosen = np.resize(random.permutation(fold.test), max(wanted, 20))
+        rows, own = held.examples[chosen], None if weights is None else weights[chosen]
         each = shuffled_outputs(model, rows.columns, random.permutation(len(rows)))
         with threadpool_limits(1):  # BLAS's idle threads would spin against the engine's
             errors = (errors_by_target(held.task, rows.y, z) for z in each)
-            losses.append([np.average(e, 0, rows.weights) for e in errors])
-        shares.append(1 if rows.weights is None else rows.weights.mean())
+            losses.append([np.average(e, 0, own) for e in errors])
+        shares.append(1 if own is None else own.mean())
     means = np.average(losses, 0, shares)
     if held.task.loss_name == "rmse":
         means = held.task.scaling[1] * np.sqrt(means)
@@ -79,9 +80,10 @@ def shuffled_outputs(
             if any(axis.column == n for axis in grid.axes):
                 moved = grid.padded[grid.rows[encoding.cells(grid, shuffled)]] - X[:, part]
                 features, change = np.r_[features, part], np.hstack([change, moved])
-        yield np.sum(
-            [s * rest.predict(net + change @ W[:, features].T, 1) for s, W, net, rest in members], 0
-        )
+        votes = [
+            s * rest.predict(net + change @ W[:, features].T, 1) for s, W, net, rest in members
+        ]
+        yield model.linked(np.sum(votes, 0))
 
 
 def partial_dependence(outcome: Outcome, n: int) -> tuple[Column, Floats]:
@@ -98,7 +100,7 @@ def partial_dependence(outcome: Outcome, n: int) -> tuple[Column, Floats]:
         low, high = (low, high) if low < high else (grid[0], grid[-1])
         grid = np.linspace(low, high, points)
     grid = grid if len(grid) else np.array([np.nan])
-    random, weights = np.random.default_rng(outcome.seed), outcome.prepared.examples.weights
+    random, weights = np.random.default_rng(outcome.seed), outcome.prepared.weights
     if weights is None:
         sample = random.permutation(len(column))[:BACKGROUND_ROWS]
     else:

@@ -9,13 +9,12 @@ from sklearn import metrics
 
 from backpass import figures
 from backpass.common.checks import Floats
-from backpass.common.errors import InputError
+from backpass.evaluation.coverage import NOMINAL
 from backpass.evaluation.cross_validation import HeldOut, Outcome
 from backpass.model.tasks import Classification
 from backpass.reports.blocks import Block, Picture
 
 MOST_CURVES, MOST_CLASSES = 5, 40
-COVERAGE = 0.9
 MOST_BINS, FEWEST_IN_A_BIN = 10, 30
 
 Cases = dict[str, tuple[NDArray[np.bool_], Floats]]  # the rows to find, and each row's chance
@@ -26,9 +25,10 @@ def picture(figure: figures.Figure, caption: str) -> Picture:
     return Picture(caption, figures.render_for_browser(figure), half)
 
 
-def of_values(held: HeldOut, target: int) -> Iterator[Block]:
+def of_values(outcome: Outcome, target: int) -> Iterator[Block]:
+    held = outcome.headline
     actual, predicted = held.truth.reshape(len(held.rows), -1)[:, target], held.network[:, target]
-    name, weights = held.task.names[target], _weights(held)
+    name, weights = held.task.names[target], held.weights
     dots = "" if weights is None else " A dot's area shows its row's weight."
     yield picture(
         figures.predicted_against_actual(actual, predicted, name, weights),
@@ -38,24 +38,15 @@ def of_values(held: HeldOut, target: int) -> Iterator[Block]:
         figures.residuals(actual, predicted, name, weights),
         "The residuals. A bend or a funnel shows where the model is biased or less sure.",
     )
-    try:
-        limits = _intervals(held)[:, target]
-    except InputError:
-        yield f"The scored fits set too few rows aside for a {COVERAGE:.0%} prediction interval."
+    if outcome.bounds is None:  # the summary says why
         return
+    limits = outcome.bounds[:, target]
     share = np.average((limits[:, 0] <= actual) & (actual <= limits[:, 1]), weights=weights)
     yield picture(
-        figures.intervals(actual, predicted, limits, COVERAGE, name, weights),
-        f"The {COVERAGE:.0%} prediction interval covers {share:.1%} of the {len(actual):,} "
+        figures.intervals(actual, predicted, limits, NOMINAL, name, weights),
+        f"The {NOMINAL:.0%} prediction interval covers {share:.1%} of the {len(actual):,} "
         f"held-out rows{_by_weight(held)}. Left: rows from the lowest prediction to the highest. "
         "Right: the coverage in each fifth of all of them.",
-    )
-
-
-def _intervals(held: HeldOut) -> Floats:
-    pairs = zip(held.fits, held.folds, strict=True)
-    return np.concatenate(
-        [fit.model.interval(held.examples[fold.test].columns, COVERAGE, 1) for fit, fold in pairs]
     )
 
 
@@ -74,7 +65,7 @@ def of_classes(outcome: Outcome, task: Classification) -> Iterator[Block]:
         marked = f" No row reaches the threshold in use, {_threshold(task):.3g}."
         if found.any() and wanted.any():
             precision, recall, *_ = metrics.precision_recall_fscore_support(
-                wanted, found, average="binary", sample_weight=_weights(held)
+                wanted, found, average="binary", sample_weight=held.weights
             )
             in_use = recall, precision
             marked = (
@@ -85,10 +76,10 @@ def of_classes(outcome: Outcome, task: Classification) -> Iterator[Block]:
         cases = {names[k]: (held.truth == k, held.network[:, k]) for k in shown}
         hardest = f"the {MOST_CURVES} hardest classes, each" if len(shown) > MOST_CURVES else ""
         what = f"for {hardest or 'each class'} against the rest"
-    if cases := _hardest(cases, _weights(held)):
-        yield _roc(cases, _weights(held), f"ROC curves {what}, with the area under each.")
+    if cases := _hardest(cases, held.weights):
+        yield _roc(cases, held.weights, f"ROC curves {what}, with the area under each.")
         caption = f"Precision against recall {what}, with the average precision.{marked}"
-        yield _precision_recall(cases, _weights(held), in_use, caption)
+        yield _precision_recall(cases, held.weights, in_use, caption)
     yield _calibration(held, task)
 
 
@@ -115,12 +106,13 @@ def _confusion(held: HeldOut, task: Classification, shown: NDArray[Any]) -> Pict
         place[held.truth],
         place[task.chosen(held.network)],
         labels=range(len(names)),
-        sample_weight=_weights(held),
+        sample_weight=held.weights,
     )
+    own = " Unlike the scores, it uses the model's own threshold." * isinstance(held.rule, str)
     return picture(
         figures.confusion(counts, names),
         f"The confusion matrix of the held-out rows{_by_weight(held)}, shaded by the share of each "
-        "actual class.",
+        f"actual class.{own}",
     )
 
 
@@ -160,7 +152,7 @@ def _calibration(held: HeldOut, task: Classification) -> Picture:
         classes, what = held.network.argmax(1), "each row's likeliest class"
     chances = held.network[np.arange(len(classes)), classes]
     return picture(
-        figures.calibration(*reliability(held.truth == classes, chances, _weights(held))),
+        figures.calibration(*reliability(held.truth == classes, chances, held.weights)),
         f"Calibration of the probability of {what}, in bins of about equally many rows, with 95% "
         "confidence intervals. Probabilities that can be taken at face value lie on the line.",
     )
@@ -184,9 +176,5 @@ def reliability(
     return expected / total, share, np.column_stack(limits)
 
 
-def _weights(held: HeldOut) -> Floats | None:
-    return None if held.examples.weights is None else held.examples.weights[held.rows]
-
-
 def _by_weight(held: HeldOut) -> str:
-    return "" if held.examples.weights is None else ", by weight"
+    return "" if held.weights is None else ", by weight"

@@ -50,7 +50,7 @@ def page(outcome: Outcome, command: str | None) -> str:
         if isinstance(task, Classification):
             blocks += pictures.of_classes(outcome, task)
         else:
-            blocks += pictures.of_values(outcome.headline, target)
+            blocks += pictures.of_values(outcome, target)
         blocks.append(_worst_rows(outcome, target, leading[target][:3], bool(command)))
     blocks.append(Heading("What it relies on"))
     for target, heading in _targets(task.names):
@@ -74,7 +74,7 @@ def page(outcome: Outcome, command: str | None) -> str:
     if command:
         blocks += [Heading("To reproduce it"), Command(command)]
     else:
-        blocks = [given.without_options(block) for block in blocks]
+        blocks = [given.in_python(block, outcome) for block in blocks]
     return render_page(f"Predicting {task.name}", blocks)
 
 
