@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from backpass.cli.reading import Assume, Encoding, Missing, Sheet, TableFile, hints
+from backpass.cli.deciding import Threshold, with_threshold
+from backpass.cli.reading import Assume, Encoding, Missing, Sheet, TableFile, Weight, hints
 
 EXAMPLES = """\b
 Examples:
@@ -18,9 +19,11 @@ def evaluate(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model file.")],
     table: TableFile,
     target: Annotated[
-        str | None,
-        Option("--target", "-t", metavar="COLUMN", help="The answers.  [default: as in training]"),
+        list[str] | None,
+        Option("--target", "-t", metavar="A,B", help="The answers.  [default: as in training]"),
     ] = None,
+    weight: Weight = None,
+    threshold: Threshold = None,
     sheet: Sheet = "",
     assume: Assume = None,
     encoding: Encoding = "",
@@ -32,14 +35,15 @@ def evaluate(
     from backpass.model import file
     from backpass.tables.reading import read_table
 
-    trained = file.load(model)
-    target = target or trained.task.name
-    rows = read_table(table, hints([target], sheet, assume, encoding, missing, trained))
+    trained = with_threshold(file.load(model), threshold)
+    names = target or list(trained.task.names)
+    rows = read_table(table, hints(names, sheet, assume, encoding, missing, trained))
+    names = rows.names_in(target) if target else names
 
     from backpass.evaluation import saved  # scikit-learn is slow to load; mistakes go first
 
     with terminal.announcing_compilation():
-        result = saved.evaluate(trained, rows, target)
+        result = saved.evaluate(trained, rows, names, weight)
     if json:
         terminal.show_json(result.record())
     else:

@@ -1,18 +1,19 @@
 """`backpass predict`."""
 
 import sys
-from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from backpass.cli.deciding import Threshold, with_threshold
 from backpass.cli.reading import Assume, Encoding, Missing, Sheet, TableFile, hints
 from backpass.common.errors import InputError
 from backpass.common.text import count
 
 if TYPE_CHECKING:
+    from backpass.common.checks import Floats
     from backpass.tables.columns import Column
     from backpass.tables.reading import Table
 
@@ -20,6 +21,7 @@ EXAMPLES = """\b
 Examples:
   backpass predict houses-price.model.json new-houses.csv
   backpass predict churn.json customers.xlsx --keep id,name --out risks.csv
+  backpass predict houses-price.model.json new-houses.csv --interval 0.9
   cat readings.csv | backpass predict probe.json - --keep-all
 """
 
@@ -34,6 +36,11 @@ def predict(
         list[str] | None, Option(metavar="A,B", help="Copy these columns to the output.")
     ] = None,
     keep_all: Annotated[bool, Option("--keep-all", help="Copy every column.")] = False,
+    interval: Annotated[
+        float | None,
+        Option(metavar="P", help="Add lower and upper, which hold this share of outcomes."),
+    ] = None,
+    threshold: Threshold = None,
     sheet: Sheet = "",
     assume: Assume = None,
     encoding: Encoding = "",
@@ -47,6 +54,7 @@ def predict(
 
     from backpass.cli import terminal
     from backpass.common import files
+    from backpass.evaluation.ranges import OutOfRange
     from backpass.model import file
     from backpass.tables.layout import unique_names
     from backpass.tables.reading import read_parts
@@ -57,13 +65,19 @@ def predict(
         files.check_output(out, [model, Path("/dev/stdin") if str(table) == "-" else table])
         if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".gz"):
             raise InputError(f"predictions are written as CSV; name the file {out.stem}.csv")
-    saved = file.load(model)
+    if interval is not None and not 0 < interval < 1:
+        raise InputError(f"--interval takes a share between 0 and 1, such as 0.9; not {interval:g}")
+    saved = with_threshold(file.load(model), threshold)
+    if interval and saved.task.decision:
+        raise InputError(f"--interval is for regression, and {saved.task.name!r} has classes")
     parts = read_parts(table, hints([], sheet, assume, encoding, missing, saved))
-    rows, unfamiliar = 0, Counter[tuple[str, str]]()
+    rows, unfamiliar = 0, OutOfRange(saved.encoding)
 
     def answer(part: "Table", columns: list["Column"], first: bool) -> None:
         kept = part.names if keep_all else part.names_in(keep or [])
         answers = saved.task.columns(saved.outputs(columns))
+        if interval:
+            answers |= _bounds(saved.task.names, saved.interval(columns, interval))
         header = [*unique_names([*answers, *kept])[len(answers) :], *answers]
         write_rows(output, [*map(part.text, kept), *answers.values()], header if first else ())
 
@@ -75,9 +89,7 @@ def predict(
         pending = None
         for part in parts:
             columns = part.inputs(saved.encoding.inputs, saved.named)
-            unfamiliar.update(
-                {k: int(v.sum()) for k, v in saved.encoding.unfamiliar(columns).items()}
-            )
+            unfamiliar.add(columns)
             if pending:
                 pending.result()
             if rows:
@@ -87,9 +99,15 @@ def predict(
             rows += len(part)
         if pending:
             pending.result()
-    for note in part.notes:
+    for note in [*part.notes, *unfamiliar.notes()]:
         terminal.tell(note)
-    for (name, what), cells in unfamiliar.items():
-        terminal.tell(f"In {name!r}, {cells:,} of {count(rows, 'cell')} held {what}.")
     if out:
         terminal.tell(f"Wrote {count(rows, 'prediction')} to {out}.")
+
+
+def _bounds(targets: tuple[str, ...], bounds: "Floats") -> dict[str, "Floats"]:
+    return {
+        f"{end}_{name}" if len(targets) > 1 else end: bounds[:, n, side]
+        for n, name in enumerate(targets)
+        for side, end in enumerate(["lower", "upper"])
+    }

@@ -32,6 +32,9 @@ Encoding = Annotated[
 Missing = Annotated[
     list[str] | None, Option(metavar="VALUE", help="A value that means missing, such as -999.")
 ]
+Weight = Annotated[
+    str | None, Option(metavar="COLUMN", help="How much each row counts. It is not an input.")
+]
 
 
 def hints(
@@ -46,6 +49,9 @@ def hints(
     from backpass.tables.labels import folded
     from backpass.tables.layout import Hints
 
+    # Only the header can tell whether A,B is one name or two, so it is sought by both.
+    lists = [name for name in names if "," in name and ", " not in name]
+    names = [*names, *(part for each in lists for part in each.split(","))]
     told = {"sheet": sheet, "assume": assume or (), "encoding": encoding}
     if model is None:
         return Hints(names, missing=missing or (), **told)  # type: ignore[arg-type]

@@ -10,19 +10,23 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from backpass.cli.reading import Assume, Encoding, Missing, Sheet, TableFile, hints
+from backpass.cli import deciding
+from backpass.cli.reading import Assume, Encoding, Missing, Sheet, TableFile, Weight, hints
 from backpass.common.errors import InputError
 
 EXAMPLES = """\b
 Examples:
   backpass train houses.csv --target price
   backpass train churn.xlsx --target left --drop name,phone --report churn.html
+  backpass train loans.csv --target status --positive bad --threshold balanced
+  backpass train beams.csv --target stress,deflection
   backpass train wine.data --target 1 --out wine.json --json
   backpass train probe.csv --target kelvin --hidden 10 --solver lm --members 1
 """
 
 TaskName = StrEnum("TaskName", "classification regression")
 SplitName = StrEnum("SplitName", "random")
+ClassWeight = StrEnum("ClassWeight", "balanced")
 Names = list[str] | None
 
 
@@ -31,7 +35,7 @@ def train(
     table: TableFile,
     target: Annotated[
         list[str],
-        Option("--target", "-t", metavar="COLUMN", help="What to predict: a name or number."),
+        Option("--target", "-t", metavar="A,B", help="What to predict: names or numbers."),
     ],
     out: Annotated[
         Path | None,
@@ -68,6 +72,20 @@ def train(
     folds: Annotated[
         int | None, Option(metavar="N", min=1, max=1000, help="[default: 5, or 1 past 2,500 rows]")
     ] = None,
+    weight: Weight = None,
+    class_weight: Annotated[
+        ClassWeight | None, Option(case_sensitive=False, help="Make each class count the same.")
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="The class to find.  [default: the rarer of two]")
+    ] = None,
+    threshold: Annotated[
+        str | None,
+        Option(
+            metavar="P|balanced|f1",
+            help="Call a row positive from this probability, or choose one on held-out rows.",
+        ),
+    ] = None,
     hidden: Annotated[
         str | None, Option(metavar="N,N", help="The hidden layers' sizes; 0 for no layer.")
     ] = None,
@@ -91,7 +109,7 @@ def train(
     loss: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="For regression, such as absolute or huber.  [default: squared]"
+            metavar="NAME", help="For regression: absolute, huber or poisson.  [default: squared]"
         ),
     ] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="Decides the split and weights.")] = 0,
@@ -112,9 +130,7 @@ def train(
     from backpass.model.rounds import Resources
     from backpass.tables.reading import read_table
 
-    name, *others = target
-    if others:
-        raise InputError("--target takes one column; train a model for each, or use MLPRegressor")
+    rule = deciding.rule(threshold)
     if rate is not None:
         checks.number("--rate", rate)
     recipe = Recipe(
@@ -133,17 +149,17 @@ def train(
         raise InputError("--activation does not apply to --hidden 0, which has no hidden layer")
     if split and (group or time):
         raise InputError("--split random does not go with --group or --time")
-    chosen, out = out, out or _default_model(table, name)
+    chosen, out = out, out or _default_model(table, "-".join(target))
     _check_outputs(table, out, report)
 
-    rows = read_table(table, hints([name], sheet, assume, encoding, missing))
+    rows = read_table(table, hints(target, sheet, assume, encoding, missing))
     lists = columns or (), drop or (), categorical or ()
-    prepared = prepare(
-        rows, Choices(name, task, *lists, group, time, split, missing or (), real or ())
-    )
+    holding, reading = (group, time, split), (missing or (), real or ())
+    weighing = weight, class_weight and class_weight.value, positive, rule
+    prepared = prepare(rows, Choices(target, task, *lists, *holding, *reading, *weighing))
     del rows  # the file's text is larger than its numbers
     if prepared.task.decision and loss:
-        raise InputError(f"--loss is for regression, and {name!r} has classes")
+        raise InputError(f"--loss is for regression, and {prepared.task.name!r} has classes")
     if not chosen and out.exists():
         _check_replaceable(out, prepared.task.name)
 

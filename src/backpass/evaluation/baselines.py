@@ -1,9 +1,11 @@
-"""The linear model that a network has to beat."""
+"""The constant and the linear model that a network has to beat."""
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from threadpoolctl import threadpool_limits
 
@@ -13,9 +15,23 @@ from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
 from backpass.model.features import Features
+from backpass.model.tasks import Task
 from backpass.tables.columns import Column
 
 MOST_ROWS = 100_000  # a linear model has long stopped improving by then
+
+
+def constant(task: Task, y: NDArray[Any], weights: Floats | None, rows: int) -> Floats:
+    """For so many rows, the outputs of the best model that ignores its inputs."""
+    if weights is None:
+        best = task.constant(y)
+    elif task.decision:
+        sizes = np.bincount(y, weights / weights.mean(), task.outputs)
+        sizes[sizes == 0] = 0.5  # no class is impossible
+        best = sizes / sizes.sum()
+    else:
+        best = np.average(y, 0, weights)
+    return np.tile(best, (rows, 1))
 
 
 def linear(model: Model, known: Examples, unseen: Sequence[Column], seed: int) -> Floats:
@@ -23,7 +39,8 @@ def linear(model: Model, known: Examples, unseen: Sequence[Column], seed: int) -
     if len(known) > MOST_ROWS:
         known = known[np.random.default_rng(seed).permutation(len(known))[:MOST_ROWS]]
     task, y = model.task, known.y
-    outputs = np.tile(task.constant(y), (len(unseen[0]), 1))
+    weights = None if known.weights is None else known.weights / known.weights.mean()
+    outputs = constant(task, y, weights, len(unseen[0]))
     if y.min() == y.max():
         return outputs
     own = [b for b in model.encoding.blocks if b.name() in BASIC]
@@ -37,9 +54,10 @@ def linear(model: Model, known: Examples, unseen: Sequence[Column], seed: int) -
     # It would warn about rare classes. On such small matrices, BLAS's threads only get in the way.
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         if not task.decision:
-            ridge = RidgeCV(np.logspace(-4, 5, 10)).fit(X, task.targets(y, "float64")[:, 0])
             centre, scale = task.scaling
-            return np.asarray(centre + scale * ridge.predict(new)[:, None])
-        logistic = LogisticRegression(max_iter=300).fit(X, y)
+            ridge = RidgeCV(np.logspace(-4, 5, 10), alpha_per_target=True)
+            ridge.fit(X, y.reshape(len(y), -1) / scale - centre / scale, weights)
+            return np.asarray(centre + scale * ridge.predict(new).reshape(len(new), -1))
+        logistic = LogisticRegression(max_iter=300).fit(X, y, weights)
     outputs[:, logistic.classes_] = logistic.predict_proba(new)
     return np.asarray(outputs / outputs.sum(1, keepdims=True))

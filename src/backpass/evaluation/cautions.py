@@ -9,32 +9,69 @@ from backpass.common.checks import Floats
 from backpass.common.text import count, listed
 from backpass.evaluation import noise, screening, wording
 from backpass.evaluation.cross_validation import HeldOut, Outcome
+from backpass.evaluation.results import Results
+from backpass.evaluation.scoring import Scored
 from backpass.model import splits
+from backpass.model.tasks import Classification
 from backpass.tables.columns import ColumnKind
 
 FEW_ROWS, FEW_IN_A_CLASS, LEAK_ROWS = 50, 5, 500
 
 
 def cautions(outcome: Outcome) -> list[str]:
-    checks = _few_rows, _final_fit, _other_splits, _rivals, _giveaways, _extrapolation, _copies
+    checks = (
+        _few_rows,
+        _missed,
+        _class_weights,
+        _final_fit,
+        _other_splits,
+        _rivals,
+        _giveaways,
+        _extrapolation,
+        _copies,
+    )
     return [text for check in checks for text in check(outcome)]
 
 
 def repeats(outcome: Outcome) -> int:
     examples = outcome.prepared.examples
-    return splits.repeats([examples.y, *(column.values for column in examples.columns)])
+    return splits.repeats(
+        [*examples.y.reshape(len(examples), -1).T, *(column.values for column in examples.columns)]
+    )
 
 
 def _few_rows(outcome: Outcome) -> Iterator[str]:
-    examples, task = outcome.prepared.examples, outcome.prepared.task
+    examples, task = outcome.prepared.examples, outcome.headline.task
     if len(examples) < FEW_ROWS:
-        own = wording.headline(task.scores(examples.y, outcome.model.outputs(examples.columns, 1)))
+        outputs = outcome.model.outputs(examples.columns, 1)
+        chosen = task.chosen(outputs) if isinstance(task, Classification) else None
+        scored = Scored(task, examples.y, outputs, outcome.prepared.weights, decisions=chosen)
+        own = wording.headline(scored.scores)
         yield (
             f"With only {len(examples)} rows, held-out scores are rough. On the rows that it was "
             f"trained on, the model has {own}."
         )
     if task.decision and (rare := task.classes[np.bincount(examples.y) < FEW_IN_A_CLASS].tolist()):
         yield f"Under {FEW_IN_A_CLASS} rows are too few to learn a class: {listed(rare)}."
+
+
+def _missed(outcome: Outcome) -> Iterator[str]:
+    results = outcome.results
+    if results.is_seeking and results.threshold is None:
+        scores = results.network.scores
+        if (scores["recall"] or 0) < 0.5:
+            yield (
+                f"Despite {wording.headline(scores)}, most rows of {results.positive!r} are "
+                "missed. To find more, give a lower --threshold, or --threshold balanced."
+            )
+
+
+def _class_weights(outcome: Outcome) -> Iterator[str]:
+    if outcome.prepared.choices.class_weight:
+        yield (
+            "With --class-weight, probabilities are as if the classes were equally common, so "
+            "they overstate a rare one."
+        )
 
 
 def _final_fit(outcome: Outcome) -> Iterator[str]:
@@ -48,7 +85,7 @@ def _final_fit(outcome: Outcome) -> Iterator[str]:
 def _other_splits(outcome: Outcome) -> Iterator[str]:
     headline = outcome.headline
     for other in outcome.others:
-        score = wording.headline(other.scores(other.network))
+        score = outcome.results.brief(other.scored)
         if headline.scheme is outcome.prepared.schemes[0]:
             yield f"Holding out {_how(other)} gives {score}, which is not worse by more than noise."
         elif other.scheme is not outcome.prepared.schemes[0]:
@@ -74,15 +111,32 @@ def _meaning(held: HeldOut) -> str:
 
 
 def _rivals(outcome: Outcome) -> Iterator[str]:
-    held, task = outcome.headline, outcome.prepared.task
-    network, linear, baseline = (each[task.loss_name] or 0 for each in outcome.scores.values())
-    gains = task.mistakes(held.truth, outcome.outputs["baseline"]) - held.mistakes
+    held, results = outcome.headline, outcome.results
+    for name, each in results.targets.items():
+        yield from (f"{name}: {text}" for text in _against_rivals(each))
+    if not results.targets:
+        balanced = outcome.prepared.choices.class_weight
+        yield from _against_rivals(results, held.examples[held.rows].weights if balanced else None)
+
+
+def _against_rivals(results: Results, balanced: Floats | None = None) -> Iterator[str]:
+    """A network that learned with `balanced` weights is judged with them."""
+    ours, constant = results.network, results.models["baseline"]
+    task, y = ours.task, ours.y
+    if balanced is None:
+        network, linear, baseline = (each[task.loss_name] or 0 for each in results.scores.values())
+    else:
+        losses = (task.errors(y, results.models[name].outputs) for name in ("network", "linear"))
+        network, linear = (float(np.average(each, weights=balanced)) for each in losses)
+        baseline = np.log(task.outputs)
     if network >= 0.99 * baseline:
         yield "On held-out rows the network does no better than ignoring its inputs."
         return
-    if gains.mean() <= noise.standard_error(gains, held.clusters):
-        name = wording.SCORE_NAMES[next(iter(outcome.scores["network"]))]
-        yield f"In {name} the network does no better than ignoring its inputs, within noise."
+    if not results.is_seeking and balanced is None:  # else accuracy is not the aim
+        gains = task.mistakes(y, constant.outputs) - task.mistakes(y, ours.outputs)
+        if ours.mean(gains) <= noise.standard_error(gains, ours.clusters, ours.weights):
+            name = wording.SCORE_NAMES[next(iter(ours.scores))]
+            yield f"In {name} the network does no better than ignoring its inputs, within noise."
     if network - linear > 0.05 * linear + 0.02 * baseline:
         yield "The linear model does better here, and is simpler."
 
@@ -92,14 +146,16 @@ def _giveaways(outcome: Outcome) -> Iterator[str]:
     rows = np.random.default_rng(outcome.seed).permutation(len(examples))[:LEAK_ROWS]
     if examples.groups is not None:  # a row's copy would be its neighbour in every column
         rows = rows[np.sort(np.unique(examples.groups[rows], return_index=True)[1])]
-    if names := screening.giveaways(list(examples.columns), examples.y, bool(task.decision), rows):
+    for target, y in zip(task.names, examples.y.reshape(len(examples), -1).T, strict=True):
+        if not (names := screening.giveaways(list(examples.columns), y, bool(task.decision), rows)):
+            continue
         alone = (
             f"{names[0]!r} alone"
             if len(names) == 1
             else f"Each of {listed(list(map(repr, names)))}"
         )
         yield (
-            f"{alone} all but gives {task.name} away. If it is not known at the time of "
+            f"{alone} all but gives {target} away. If it is not known at the time of "
             "predicting, the scores are too good: leave it out with --drop."
         )
 
@@ -116,7 +172,9 @@ def _extrapolation(outcome: Outcome) -> Iterator[str]:
         ]
     )
     if 0 < 3 * ends.sum() < len(ends) and held.mistakes[~ends].mean() < held.mistakes.mean() / 2:
-        inner = wording.headline(held.task.scores(held.truth[~ends], held.network[~ends]))
+        weights = None if held.weights is None else held.weights[~ends]
+        rest = Scored(held.task, held.truth[~ends], held.network[~ends], weights)
+        inner = wording.headline(rest.scores)
         yield (
             f"Most of that error is in the {count(int(ends.sum()), 'row')} at the ends of the "
             f"inputs' range, where a fit without them extrapolates. The others have {inner}."

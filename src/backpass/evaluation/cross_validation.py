@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.evaluation import baselines, noise
+from backpass.evaluation import baselines, coverage, noise, thresholds
 from backpass.evaluation.preparation import Prepared, Scheme
+from backpass.evaluation.results import Results
+from backpass.evaluation.scoring import Scored
 from backpass.model import splits
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
@@ -39,6 +41,9 @@ class HeldOut:
     folds: list[Fold]
     fits: list[Fitted]
     network: Floats
+    weights: Floats | None = None  # of the held-out rows, in the scores
+    rule: float | str | None = None  # the threshold, or how it is chosen
+    seed: int = 0
 
     @cached_property
     def rows(self) -> NDArray[np.intp]:
@@ -52,6 +57,10 @@ class HeldOut:
     def mistakes(self) -> Floats:
         return self.task.mistakes(self.truth, self.network)
 
+    @property
+    def mean_mistake(self) -> float:
+        return float(np.average(self.mistakes, weights=self.weights))
+
     @cached_property
     def clusters(self) -> NDArray[Any] | None:
         """The held-out rows whose errors go together: a stretch of time, or a group."""
@@ -62,39 +71,58 @@ class HeldOut:
             )
         return None if self.examples.groups is None else self.examples.groups[self.rows]
 
-    @property
-    def standard_error(self) -> float:
-        return noise.headline_error(self.task, self.mistakes, self.clusters)
+    @cached_property
+    def scored(self) -> Scored:
+        return self.score(self.network)
 
-    def scores(self, outputs: Floats) -> Scores:
-        found = self.task.scores(self.truth, outputs)
-        if self.scheme.time and found.get("r2") is not None:
-            # Against each stretch's own mean, as in `evaluate`. Drift would flatter a pooled one.
-            parts = [
-                self.task.targets(self.examples.y[fold.test], "float64") for fold in self.folds
-            ]
-            spread = sum(part.var() * len(part) for part in parts)
-            found["r2"] = (
-                float(1 - self.task.errors(self.truth, outputs).sum() / spread) if spread else None
+    def score(self, outputs: Floats) -> Scored:
+        """Of any model's outputs for the held-out rows."""
+        sizes = [len(fold.test) for fold in self.folds]
+        stretches = np.repeat(np.arange(len(sizes)), sizes) if self.scheme.time else None
+        rows = self.truth, outputs, self.weights, self.clusters, stretches
+        found = Scored(self.task, *rows, positive=getattr(self.task, "positive", None))
+        return found if self.rule is None else thresholds.applied(found, self.rule, self.seed)
+
+    def decided(self, rule: float | str | None, seed: int) -> "HeldOut":
+        """With the threshold in its task."""
+        if rule is None:
+            return self
+        task = msgspec.structs.replace(self.task, threshold=thresholds.choose(self.scored, rule))
+        return replace(self, task=task, rule=rule, seed=seed)
+
+    def bounds(self, threads: int | None) -> Floats | None:
+        """The held-out rows' intervals, if each fit has enough rows to give them."""
+        if self.task.decision:
+            return None
+        try:
+            return np.concatenate(
+                [
+                    model.interval(self.examples[fold.test].columns, coverage.NOMINAL, threads)
+                    for (model, _), fold in zip(self.fits, self.folds, strict=True)
+                ]
             )
-        return found
+        except InputError:
+            return None
 
     def is_worse_than(self, other: "HeldOut") -> bool:
         """Whether the error exceeds `other`'s by two standard errors, and by enough to matter."""
-        least = 0.01 if self.task.decision else max(0.1 * other.mistakes.mean(), 0.001)
-        if self.mistakes.mean() - other.mistakes.mean() <= least:
+        least = 0.01 if self.task.decision else max(0.1 * other.mean_mistake, 0.001)
+        if self.mean_mistake - other.mean_mistake <= least:
             return False
         ours, theirs = np.sqrt(self.mistakes), np.sqrt(other.mistakes)  # squares have long tails
-        groups = None if self.scheme.time else self.examples.groups
+        groups = None if self.scheme.time or self.examples.groups is None else self.clusters
         shared, here, there = np.intersect1d(self.rows, other.rows, return_indices=True)
         if 2 * len(shared) >= len(self.rows):  # row by row, which cancels most of the noise
             gaps = ours[here] - theirs[there]
-            return bool(
-                gaps.mean()
-                > 2 * noise.standard_error(gaps, None if groups is None else groups[shared])
+            groups, weights = (v if v is None else v[here] for v in (groups, self.weights))
+            gap, error = np.average(gaps, 0, weights), noise.standard_error(gaps, groups, weights)
+        else:
+            gap = np.average(ours, 0, self.weights) - np.average(theirs, 0, other.weights)
+            error = np.hypot(
+                noise.standard_error(ours, groups, self.weights),
+                noise.standard_error(theirs, None, other.weights),
             )
-        error = noise.standard_error(ours, None if groups is None else groups[self.rows])
-        return bool(ours.mean() - theirs.mean() > 2 * np.hypot(error, noise.standard_error(theirs)))
+        return bool(gap > 2 * error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,14 +135,22 @@ class Outcome:
     model: Model  # the one to save
     trained_on: int  # the number of rows that `model` was trained on
     curves: Fitted  # the fit whose runs show how training went
+    bounds: Floats | None = None  # of the headline's intervals: rows × targets × 2
 
     @cached_property
+    def results(self) -> Results:
+        held = self.headline
+        models = {
+            "network": held.scored,
+            "linear": held.score(self.outputs["linear"]),
+            "baseline": replace(held.scored, outputs=self.outputs["baseline"], decisions=None),
+        }
+        asked = self.prepared.choices.positive is not None or self.prepared.choices.class_weight
+        return Results(models, self.bounds, getattr(held.task, "threshold", None), bool(asked))
+
+    @property
     def scores(self) -> dict[str, Scores]:
-        found = {name: self.headline.scores(each) for name, each in self.outputs.items()}
-        # A constant has AUC 0.5, but pooling the folds' different constants gives another value.
-        if found["baseline"].get("roc_auc") is not None:
-            found["baseline"]["roc_auc"] = 0.5
-        return found
+        return self.results.scores
 
 
 def run(
@@ -137,12 +173,14 @@ def run(
         fits = [trained(examples[fold.train]) for fold in each]
         pairs = zip(fits, each, strict=True)
         outputs = [f.model.outputs(examples[fold.test].columns, threads) for f, fold in pairs]
-        scored.append(HeldOut(scheme, examples, task, each, fits, np.concatenate(outputs)))
+        held = HeldOut(scheme, examples, task, each, fits, np.concatenate(outputs))
+        weights = prepared.weights
+        scored.append(held if weights is None else replace(held, weights=weights[held.rows]))
     worse = [each for each in scored[1:] if each.is_worse_than(scored[0])]
-    headline = max(worse or scored[:1], key=lambda each: each.mistakes.mean())
+    headline = max(worse or scored[:1], key=lambda each: each.mean_mistake)
 
     examples, last = headline.examples, headline.fits[-1]
-    rivals = _baselines(headline, seed)
+    rivals = _baselines(headline, prepared.weights, seed)
     if len(examples) > MOST_TO_REFIT and not headline.scheme.time:
         gentle = replace(recipe, learning_rate_init=GENTLE_RATE) if recipe.uses_batches else None
         final = (
@@ -160,12 +198,18 @@ def run(
                 "the final fit does far worse on its own rows than the held-out score allows, so "
                 "nothing was saved; try another --seed or --solver"
             )
-    training = model.training and msgspec.structs.replace(model.training, recipe=recipe)
-    model = msgspec.structs.replace(model, named=prepared.named, training=training)
-    others = [each for each in scored if each is not headline]
-    return Outcome(
-        prepared, seed, headline, others, {"network": headline.network, **rivals}, model, rows, last
+
+    rule, class_weight = prepared.choices.threshold, prepared.choices.class_weight
+    others = [each.decided(rule, seed) for each in scored if each is not headline]
+    headline = headline.decided(rule, seed)
+    training = model.training and msgspec.structs.replace(
+        model.training, recipe=recipe, class_weight=class_weight
     )
+    model = msgspec.structs.replace(model, named=prepared.named, training=training)
+    if rule is not None:
+        model = msgspec.structs.replace(model, task=headline.task)
+    every, bounds = {"network": headline.network, **rivals}, headline.bounds(threads)
+    return Outcome(prepared, seed, headline, others, every, model, rows, last, bounds)
 
 
 def _folds(
@@ -203,18 +247,19 @@ def _steps(resources: Resources, count: int) -> Iterator[Resources]:
             yield resources
 
 
-def _baselines(held: HeldOut, seed: int) -> dict[str, Floats]:
+def _baselines(held: HeldOut, weights: Floats | None, seed: int) -> dict[str, Floats]:
     linear, constant = [], []
     for (model, _), fold in zip(held.fits, held.folds, strict=True):
         known, unseen = held.examples[fold.train], held.examples[fold.test]
         linear.append(baselines.linear(model, known, unseen.columns, seed))
-        constant.append(np.tile(model.task.constant(known.y), (len(unseen), 1)))
+        own = None if weights is None else weights[fold.train]
+        constant.append(baselines.constant(model.task, known.y, own, len(unseen)))
     return {"linear": np.concatenate(linear), "baseline": np.concatenate(constant)}
 
 
 def _lives_up_to(model: Model, held: HeldOut, threads: int | None) -> bool:
     """Sanity check: on the held-out rows, `model` is not far worse than the held-out score."""
     outputs = model.outputs(held.examples[held.rows].columns, threads)
-    own, promised = held.task.mistakes(held.truth, outputs), held.mistakes
-    allowed = 1.5 * promised.mean() + 3 * noise.standard_error(promised)
-    return bool(own.mean() <= allowed + (0.02 if held.task.decision else 0.002))
+    own = np.average(held.task.mistakes(held.truth, outputs), weights=held.weights)
+    allowed = 1.5 * held.mean_mistake + 3 * noise.standard_error(held.mistakes, None, held.weights)
+    return bool(own <= allowed + (0.02 if held.task.decision else 0.002))

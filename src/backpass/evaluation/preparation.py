@@ -9,17 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.common.text import count
-from backpass.evaluation import dependence, screening
+from backpass.evaluation import dependence, screening, targets
 from backpass.model.examples import Examples
-from backpass.model.sentinels import sentinels
-from backpass.model.tasks import AnyTask, Classification, Regression
-from backpass.tables import numerals
+from backpass.model.tasks import AnyTask, Classification
 from backpass.tables.columns import Column, ColumnKind
 from backpass.tables.reading import Table
 
-FEWEST_ROWS = 4
 _PERIOD = re.compile(r"(?i)\d{4}\W?([qh]\d|[wm]\d\d)")
 MOST_SUBJECTS = 3  # each costs another cross-validation
 
@@ -28,7 +25,7 @@ MOST_SUBJECTS = 3  # each costs another cross-validation
 class Choices:
     """What the user has said, under the names of `backpass train`'s options."""
 
-    target: str
+    target: str | Sequence[str]
     task: str | None = None
     columns: Sequence[str] = ()
     drop: Sequence[str] = ()
@@ -38,6 +35,10 @@ class Choices:
     split: str | None = None
     missing: Sequence[str] = ()
     real: Sequence[str] = ()
+    weight: str | None = None
+    class_weight: str | None = None
+    positive: str | None = None
+    threshold: float | str | None = None
 
 
 class Scheme(NamedTuple):
@@ -60,7 +61,7 @@ class Scheme(NamedTuple):
 class Prepared:
     """The rows that have a target."""
 
-    examples: Examples
+    examples: Examples  # their weights are for training, and include any class weights
     task: AnyTask
     task_reason: str
     schemes: list[Scheme]  # the one asked for, and then any more cautious ones to try
@@ -70,37 +71,48 @@ class Prepared:
     left_out: dict[str, str]  # columns, with the reason
     unlabelled: int
     notes: list[str]
+    choices: Choices
+    weight: str | None  # the column's name
+    weights: Floats | None  # its values, which weigh the scores
 
 
 def prepare(table: Table, choices: Choices) -> Prepared:
     kind = {"classification": ColumnKind.CATEGORY, "regression": ColumnKind.NUMBER}.get(
         choices.task or ""
     )
-    target = table.column(choices.target, kind)
-    labelled, notes = rows_with(target)
-    y, task, reason = _task(table, target[labelled], labelled, choices)
+    given = [choices.target] if isinstance(choices.target, str) else choices.target
+    answers = [table.column(name, kind) for name in table.names_in(given)]
+    if not answers:
+        raise InputError("--target needs the name of a column")
+    rows = targets.usable_rows(table, answers, choices.weight)
+    y, task, reason = targets.task_of(table, answers, rows, choices.task, choices.real)
+    task, labelled = _for_classes(task, y, choices), rows.kept
+    each_y, classes = list(y.reshape(len(y), -1).T), bool(task.decision)
+    reserved = {*task.names, *([rows.weight] if rows.weight else [])}
 
     categorical = table.names_in(choices.categorical)
     names = table.names_in(choices.columns) or table.names
-    dropped = {target.name, *table.names_in(choices.drop)}
+    if choices.columns and rows.weight in names:
+        raise InputError(f"{rows.weight!r} cannot be both the --weight and one of the --columns")
+    dropped = {*reserved, *table.names_in(choices.drop)}
     inputs = [
         table.column(name, ColumnKind.CATEGORY if name in categorical else None)[labelled]
         for name in names
         if name not in dropped
     ]
     asked = Scheme(
-        _structure(table, choices.group, "--group", labelled, target),
-        _structure(table, choices.time, "--time", labelled, target),
+        _structure(table, choices.group, "--group", labelled, task),
+        _structure(table, choices.time, "--time", labelled, task),
     )
-    notes = [*table.notes, *notes]
+    notes = [*table.notes, *rows.notes]
     # A column that the user left out may still give a row's subject or time.
-    known, chosen = list(inputs), {target.name, *(column.name for column in inputs)}
+    known, chosen = list(inputs), {*reserved, *(column.name for column in inputs)}
     for name in [name for name in table.names if name not in chosen][:50]:
         with suppress(InputError):
             known.append(table.column(name)[labelled])
 
-    subjects = dependence.subjects(known, inputs, y)
-    left_out = {} if choices.columns else _unhelpful(inputs, y, bool(task.decision))
+    subjects = dependence.subjects(known, inputs, each_y[0])
+    left_out = {} if choices.columns else _unhelpful(inputs, each_y, classes)
     numbers = [s.column.name for s in subjects if s.is_number and s.column.name not in categorical]
     for name in [*numbers, *([asked.group.name] if asked.group else [])]:
         if not choices.columns and name in chosen and len(left_out) < len(inputs) - 1:
@@ -108,79 +120,43 @@ def prepare(table: Table, choices: Choices) -> Prepared:
     inputs = [column for column in inputs if column.name not in left_out]
     if not inputs:
         reasons = "".join(f"; {name!r} is {why}" for name, why in [*left_out.items()][:5])
-        raise InputError(f"there is no column to predict {target.name!r} from{reasons}")
+        raise InputError(f"there is no column to predict {task.name!r} from{reasons}")
 
     schemes = [asked]
     if choices.split != "random":
         if not asked.group:
             schemes += [asked._replace(group=each.column) for each in subjects[:MOST_SUBJECTS]]
-        clock = None if asked.time else dependence.time(known, inputs, y, bool(task.decision))
+        clocks = (dependence.time(known, inputs, one, classes) for one in each_y)
+        clock = None if asked.time else next(filter(None, clocks), None)
         # A subject's rows also make the target drift along the file, so that alone is no time.
         if clock and (clock.name or not (subjects or asked.group)):
             schemes.append(asked._replace(time=clock))
-    facts = table.has_header, choices.missing, table.lines[labelled], left_out, len(table) - len(y)
-    return Prepared(Examples(inputs, y), task, reason, schemes, *facts, notes)
+    weights = targets.balanced(y, rows.weights) if choices.class_weight else rows.weights
+    facts = table.has_header, choices.missing, table.lines[labelled], left_out, rows.unlabelled
+    told = notes, choices, rows.weight, rows.weights
+    return Prepared(Examples(inputs, y, weights), task, reason, schemes, *facts, *told)
 
 
-def rows_with(target: Column) -> tuple[slice | NDArray[np.bool_], list[str]]:
-    """The rows that have a target, and a note on any others."""
-    if not (gaps := int(target.missing.sum())):
-        return slice(None), []  # which copies nothing
-    return ~target.missing, [f"Dropped {count(gaps, 'row')} without a value of {target.name}."]
-
-
-def check_sentinels(target: Column, real: Sequence[str]) -> None:
-    declared = numerals.among(real)
-    if far := [value for value in sentinels(target.values) if value not in declared]:
-        value, rows = f"{far[0]:.15g}", count(int(np.sum(target.values == far[0])), "row")
-        raise InputError(
-            f"{target.name!r} is {value} in {rows}, far from all its other values. If that stands "
-            f"for a missing value, add --missing {value}; if it is real, add --real {value}"
-        )
-
-
-def _task(
-    table: Table, target: Column, labelled: Any, choices: Choices
-) -> tuple[NDArray[Any], AnyTask, str]:
-    name = target.name
-    if len(target) < FEWEST_ROWS:
-        raise InputError(
-            f"it takes at least {FEWEST_ROWS} rows with a value of {name!r} to train and "
-            f"score a model, and {table.source} has {len(target)}"
-        )
-    if target.values.min() == target.values.max():
-        raise InputError(f"{name!r} is the same in every row: there is nothing to learn")
-    if target.kind == ColumnKind.DATE:
-        raise InputError(
-            f"{name!r} holds dates; predict a column such as the days until then, "
-            "or add --task classification to take each date as a class"
-        )
-    classes, reason = screening.has_classes(target)
-    if choices.task:
-        classes, reason = choices.task == "classification", "--task says so"
-    if target.kind == ColumnKind.NUMBER:
-        check_sentinels(target, choices.real)
-    if not classes:
-        return target.values, Regression.of(target.values, [name]), reason
-
-    # Numbered classes keep their order as numbers, and their spelling.
-    _, first, y = np.unique(target.values, return_index=True, return_inverse=True)
-    if len(first) > max(len(y) / 2, 4):
-        raise InputError(
-            f"{name!r} has {len(first):,} classes in {len(y):,} rows, so it names rows "
-            "rather than groups of them; choose another target"
-        )
-    spelt = target if target.levels else table.column(choices.target, ColumnKind.CATEGORY)[labelled]
-    return y, Classification.of(np.array(spelt.levels, object)[spelt.values[first]], name), reason
+def _for_classes(task: AnyTask, y: NDArray[Any], choices: Choices) -> AnyTask:
+    """The task with its positive class. Options that do not apply to it are refused."""
+    if isinstance(task, Classification) and task.outputs == 2:
+        return targets.with_positive(task, y, choices.positive)
+    has = f"has {task.outputs:,}" if task.decision else "is for regression"
+    for option, value in ("--positive", choices.positive), ("--threshold", choices.threshold):
+        if value is not None:
+            raise InputError(f"{option} needs two classes, and {task.name!r} {has}")
+    if choices.class_weight and not task.decision:
+        raise InputError(f"--class-weight needs classes, and {task.name!r} {has}")
+    return task
 
 
 def _structure(
-    table: Table, name: str | None, option: str, labelled: Any, target: Column
+    table: Table, name: str | None, option: str, labelled: Any, task: AnyTask
 ) -> Column | None:
     if name is None:
         return None
     column = table.column(name, ColumnKind.CATEGORY if option == "--group" else None)[labelled]
-    if column.name == target.name:
+    if column.name in task.names:
         raise InputError(f"{option} cannot be the target")
     if option == "--time" and column.levels and all(map(_PERIOD.fullmatch, column.levels)):
         positions = np.where(column.missing, np.nan, column.values)  # such texts sort in time
@@ -194,8 +170,11 @@ def _structure(
     return column
 
 
-def _unhelpful(inputs: list[Column], y: NDArray[Any], classes: bool) -> dict[str, str]:
-    found = {c.name: why for c in inputs if (why := screening.why_useless(c, y, classes))}
+def _unhelpful(inputs: list[Column], each_y: list[NDArray[Any]], classes: bool) -> dict[str, str]:
+    found = {c.name: why for c in inputs if (why := screening.why_useless(c, each_y[0], classes))}
+    for column in [c for c in inputs if c.name in found]:
+        if not all(screening.why_useless(column, y, classes) for y in each_y[1:]):
+            del found[column.name]
     for column in inputs:
         if found.get(column.name) == screening.SERIAL and dependence.is_calendar(column):
             del found[column.name]

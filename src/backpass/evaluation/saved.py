@@ -1,99 +1,131 @@
 """A saved model, scored on a table that holds the right answers."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn import metrics
 
-from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.common.text import count, listed
-from backpass.evaluation import noise, wording
-from backpass.evaluation.preparation import rows_with
+from backpass.evaluation import baselines, coverage, targets, wording
+from backpass.evaluation.ranges import OutOfRange
+from backpass.evaluation.results import Results
+from backpass.evaluation.scoring import Scored
 from backpass.model.ensemble import Model
 from backpass.model.sentinels import sentinels
-from backpass.model.tasks import Classification, Scores, Task
-from backpass.reports import blocks
-from backpass.tables.columns import ColumnKind
+from backpass.model.tasks import Classification, MultiLabel
+from backpass.reports.blocks import Block, Caution
+from backpass.tables.columns import Column, ColumnKind
 from backpass.tables.reading import Table
 
 
 @dataclass(frozen=True)
 class Evaluation:
     target: str
-    task: Task
-    rows: int
+    results: Results
     rows_without_target: int
-    standard_error: float
-    scores: dict[str, Scores]
-    classes: dict[str, Scores] | None  # each one's rows, precision and recall
+    rows_out_of_range: int
+    weight: str | None
     notes: list[str]
 
-    def blocks(self) -> list[blocks.Block]:
-        caption = f"Scores for {self.target}, on {count(self.rows, 'row')}"
-        found: list[blocks.Block] = [wording.score_table(caption, self.scores, self.task)]
-        found.append(f"It has {wording.headline(self.scores['network'], self.standard_error)}.")
-        if self.classes:
-            found.append(wording.score_table("Each class", self.classes))
-        return [*found, *map(blocks.Caution, self.notes)]
+    def blocks(self) -> list[Block]:
+        network = self.results.network
+        about = "" if network.targets else f" for {self.target},"
+        caption = f"Scores{about} on {count(len(network.y), 'row')}{wording.weighted(self.weight)}"
+        found = self.results.blocks(caption, "It")
+        if network.task.decision:
+            found.append(wording.score_table("Each class", network.classes))
+        return [*found, *map(Caution, self.notes)]
 
     def record(self) -> dict[str, Any]:
-        metric, score = next(iter(self.scores["network"].items()))
-        return vars(self) | {"task": str(self.task), "metric": metric, "score": score}
-
-
-def evaluate(model: Model, table: Table, name: str) -> Evaluation:
-    task = model.task
-    if len(task.names) > 1:
-        raise InputError("this model has several targets, and evaluate scores one; use predict")
-    known = [str(label) for label in task.classes]
-    target = table.classes(name, known) if known else table.column(name, ColumnKind.NUMBER)
-    if target.missing.all():
-        raise InputError(f"{table.source} has no row with a value of {target.name!r}")
-    labelled, notes = rows_with(target)
-    inputs = table.inputs(model.encoding.inputs, model.named, name)
-    y, outputs = target.values[labelled], model.outputs([column[labelled] for column in inputs])
-
-    if not known and (far := sentinels(y)):
-        notes.append(
-            f"The score counts {far[0]:g} as real. If it is not, add --missing {far[0]:g}."
-        )
-    if known and (strange := y >= len(known)).any():
-        rows = count(int(strange.sum()), "row")
-        strangers = listed([target.levels[n] for n in np.unique(y[strange])])
-        if strange.all():
-            raise InputError(
-                f"{target.name!r} holds {strangers}, but the model's classes are {listed(known)}"
-            )
-        notes.append(f"The model never saw {strangers}, so it is wrong in {rows}.")
-        # One more class stands for them all.
-        y, outputs = y.clip(max=len(known)), np.pad(outputs, [(0, 0), (0, 1)])
-        known.append("(never seen)")
-        task = Classification(task.names, tuple(known), "object")
-    constant = np.tile(task.constant(y), (len(y), 1))
-    return Evaluation(
-        target.name,
-        task,
-        len(y),
-        len(table) - len(y),
-        noise.headline_error(task, task.mistakes(y, outputs)),
-        {"network": task.scores(y, outputs), "baseline": task.scores(y, constant)},
-        _each_class(y, outputs, known) if known else None,
-        [*table.notes, *notes],
-    )
-
-
-def _each_class(y: NDArray[Any], outputs: Floats, labels: list[str]) -> dict[str, Scores]:
-    precision, recall, _, rows = metrics.precision_recall_fscore_support(
-        y, outputs.argmax(1), labels=range(len(labels)), average=None, zero_division=np.nan
-    )
-    return {
-        label: {"rows": int(rows[k])}
-        | {
-            name: None if np.isnan(share[k]) else float(share[k])
-            for name, share in (("precision", precision), ("recall", recall))
+        network = self.results.network
+        return {
+            "target": self.target,
+            "task": str(network.task),
+            "rows": len(network.y),
+            "rows_without_target": self.rows_without_target,
+            "rows_out_of_range": self.rows_out_of_range,
+            "weight": self.weight,
+            **self.results.record(),
+            "classes": network.classes if network.task.decision else None,
+            "notes": self.notes,
         }
-        for k, label in enumerate(labels)
-    }
+
+
+def evaluate(
+    model: Model, table: Table, names: Sequence[str], weight: str | None = None
+) -> Evaluation:
+    """`names` are the columns of answers, in the order of the model's targets."""
+    task, answers = model.task, _answers(model, table, names)
+    rows = targets.usable_rows(table, answers, weight)
+    answers, notes, bounds = [each[rows.kept] for each in answers], rows.notes, None
+    inputs = table.inputs(model.encoding.inputs, model.named, names[0])
+    inputs = [column[rows.kept] for column in inputs]
+    network = Scored(task, targets.stacked(answers), model.outputs(inputs), rows.weights)
+
+    if isinstance(task, Classification):
+        network = _classified(network, task, answers[0], notes)
+    else:
+        notes += [
+            f"The score counts {far:g} as real. If it is not, add --missing {far:g}."
+            for each in answers
+            for far in sentinels(each.values)[:1]
+        ]
+        try:
+            bounds = model.interval(inputs, coverage.NOMINAL)
+        except InputError as error:
+            notes.append(f"Intervals were not scored: {error}.")
+    constant = baselines.constant(network.task, network.y, rows.weights, len(network.y))
+    models = {"network": network, "baseline": replace(network, outputs=constant, decisions=None)}
+    strange = OutOfRange(model.encoding)
+    strange.add(inputs)
+    return Evaluation(
+        ", ".join(each.name for each in answers),
+        Results(models, bounds, getattr(task, "threshold", None)),
+        rows.unlabelled,
+        strange.rows,
+        rows.weight,
+        [*table.notes, *notes, *strange.notes()],
+    )
+
+
+def _answers(model: Model, table: Table, names: Sequence[str]) -> list[Column]:
+    task = model.task
+    if isinstance(task, MultiLabel):
+        raise InputError(
+            "this model gives several labels a row, and evaluate scores one; use predict"
+        )
+    if len(names) != len(task.names):
+        raise InputError(
+            f"the model predicts {listed(task.names)}, so --target takes "
+            f"{count(len(task.names), 'column')}, not {len(names)}"
+        )
+    if set(names) == set(task.names):
+        names = task.names  # whatever order they were given in
+    if known := [str(label) for label in task.classes]:
+        return [table.classes(names[0], known)]
+    return [table.column(name, ColumnKind.NUMBER) for name in names]
+
+
+def _classified(scored: Scored, task: Classification, target: Column, notes: list[str]) -> Scored:
+    """With the model's decisions, and one more class for any labels that it never saw."""
+    y, known, positive = scored.y, [str(label) for label in task.classes], task.positive
+    if positive is None and len(known) == 2:
+        positive = targets.rarer(y)
+    scored = replace(scored, decisions=task.chosen(scored.outputs), positive=positive)
+    if not (strange := y >= len(known)).any():
+        return scored
+    strangers = listed([target.levels[n] for n in np.unique(y[strange])])
+    if strange.all():
+        raise InputError(
+            f"{target.name!r} holds {strangers}, but the model's classes are {listed(known)}"
+        )
+    rows = count(int(strange.sum()), "row")
+    notes.append(f"The model never saw {strangers}, so it is wrong in {rows}.")
+    return replace(
+        scored,
+        task=Classification(task.names, (*known, "(never seen)"), "object"),
+        y=y.clip(max=len(known)),
+        outputs=np.pad(scored.outputs, [(0, 0), (0, 1)]),
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from backpass.common.text import count, listed
-from backpass.evaluation import wording
+from backpass.evaluation import inspection, wording
 from backpass.evaluation.cautions import cautions, repeats
 from backpass.evaluation.cross_validation import Outcome
 from backpass.evaluation.preparation import Prepared
@@ -88,12 +88,20 @@ def scores(outcome: Outcome) -> list[Block]:
         if len(held.folds) > 1
         else count(len(held.rows), "row")
     )
-    headline = wording.headline(outcome.scores["network"], held.standard_error)
-    return [
-        wording.score_table(f"Held-out scores, from {how}", outcome.scores, held.task),
-        f"Holding out {wording.held_out(held.scheme)}, it has {headline}.",
-        *map(Caution, cautions(outcome)),
-    ]
+    results = outcome.results
+    caption = f"Held-out scores, from {how}{wording.weighted(outcome.prepared.weight)}"
+    found = results.blocks(caption, f"Holding out {wording.held_out(held.scheme)}, it")
+    if isinstance(held.rule, str):
+        aim = "balanced accuracy" if held.rule == "balanced" else "F1"
+        found.append(
+            f"The model's threshold has the best {aim} on the held-out rows. So that this does "
+            "not flatter the scores, each row was scored with one chosen on the others."
+        )
+    if results.has_rare_class and held.task.outputs > 2:
+        found.append(results.hardest_classes())
+    if not held.task.decision and outcome.bounds is None:
+        found.append("There are too few rows to measure how often its intervals hold.")
+    return [*found, *map(Caution, cautions(outcome))]
 
 
 def networks(outcome: Outcome) -> str:
@@ -111,7 +119,7 @@ def networks(outcome: Outcome) -> str:
 
 def record(outcome: Outcome) -> dict[str, Any]:
     prepared, held = outcome.prepared, outcome.headline
-    metric, score = next(iter(outcome.scores["network"].items()))
+    results = outcome.results.record()
     return {
         "target": prepared.task.name,
         "task": str(prepared.task),
@@ -131,15 +139,25 @@ def record(outcome: Outcome) -> dict[str, Any]:
             "split": held.scheme.split,
             "by": held.scheme.by,
         },
-        "metric": metric,
-        "score": score,
-        "standard_error": held.standard_error,
-        "scores": outcome.scores,
+        "weight": prepared.weight,
+        "class_weight": prepared.choices.class_weight,
+        **results,
         "other_splits": [
-            {"split": o.scheme.split, "by": o.scheme.by, "score": o.scores(o.network)[metric]}
+            {
+                "split": o.scheme.split,
+                "by": o.scheme.by,
+                "score": o.scored.scores[results["metric"]],
+            }
             for o in outcome.others
         ],
+        "importances": _importances(outcome),
         "members": [list(member.sizes) for member in outcome.model.members],
         "seed": outcome.seed,
         "notes": [*notes(outcome), *cautions(outcome)],
     }
+
+
+def _importances(outcome: Outcome) -> dict[str, float]:
+    """By column, the largest first."""
+    columns, rises = outcome.prepared.examples.columns, inspection.importances(outcome)
+    return {columns[n].name: float(rises[n]) for n in np.argsort(-rises, kind="stable")}

@@ -19,7 +19,14 @@ SCORE_NAMES = {
     "rmse": "RMSE",
     "mae": "mean absolute error",
     "r2": "R²",
+    "mean_r2": "mean R²",
+    "recall": "recall",
+    "precision": "precision",
+    "average_precision": "average precision",
+    "flagged": "rows flagged",
+    "false_alarms": "false alarms",
 }
+_SHARES = "accuracy", "balanced_accuracy", "precision", "recall", "flagged"
 _FOR_VALUES = {"linear": "ridge regression", "baseline": "always the mean"}
 _FOR_CLASSES = {"linear": "logistic regression", "baseline": "always the commonest class"}
 
@@ -41,8 +48,17 @@ def headline(scores: Scores, error: float | None = None) -> str:
     said = f"{SCORE_NAMES[name]} {score(name, value)}"
     if error is None:
         return said
-    margin = f"{rounded(100 * error, 2)}%" if name == "accuracy" else rounded(error, 2)
+    margin = f"{rounded(100 * error, 2)}%" if name in _SHARES else rounded(error, 2)
     return f"{said} ± {margin} (standard error)"
+
+
+def named(scores: Scores, *names: str) -> str:
+    """Such as "recall 80.0% and precision 12.5%"."""
+    return " and ".join(headline({name: scores[name]}) for name in names)
+
+
+def weighted(column: str | None) -> str:
+    return f", weighted by {column}" if column else ""
 
 
 def cell(column: Column, value: float) -> str:
@@ -59,11 +75,13 @@ def cell(column: Column, value: float) -> str:
 def score(name: str, value: float | None) -> str:
     if value is None:
         return "-"
-    if name == "rows":
+    if name == "threshold":  # in full, to be typed in
+        return str(value)
+    if name in ("rows", "found", "false_alarms"):
         return f"{value:,}"
-    if name.endswith(("accuracy", "precision", "recall")):  # one mistake is never rounded away
+    if name in _SHARES:  # one mistake is never rounded away
         return f"{value:.1%}" if value == 1 or value < 0.9995 else ">99.9%"
-    if name == "r2" and 0.999 < value < 1:  # calibrations differ only here
+    if name.endswith("r2") and 0.999 < value < 1:  # calibrations differ only here
         return f"{value:.6f}"
     return rounded(value) if name in ("rmse", "mae") or abs(value) > 99 else f"{value:z.3f}"
 
