@@ -161,7 +161,7 @@ def test_class_weights_do_not_weigh_the_scores_and_no_option_is_named(drawn):
 
 def test_importances_are_in_the_units_of_a_target_learned_in_logarithms():
     y = np.exp(3 * A + B)
-    model = fit(Examples(COLUMNS, y), Regression.of(y, ["y"]), QUICK).model
+    model = fit(Examples(COLUMNS, y), Regression.of(y, ["y"])).model
     assert model.link.logs == (True,)
     order = np.arange(N)[::-1]
     _, shuffled, _ = inspection.shuffled_outputs(model, COLUMNS, order)
