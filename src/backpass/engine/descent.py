@@ -29,6 +29,8 @@ class Descent(Struct):
     penalised: bool  # whether J includes weight decay
     in_place: bool  # whether the backward pass adds η δ x straight to the weights
     rate: float
+    power: float  # η is `rate` / (`seen` + 1) to this power
+    seen: int  # the patterns of all earlier epochs
     decays: Reals
     lazy_weights: int  # how many weights, from the first, are left to `lazy_updates`
     random_state: int
@@ -60,6 +62,7 @@ def descend(d: Descent) -> None:
                     d.J += 0.5 * d.decays[i] * m.weights_before[i] * m.weights_before[i]
             m.J, m.norm, m.validation_J = d.J, _gradient_norm(d), d.validation_J
             call(d.close_epoch, m)
+            d.seen += rows
             d.cursor, d.batch_start, d.J, d.validation_J = 0, 0, 0.0, 0.0
 
 
@@ -97,6 +100,8 @@ def _train(d: Descent) -> None:
         update = pool.shards[s].update
         update.J, update.step, update.batch_weight = d.J, d.steps, batch_weight
         update.penalty_strength = strength
+        if d.power:
+            update.rate = d.rate / (d.seen + 1.0) ** d.power
         update.elapsed = (m.epoch + stop / rows - fraction / 2) / m.epoch_limit
     thread_pool.run_on_shards(pool, d.update_weights)
 

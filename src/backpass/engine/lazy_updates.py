@@ -23,7 +23,7 @@ def update_lazily(shard: Shard) -> None:
     call(lazy.update_weights, shard)
     _add_other_shards_sums(shard)
     u, offsets, touched = lazy.update, lazy.offsets, shard.touched.count
-    u.J, u.step, u.elapsed = batch.J, batch.step, batch.elapsed
+    u.J, u.step, u.elapsed, u.rate = batch.J, batch.step, batch.elapsed, batch.rate
     for first in range(0, touched, lazy.block_rows):
         count = _pack_gradients(shard, first, min(first + lazy.block_rows, touched))
         u.size = count * units

@@ -35,6 +35,7 @@ def _scheduled_rate(s: Update) -> float:
 class MomentumState(Update):
     velocity: Reals  # the previous Δw
     momentum: float
+    nesterov: bool
 
 
 @elementwise
@@ -44,12 +45,21 @@ def _with_momentum(w: Cell, g: Cell, velocity: Cell, rate: Value, momentum: Valu
     w.set(w + change)
 
 
+@elementwise
+def _with_nesterov(w: Cell, g: Cell, velocity: Cell, rate: Value, momentum: Value) -> None:
+    change = _flush_to_zero(momentum * velocity + rate * g)
+    velocity.set(change)
+    w.set(w + momentum * change + rate * g)
+
+
 @Entry
 def gradient_descent(s: MomentumState) -> None:
     """Δw = −η ∇J + α Δw(previous)."""
     rate = _scheduled_rate(s)
     if s.momentum == 0:
         add_scaled(s.size, s.weights, rate, s.negative_gradient)
+    elif s.nesterov:
+        _with_nesterov(s.size, s.weights, s.negative_gradient, s.velocity, rate, s.momentum)
     else:
         _with_momentum(s.size, s.weights, s.negative_gradient, s.velocity, rate, s.momentum)
 

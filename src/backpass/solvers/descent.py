@@ -22,12 +22,18 @@ class GradientDescent(FirstOrder):
     momentum : float, default 0.0
         α, at least 0 and below 1.
     batch_size : int, optional
-        The patterns per update, shuffled each epoch. By default all of them; 1 updates after
-        every pattern.
-    schedule : {"constant", "cosine"}, default "constant"
-        With "cosine", η falls after the warm-up, and reaches 0 at the epoch limit.
+        The patterns per update. By default all of them; 1 updates after every pattern.
+    schedule : {"constant", "cosine", "invscaling"}, default "constant"
+        With "cosine", η falls after the warm-up, and reaches 0 at the epoch limit. With
+        "invscaling", it is `rate` / (t + 1) ** `power`, after epochs of t patterns in all.
     warmup : float, default 0.0
         The fraction of the epoch limit over which η rises from 0 to `rate`.
+    shuffle : bool, default True
+        Whether each epoch takes the patterns in a new order. If False, in the order given.
+    nesterov : bool, default False
+        Whether the momentum is Nesterov's: v = −η ∇J + α v(previous), and Δw = −η ∇J + α v.
+    power : float, default 0.5
+        The exponent of "invscaling".
 
     Examples
     --------
@@ -39,22 +45,27 @@ class GradientDescent(FirstOrder):
     """
 
     rule = updates.gradient_descent
+    schedules = ("constant", "cosine", "invscaling")
     rate: float = 0.1
     momentum: float = 0.0
     batch_size: int | None = None
     schedule: str = "constant"
     warmup: float = 0.0
+    shuffle: bool = True
+    nesterov: bool = False
+    power: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.number("momentum", self.momentum, zero=True, below=1)
+        checks.number("power", self.power, zero=True)
 
     def settings(self, problem: Problem) -> dict[str, Any]:
-        return {"momentum": self.momentum}
+        return {"momentum": self.momentum, "nesterov": bool(self.nesterov)}
 
     @property
     def is_plain(self) -> bool:
-        return self == GradientDescent(self.rate, batch_size=self.batch_size)
+        return self == GradientDescent(self.rate, batch_size=self.batch_size, shuffle=self.shuffle)
 
 
 @dataclass(frozen=True)
@@ -68,8 +79,7 @@ class Adam(FirstOrder):
     rate : float, default 0.001
         The learning rate η.
     batch_size : int, optional
-        The patterns per update, shuffled each epoch. By default all of them; 1 updates after
-        every pattern.
+        The patterns per update. By default all of them; 1 updates after every pattern.
     schedule : {"constant", "cosine"}, default "constant"
         With "cosine", η falls after the warm-up, and reaches 0 at the epoch limit.
     warmup : float, default 0.0
@@ -83,6 +93,8 @@ class Adam(FirstOrder):
     decoupled : bool, default True
         Whether `train`'s `weight_decay` λ shrinks the weights directly, as in AdamW. If False,
         it is a penalty in J, as for the other solvers.
+    shuffle : bool, default True
+        Whether each epoch takes the patterns in a new order. If False, in the order given.
 
     Examples
     --------
@@ -102,6 +114,7 @@ class Adam(FirstOrder):
     beta2: float = 0.999
     epsilon: float = 1e-8
     decoupled: bool = True
+    shuffle: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,7 +123,7 @@ class Adam(FirstOrder):
         checks.number("epsilon", self.epsilon)
 
     def settings(self, problem: Problem) -> dict[str, Any]:
-        decoupled_decay = bool(self.decoupled and problem.weight_decay)
+        decoupled_decay = bool(self.decoupled and problem.has_decay)
         betas = {"beta1": self.beta1, "beta2": self.beta2}
         return {**betas, "epsilon": self.epsilon, "decoupled_decay": decoupled_decay}
 

@@ -32,14 +32,17 @@ class FirstOrder(Solver):
     """
 
     rule: ClassVar[Entry[Any]]
+    schedules: ClassVar[tuple[str, ...]] = ("constant", "cosine")
     rate: float
     batch_size: int | None = None
     schedule: str = "constant"
     warmup: float = 0.0
+    shuffle: bool = True
+    power: float = 0.5
 
     def __post_init__(self) -> None:
         checks.number("the learning rate", self.rate)
-        checks.choice("schedule", self.schedule, ("constant", "cosine"))
+        checks.choice("schedule", self.schedule, self.schedules)
         checks.number("warmup", self.warmup, zero=True, below=1)
         if self.batch_size is not None:
             checks.whole("batch_size", self.batch_size)
@@ -85,7 +88,7 @@ class FirstOrderSearch(Search):
         batch = min(solver.batch_size or rows, rows)
         self.workspace = space = problem.workspace(self.weights, batch, threads)
         settings = solver.settings(problem)
-        penalised = bool(problem.weight_decay and not settings.get("decoupled_decay"))
+        penalised = problem.has_decay and not settings.get("decoupled_decay")
         # Plain stochastic descent needs no stored gradient, so it can skip the update step.
         plain = solver.is_plain
         single_tile = len(space.shards) == 1 and batch <= space.capacity
@@ -139,11 +142,13 @@ class FirstOrderSearch(Search):
             in_place=in_place,
             epoch_negative_gradient=vectors["epoch_negative_gradient"],
             rate=solver.rate,
+            power=solver.power if solver.schedule == "invscaling" else 0.0,
+            seen=memory.get("seen", 0),
             decays=vectors["decays"],
             lazy_weights=space.table_size if lazy else 0,
             steps=memory.get("steps", 0),
         )
-        if batch < rows:
+        if batch < rows and solver.shuffle:
             state.target("training").set(shuffled=True, order=np.empty(rows, np.uint32))
             first_state = memory.get("random_state") or np.random.default_rng(seed).integers(2**63)
             state.random_state = int(first_state)
@@ -210,4 +215,6 @@ class FirstOrderSearch(Search):
         memory: Memory = {name: ordered(v) for name, v in self._rule_vectors.items() if v.any()}
         if math.isfinite(self._update.previous_J):
             memory["previous_J"] = self._update.previous_J
+        if self._state.power:
+            memory["seen"] = self._state.seen
         return memory | {"steps": self._state.steps, "random_state": self._state.random_state}

@@ -8,6 +8,7 @@ import numpy as np
 
 from backpass.common import checks
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
+from backpass.engine.monitor import StopCode
 from backpass.engine.quasi_newton import (
     CorrectionPairs,
     measure_descent,
@@ -34,6 +35,9 @@ class LBFGS(Solver):
     ----------
     history : int, default 30
         How many recent steps B is estimated from.
+    evaluations : int, optional
+        End the run, with the reason "epochs", after the step that brings the evaluations of J to
+        this many. `Run.memory["evaluations"]` then has their number.
 
     Examples
     --------
@@ -45,22 +49,26 @@ class LBFGS(Solver):
     """
 
     history: int = 30
+    evaluations: int | None = None
 
     def __post_init__(self) -> None:
         checks.whole("history", self.history)
+        if self.evaluations is not None:
+            checks.whole("evaluations", self.evaluations)
 
     def start(
         self, problem: Problem, stop: Stop, seed: int | None, threads: int | None, memory: Memory
     ) -> Search:
-        return _Search(problem, stop, threads, self.history)
+        return _Search(problem, stop, threads, self)
 
 
 class _Search(FullBatchSearch):
-    def __init__(self, problem: Problem, stop: Stop, threads: int | None, history: int) -> None:
+    def __init__(self, problem: Problem, stop: Stop, threads: int | None, solver: LBFGS) -> None:
         super().__init__(problem, stop, threads)
+        self.most_evaluations = solver.evaluations or math.inf
         size = len(self.weights)
         spacing = size + -size % CACHE_LINE  # rounded up, so that each vector is aligned
-        history = min(history, stop.epochs)
+        history = min(solver.history, stop.epochs)
         self.pairs = CorrectionPairs(
             size=size,
             spacing=spacing,
@@ -89,8 +97,17 @@ class _Search(FullBatchSearch):
                 self.objective()
                 continue
             self.close_epoch(J, pairs.norm, moved=pairs.length > 0)
+            if self._is_spent and not self.monitor.stop_code:
+                self.monitor.stop_code = StopCode.EPOCHS
             J = trial_J
             yield
+
+    def memory(self) -> Memory:
+        return {"evaluations": self.objective.calls} if self._is_spent else {}
+
+    @property
+    def _is_spent(self) -> bool:
+        return self.objective.calls >= self.most_evaluations
 
     def _line_search(self, J: float) -> Generator[None, None, tuple[float, float]]:
         """A step length that lowers J, and J there; or 0 if there is none."""

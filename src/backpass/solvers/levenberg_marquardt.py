@@ -54,7 +54,7 @@ class LevenbergMarquardt(Solver):
                 f"Levenberg–Marquardt needs the squared or cross_entropy loss; for {problem.loss}, "
                 "use LBFGS or Adam"
             )
-        if self.bayesian and problem.weight_decay:
+        if self.bayesian and problem.has_decay:
             raise InputError("bayesian=True finds the weight decay itself; leave weight_decay out")
         return _Search(problem, stop, threads, self.bayesian, memory)
 

@@ -94,24 +94,37 @@ def _check_targets(name: str, T: Floats, network: Network) -> None:
 
 @dataclass(frozen=True)
 class Problem:
-    """J = Σ loss, or its mean if `average`, plus ½ `weight_decay` Σ w² over all but the biases."""
+    """J = Σ loss, or its mean if `average`, plus ½ Σ `weight_decay` w² over all but the biases."""
 
     network: Network
     data: Data
     loss: str = "squared"
     average: bool = False
-    weight_decay: float = 0.0
+    weight_decay: float | Floats = 0.0  # one λ, or one for each weight that is not a bias
     validation: Data | None = None
 
     def __post_init__(self) -> None:
         checks.choice("loss", self.loss, LOSSES)
-        checks.number("weight_decay", self.weight_decay, zero=True)
+        self._check_decay()
         if self.loss == "cross_entropy" and self.network.output not in ("logistic", "softmax"):
             raise InputError(
                 f"cross_entropy needs logistic or softmax outputs, not {self.network.output}"
             )
         if self.validation and self.validation.looks_up != self.data.looks_up:
             raise InputError("X and validation X must both be a Lookup, or both be arrays")
+
+    def _check_decay(self) -> None:
+        decay, count = self.weight_decay, len(self.network.weights) - sum(self.network.sizes[1:])
+        if not isinstance(decay, np.ndarray):
+            checks.number("weight_decay", decay, zero=True)
+        elif self.data.looks_up:
+            raise InputError("with a Lookup, weight_decay must be one number")
+        elif decay.shape != (count,) or not (np.isfinite(decay) & (decay >= 0)).all():
+            raise InputError(f"weight_decay must be one number or {count:,}, each zero or positive")
+
+    @property
+    def has_decay(self) -> bool:
+        return bool(np.any(self.weight_decay))
 
     @property
     def rows(self) -> int:
@@ -168,16 +181,20 @@ class Objective:
     ----------
     downhill : ndarray of shape (n_weights,)
         The negative gradient −∇J from the latest call. The next call overwrites it.
+    calls : int
+        How many times it has been evaluated.
     """
 
     def __init__(self, problem: Problem, weights: Floats, threads: int | None) -> None:
         self.workspace = problem.workspace(weights, problem.rows, threads)
         self.patterns, self.scale = problem.patterns(problem.data), problem.scale(problem.data)
-        self.decays = problem.decays() if problem.weight_decay else None
+        self.decays = problem.decays() if problem.has_decay else None
         self.downhill = self.workspace.negative_gradient
+        self.calls = 0
 
     def __call__(self, goal: Goal = Goal.GRADIENT) -> float:
         """Return J. With the default goal, also leave −∇J in `downhill`."""
+        self.calls += 1
         J = self.scale * self.workspace.sweep(self.patterns, goal, self.scale)
         if self.decays is not None:
             penalty_gradient = self.decays * self.workspace.weights

@@ -135,7 +135,7 @@ def stuck(search: Search, weights: Floats, at_rest: bool) -> list[Finding]:
             f"Try {remedy}a smaller learning rate."
         )
         return [Finding(FindingKind.SATURATED, message)]
-    if not at_rest or problem.weight_decay:
+    if not at_rest or problem.has_decay:
         return []
     if positions is not None:  # equal values at other positions are other inputs
         X = np.hstack([X, positions])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from backpass.common import checks
+from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.engine.monitor import StopCode
 from backpass.network import Network
@@ -34,7 +35,7 @@ def train(
     average: bool = False,
     validation: Sequence[ArrayLike | Lookup] | None = None,
     sample_weight: ArrayLike | None = None,
-    weight_decay: float = 0.0,
+    weight_decay: float | Floats = 0.0,
     seed: int | None = 0,
     threads: int | None = None,
     callback: Callable[[Progress], object] | None = None,
@@ -67,8 +68,9 @@ def train(
         Held-out data, scored after every epoch. `Stop(patience=...)` stops early on it.
     sample_weight : array-like of shape (n_rows,), optional
         A factor on each pattern's loss. A weight of 2 counts the pattern twice.
-    weight_decay : float, default 0.0
-        λ in the penalty ½ λ Σ w², which leaves out the biases.
+    weight_decay : float or ndarray, default 0.0
+        λ in the penalty ½ λ Σ w², which leaves out the biases. An array has a λ for each weight
+        that is not a bias, in the order of `Network.weights`.
     seed : int or None, default 0
         Decides the order of the mini-batches. None gives a new order at each call.
     threads : int, optional
@@ -114,7 +116,7 @@ def begin(
     average: bool = False,
     validation: Sequence[Any] | None = None,
     sample_weight: ArrayLike | None = None,
-    weight_decay: float = 0.0,
+    weight_decay: float | Floats = 0.0,
     seed: int | None = 0,
     threads: int | None = None,
 ) -> Search:
