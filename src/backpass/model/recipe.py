@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from backpass import activations
 from backpass.common import checks
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.model import blocks
 from backpass.solvers.descent import Adam, GradientDescent, Rprop
 from backpass.solvers.lbfgs import LBFGS
@@ -22,6 +24,8 @@ SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16
 FEWEST_TO_BLEND = 25
 MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
+NEVER = 2**62  # a patience of infinity, as the whole number that a model file can hold
+SKLEARN_BATCH = 200  # its default, which sets the strength of its `alpha`
 WIDE = 1_000  # with more features an epoch costs more, and the rows are fitted in fewer
 
 
@@ -74,9 +78,11 @@ class MemberSpec:
     activation: str
     solver: Solver
     stop: Stop
-    weight_decay: float
+    weight_decay: float | Floats
     fold: int = 0  # members with the same fold hold out the same rows
     held_out: float = 0.0  # the fraction of rows held out for validation
+    in_raw_units: bool = False  # whether the decay is on weights from raw inputs to the raw target
+    scored: bool = False  # whether each epoch's accuracy or R² on the validation rows is kept
 
     @property
     def uses_batches(self) -> bool:
@@ -110,6 +116,10 @@ class Recipe:
     n_iter_no_change: int | None = None
     loss: str = "squared"
     without: tuple[Ingredient, ...] = ()
+    shuffle: bool = True
+    nesterovs_momentum: bool = False
+    power_t: float = 0.5
+    max_fun: int | None = None
 
     def __post_init__(self) -> None:
         for size in self.hidden_layer_sizes or ():
@@ -118,12 +128,13 @@ class Recipe:
         checks.choice("solver", self.solver, SOLVERS)
         checks.choice("learning_rate", self.learning_rate, ("constant", "adaptive", "invscaling"))
         checks.choice("loss", self.loss, [name for name in LOSSES if name != "cross_entropy"])
-        for name in ("members", "batch_size", "max_iter", "n_iter_no_change"):
+        for name in ("members", "batch_size", "max_iter", "n_iter_no_change", "max_fun"):
             if getattr(self, name) is not None:
                 checks.whole(name, getattr(self, name))
-        for name, below in [("learning_rate_init", math.inf), ("validation_fraction", 1)]:
-            if getattr(self, name) is not None:
-                checks.number(name, getattr(self, name), below=below)
+        if self.learning_rate_init is not None:
+            checks.number("learning_rate_init", self.learning_rate_init)
+        checks.number("validation_fraction", self.validation_fraction or 0, zero=True, below=1)
+        checks.number("power_t", self.power_t, zero=True)
         for name in ("alpha", "tol"):
             checks.number(name, getattr(self, name) or 0, zero=True)
 
@@ -133,6 +144,8 @@ class Recipe:
 
     def has(self, ingredient: Ingredient, rows: int) -> bool:
         """A single network is a plain one, with none of the ensemble's ingredients."""
+        if self.alpha is not None and ingredient in (Ingredient.WHITENING, Ingredient.LOGARITHMS):
+            return False  # they would change what is penalised
         return self._count(rows) > 1 and ingredient not in self.without
 
     def bins(self, rows: int) -> int:
@@ -145,7 +158,7 @@ class Recipe:
     def has_linear_members(self, rows: int) -> bool:
         chosen = self.hidden_layer_sizes, self.activation, self.members, self.alpha
         allowed = all(setting is None for setting in chosen) and self.early_stopping is not False
-        allowed &= (self.solver, self.loss) == ("adam", "squared")
+        allowed &= (self.solver, self.loss) == ("adam", "squared") and self.validation_fraction != 0
         return allowed and Ingredient.CLOSE_FITS not in self.without and rows >= FEWEST_TO_BLEND
 
     def label_smoothing(self, rows: int) -> float:
@@ -162,18 +175,21 @@ class Recipe:
         """Every member of the ensemble. `kinds` are those of a model that is trained further."""
         kinds = kinds or self.kinds(shape)
         folds, share = kinds.count(kinds[0]), 0.0
+        if self.early_stopping and self.validation_fraction == 0 and not shape.has_validation:
+            raise InputError("early_stopping=True needs a validation_fraction above 0")
         if not shape.has_validation and (
             self._stops_early(shape.rows) or MemberKind.LINEAR in kinds
         ):
             usual = min(1 / folds if folds >= 4 else 1 / 8, MOST_HELD_OUT / shape.rows)
-            share = self.validation_fraction or usual
+            share = usual if self.validation_fraction is None else self.validation_fraction
         validated = bool(share) or (shape.has_validation and self.early_stopping is not False)
         rows = max(round(shape.rows * (1 - share)), 1)
         specs = {kind: self._member(kind, rows, shape.features, validated) for kind in set(kinds)}
-        return [
+        first, *others = (
             replace(specs[kind], fold=kinds[:n].count(kind), held_out=share)
             for n, kind in enumerate(kinds)
-        ]
+        )
+        return [replace(first, scored=bool(self.early_stopping)), *others]
 
     def adapted(self, spec: MemberSpec, scout: Run) -> MemberSpec:
         """With the epochs that suit the table, judged by an earlier member of the same kind."""
@@ -185,19 +201,25 @@ class Recipe:
         else:
             wanted = min(max(2 * best, epochs // 4, 5), epochs)
         stop = replace(spec.stop, epochs=wanted, patience=self.n_iter_no_change or wanted)
-        return replace(spec, stop=stop, weight_decay=spec.weight_decay * min(epochs / wanted, 1))
+        weakening = 1 if spec.in_raw_units else min(epochs / wanted, 1)
+        return replace(spec, stop=stop, weight_decay=spec.weight_decay * weakening)
 
     def one_epoch(self, kind: MemberKind, rows: int) -> MemberSpec:
         """For `partial_fit`. Its rate is lower, because no schedule will bring it down."""
-        spec = replace(self, learning_rate="constant", members=1)._member(
-            kind, rows, 1, validated=False
-        )
+        schedule = "invscaling" if self._scales_inversely else "constant"
+        alone = replace(self, learning_rate=schedule, members=1)
+        spec = alone._member(kind, rows, 1, validated=False)
         solver, decay = spec.solver, spec.weight_decay
         if isinstance(solver, Adam | GradientDescent) and not self.learning_rate_init:
             solver = replace(solver, rate=solver.rate / 3)
         if self.alpha is None:
             decay /= 10
         return replace(spec, solver=solver, stop=Stop(epochs=1), weight_decay=decay)
+
+    @property
+    def _scales_inversely(self) -> bool:
+        """scikit-learn's Adam ignores `learning_rate`, so scripts leave any value there."""
+        return (self.solver, self.learning_rate) == ("sgd", "invscaling")
 
     def _count(self, rows: int) -> int:
         """Averaging helps most where rows are few, which is also where it is cheap."""
@@ -214,7 +236,9 @@ class Recipe:
 
     def _stops_early(self, rows: int) -> bool:
         if self.early_stopping is None:
-            return rows >= 40 and self.solver != "bayesian"
+            # With a given penalty, a full-batch solver is to find its minimum, as in scikit-learn.
+            penalised = self.solver == "bayesian" or (self.alpha and not self.uses_batches)
+            return rows >= 40 and not penalised
         return self.early_stopping and rows >= 10
 
     def _member(self, kind: MemberKind, rows: int, features: int, validated: bool) -> MemberSpec:
@@ -223,7 +247,7 @@ class Recipe:
             return own._full_batch_member(kind, rows, validated=False)
         if kind == MemberKind.LINEAR:
             own = Recipe((), solver="lbfgs", alpha=3.0, max_iter=min(self.max_iter or 30, 30))
-            return own._full_batch_member(kind, rows, validated=False)
+            return replace(own._full_batch_member(kind, rows, validated=False), in_raw_units=False)
         if not self.uses_batches:
             return self._full_batch_member(kind, rows, validated)
 
@@ -239,24 +263,30 @@ class Recipe:
         )
         epochs = self._epochs(rows, batch, features, validated)
         schedule = ("constant", 0.0) if self.learning_rate == "constant" else ("cosine", 0.05)
+        if self._scales_inversely:
+            schedule = ("invscaling", 0.0)
         if self.solver == "adam" and self.alpha is None:
             # Cap the total shrinkage: past 2,500 steps, the decay per step falls in proportion.
             decay *= min(2_500 / (epochs * math.ceil(rows / batch)), 1)
+        elif self.alpha is None:
+            decay = 1e-4 / batch
         else:  # scikit-learn's α is a penalty on each batch's summed loss
-            decay = (1e-4 if self.alpha is None else self.alpha) / batch
+            decay = self.alpha / min(self.batch_size or SKLEARN_BATCH, rows)
         solver: Solver
         if self.solver == "sgd":
-            solver = GradientDescent(
-                self.learning_rate_init or 2 * rate, self.momentum, batch, *schedule
-            )
+            rate = self.learning_rate_init or 2 * rate
+            variant = self.shuffle, self.nesterovs_momentum, self.power_t
+            solver = GradientDescent(rate, self.momentum, batch, *schedule, *variant)
         else:
             means, decoupled = (self.beta_1, self.beta_2, self.epsilon), self.alpha is None
-            solver = Adam(self.learning_rate_init or rate, batch, *schedule, *means, decoupled)
+            rate = self.learning_rate_init or rate
+            solver = Adam(rate, batch, *schedule, *means, decoupled, self.shuffle)
         hidden = (width, width) if self.hidden_layer_sizes is None else self.hidden_layer_sizes
         stop = Stop(
             epochs=epochs, patience=self.n_iter_no_change or (epochs if validated else None)
         )
-        return MemberSpec(kind, hidden, self.activation or activation, solver, stop, decay)
+        spec = MemberSpec(kind, hidden, self.activation or activation, solver, stop, decay)
+        return replace(spec, in_raw_units=bool(self.alpha))
 
     def _epochs(self, rows: int, batch: int, features: int, validated: bool) -> int:
         patterns = 170_000 * max(rows / 8_000, 1) ** 0.65
@@ -266,12 +296,13 @@ class Recipe:
             return budget
         # Scripts set the limit high just to be safe, but a schedule would spend all of it.
         most = max(budget, min(2 * budget, 400), 50)
-        return min(self.max_iter, most) if validated else self.max_iter
+        may_stop = validated and self.n_iter_no_change != NEVER
+        return min(self.max_iter, most) if may_stop else self.max_iter
 
     def _full_batch_member(self, kind: MemberKind, rows: int, validated: bool) -> MemberSpec:
         solver, width, epochs, patience, alpha = {
             "rprop": (Rprop(self.learning_rate_init or 0.01), 32, 1_000, 100, 0.01),
-            "lbfgs": (LBFGS(), 32, 1_000, 100, 0.01),
+            "lbfgs": (LBFGS(evaluations=self.max_fun), 32, 1_000, 100, 0.01),
             "lm": (LevenbergMarquardt(), 10, 1_000, 30, 0.0),
             "bayesian": (LevenbergMarquardt(bayesian=True), 10, 300, 100, 0.0),
         }[self.solver]
@@ -283,7 +314,8 @@ class Recipe:
             patience=self.n_iter_no_change or (patience if validated else None),
         )
         hidden = (width,) if self.hidden_layer_sizes is None else self.hidden_layer_sizes
-        return MemberSpec(kind, hidden, self.activation or "tanh", solver, stop, alpha / rows)
+        spec = MemberSpec(kind, hidden, self.activation or "tanh", solver, stop, alpha / rows)
+        return replace(spec, in_raw_units=bool(self.alpha and alpha))
 
 
 def pilot(kind: MemberKind, rows: int) -> MemberSpec:
@@ -299,7 +331,10 @@ def finishing(spec: MemberSpec, alike: Sequence[Run]) -> MemberSpec:
     epochs = int(statistics.geometric_mean(map(_best_epoch, alike)) / 2) + 1
     solver = spec.solver
     if isinstance(solver, Adam | GradientDescent):
-        solver = replace(solver, rate=0.4 * solver.rate, schedule="cosine")
+        rate = 0.4 * solver.rate
+        if solver.schedule == "invscaling":  # go on from where it had fallen to
+            rate /= (alike[0].memory["seen"] + 1) ** solver.power if solver.power else 1
+        solver = replace(solver, rate=rate, schedule="cosine")
     return replace(spec, solver=solver, stop=Stop(epochs=epochs))
 
 

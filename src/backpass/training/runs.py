@@ -115,6 +115,8 @@ class Run:
         The solver that was used.
     memory : dict
         The solver's state, such as Adam's moving averages, for continuing the run.
+    validation_scores : ndarray of shape (epochs,) or None
+        Accuracy or R² after each epoch, for an estimator's first member with `early_stopping=True`.
     """
 
     network: Network
@@ -131,6 +133,7 @@ class Run:
     snapshots: dict[int, Network]
     solver: Any
     memory: dict[str, Any] = field(default_factory=dict)
+    validation_scores: NDArray[np.float64] | None = None
 
     @property
     def recorded_epochs(self) -> NDArray[np.int64]:
