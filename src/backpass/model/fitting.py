@@ -9,7 +9,7 @@ import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.model import blocks, features, relevance, rounds, splits
+from backpass.model import blocks, features, penalty, relevance, rounds, splits
 from backpass.model.encoding import as_slice
 from backpass.model.ensemble import Model, Training
 from backpass.model.examples import Examples
@@ -246,6 +246,8 @@ class _Work:
             rows = folds[spec.fold] if folds else None, given.features(own) if given else None
             transform = self.transforms[spec.kind]
             jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
+            if spec.in_raw_units:
+                jobs[-1] = penalty.in_raw_units(jobs[-1], self.encoding, own, self.task)
         runs, chosen = rounds.train(jobs, self.recipe, self.task, self.resources)
         kinds = tuple(spec.kind for spec in specs)
         transforms = {kind: self.transforms[kind] for kind in kinds}
