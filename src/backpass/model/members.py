@@ -9,6 +9,7 @@ import numpy as np
 from backpass.common.checks import Floats
 from backpass.model.linear import ridge
 from backpass.model.recipe import MemberKind, MemberSpec
+from backpass.model.scoring import scored
 from backpass.model.splits import Fold
 from backpass.model.tasks import Task
 from backpass.model.transforms import InputTransform
@@ -81,7 +82,8 @@ class Job:
         stop = self.spec.stop
         if is_linear and self.loss == "squared":  # the solver only confirms the closed form
             (start, decay), stop = ridge(X, T, weights), Stop(epochs=1)
-        return train(
+        validation = self.validation()
+        run = train(
             start,
             X,
             T,
@@ -89,10 +91,12 @@ class Job:
             stop,
             loss=self.loss,
             average=True,
-            validation=self.validation(),  # type: ignore[arg-type]
+            validation=validation,  # type: ignore[arg-type]
             sample_weight=weights,
             weight_decay=decay,
             seed=self.seed,
             threads=threads,
             callback=callback,
+            snapshots=range(1, stop.epochs + 1) if validation and self.spec.scored else False,
         )
+        return scored(run, *validation) if validation and self.spec.scored else run
