@@ -1,14 +1,16 @@
 """scikit-learn's protocol, as a thin adapter over `model`."""
 
 import dataclasses
+import math
 import os
 from pathlib import Path
 
 import numpy as np
 
-from backpass.estimators.classifier import MLPClassifier
+from backpass.estimators.classifier import MLPClassifier, threshold_of
 from backpass.estimators.regressor import MLPRegressor
 from backpass.model import file
+from backpass.model.recipe import NEVER
 
 __all__ = ["MLPClassifier", "MLPRegressor", "load"]
 
@@ -33,10 +35,14 @@ def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
 
         return old_pickles.load(path)
     model = file.load(path)
-    estimator = MLPClassifier() if model.task.decision else MLPRegressor()
+    estimator = (
+        MLPClassifier(threshold=threshold_of(model.task)) if model.task.decision else MLPRegressor()
+    )
     if model.training:
         settings = dataclasses.asdict(model.training.recipe)
         settings["loss"] = {"squared": "squared_error"}.get(settings["loss"], settings["loss"])
+        if settings["n_iter_no_change"] == NEVER:
+            settings["n_iter_no_change"] = math.inf
         settings["class_weight"] = weights = model.training.class_weight
         if isinstance(weights, tuple):
             settings["class_weight"] = dict(zip(model.task.classes.tolist(), weights, strict=False))

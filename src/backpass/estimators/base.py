@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
@@ -24,7 +25,7 @@ from backpass.estimators.fitted import FittedMixin
 from backpass.model import fitting
 from backpass.model.examples import Examples
 from backpass.model.fitting import Fitted
-from backpass.model.recipe import Recipe
+from backpass.model.recipe import NEVER, Recipe
 from backpass.model.rounds import Resources
 from backpass.model.tasks import AnyTask
 from backpass.tables.columns import Column, TrainedColumn
@@ -42,16 +43,20 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
     alpha: float | None = None
     learning_rate: str = "adaptive"
     learning_rate_init: float | None = None
+    power_t: float = 0.5
     momentum: float = 0.9
+    nesterovs_momentum: bool = False
     beta_1: float = 0.9
     beta_2: float = 0.95
     epsilon: float = 1e-8
     batch_size: int | str | None = None
+    shuffle: bool = True
     max_iter: int | None = None
+    max_fun: int | None = None
     tol: float | None = None
     early_stopping: bool | None = None
     validation_fraction: float | None = None
-    n_iter_no_change: int | None = None
+    n_iter_no_change: float | None = None
     warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
@@ -111,6 +116,7 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
                 fitted = fitting.warm_start(earlier, examples, recipe, resources, validation)
             else:
                 fitted = fitting.fit(examples, task, recipe, self._seed(), resources, validation)
+            self._fitted_rows = examples
             return self._keep(fitted, earlier, named=is_frame(X))
 
     def _partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any, task: AnyTask | None) -> Self:
@@ -124,6 +130,7 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
             else:
                 examples, task = self._examples(self._columns(X, None), y, sample_weight, task)
                 fitted = fitting.first_epoch(examples, task, recipe, self._seed(), resources)
+            self._fitted_rows = None  # one batch does not stand for the table
             return self._keep(fitted, earlier, named=is_frame(X))
 
     @contextmanager
@@ -149,13 +156,22 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
         self.loss_curve_ += first.losses.tolist()
         if first.validation_losses is not None:
             self.validation_loss_curve_ += first.validation_losses.tolist()
+        self._keep_scores(first.validation_scores, continued=bool(earlier))
         self.n_iter_, self.loss_, self.stop_reason_ = first.epochs, first.losses[-1], first.reason
         self.best_loss_, self.out_activation_ = min(self.loss_curve_), first.network.output
         self.n_layers_, self.n_outputs_ = len(first.network.sizes), first.network.sizes[-1]
         if diverged := [run for run in self.runs_ if run.reason == Reason.DIVERGED]:
             self.stop_reason_ = Reason.DIVERGED
             warn(str(diverged[0].findings[0]), ConvergenceWarning, stacklevel=3)
+        elif any("evaluations" in run.memory for run in self.runs_):
+            warn(f"L-BFGS stopped at max_fun={self.max_fun}", ConvergenceWarning, stacklevel=3)
         return self
+
+    def _keep_scores(self, scores: Floats | None, continued: bool) -> None:
+        known: list[float] = (continued and getattr(self, "validation_scores_", None)) or []
+        known = known + ([] if scores is None else scores.tolist())
+        self.validation_scores_ = known or None
+        self.best_validation_score_ = max((s for s in known if not math.isnan(s)), default=None)
 
     def _earlier(self) -> Fitted | None:
         return Fitted(self.model_, getattr(self, "runs_", ())) if hasattr(self, "model_") else None
@@ -179,6 +195,12 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
             given["batch_size"] = None
         if self.early_stopping is not None:
             given["early_stopping"] = bool(self.early_stopping)
+        if self.n_iter_no_change == math.inf:
+            given["n_iter_no_change"] = NEVER
+        for name in ("shuffle", "nesterovs_momentum"):
+            if given[name] not in (True, False):
+                raise InputError(f"{name} must be True or False, not {given[name]!r}")
+            given[name] = bool(given[name])
         given["loss"] = str(given["loss"]).removesuffix("_error")
         return Recipe(**given)
 
@@ -203,6 +225,9 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
             X = X[[name for name in X.columns if str(name) in known] or X.columns]
         return self._columns(X, inputs)
 
+    def _known_examples(self, X: Any, y: ArrayLike) -> Examples:
+        return self._examples(self._known_columns(X), y, None, self.model_.task)[0]
+
     def _examples(
         self, columns: list[Column], y: Any, sample_weight: Any, task: AnyTask | None
     ) -> tuple[Examples, AnyTask]:
@@ -226,7 +251,8 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
         if given is None:
             return None
         weights = checks.sample_weight("sample_weight", given, len(y), np.dtype(float))
-        return np.asarray(weights / weights.max())
+        # Their size counts only against a given penalty, and float32 cannot hold every size.
+        return np.asarray(weights if self.alpha else weights / weights.max())
 
     def __getstate__(self) -> dict[str, Any]:
         return state.to_plain(super().__getstate__())

@@ -17,6 +17,7 @@ from backpass.common.errors import InputError
 from backpass.estimators import arrays
 from backpass.estimators.base import BaseMLP, learns_in_batches
 from backpass.estimators.parameters import documented
+from backpass.model.ensemble import Model
 from backpass.model.fitting import Fitted
 from backpass.model.tasks import AnyTask, Classification, MultiLabel, distinct_labels
 
@@ -33,6 +34,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     {parameters}
     class_weight : dict or "balanced", optional
         How much the rows of each class count. "balanced" makes all classes count the same.
+    threshold : float, optional
+        With two classes, `predict` gives `classes_[1]` where its probability is at least this, and
+        so do the saved and exported models. It can be changed after `fit`, with no new training.
 
     Attributes
     ----------
@@ -48,6 +52,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """
 
     class_weight: dict[Any, float] | str | None = None
+    threshold: float | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "threshold" and hasattr(self, "model_"):
+            self.model_ = replace(self.model_, task=_with_threshold(self.model_.task, value))
+        super().__setattr__(name, value)
 
     @available_if(learns_in_batches)  # type: ignore[untyped-decorator]
     def partial_fit(
@@ -79,13 +89,19 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
                 self.model_.task.checked(labels)  # refuses a new class
             else:
                 task = self._task(labels, arrays.target_names(y, labels))
+        elif not hasattr(self, "model_") and y is not None:
+            labels = arrays.plain(y, self, ensure_2d=False)
+            if labels.size == len(labels) and len(distinct_labels(labels.ravel())) == 1:
+                raise InputError("the first batch has only one class; name them all in classes")
         return self._partial_fit(X, y, sample_weight, task)
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, of shape (n_classes,), in the order of `predict_proba`'s columns."""
         task = self.model_.task
-        return np.arange(task.outputs) if isinstance(task, MultiLabel) else task.classes
+        if isinstance(task, MultiLabel):
+            return np.arange(task.outputs)
+        return task.classes[:1] if _has_one_class(task) else task.classes
 
     def predict_proba(self, X: Any) -> Floats:
         """Give each class's probability.
@@ -101,7 +117,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             In the order of `classes_`. With several labels a row, each has its own probability.
         """
         columns = self._known_columns(X)
-        return self.model_.outputs(columns, self._threads)
+        outputs = self.model_.outputs(columns, self._threads)
+        return np.ones((len(outputs), 1)) if _has_one_class(self.model_.task) else outputs
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Give the natural logarithm of `predict_proba`.
@@ -116,6 +133,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         ndarray of shape (n_rows, n_classes)
         """
         return np.log(self.predict_proba(X))
+
+    def _whole_model(self) -> Model:
+        model = super()._whole_model()
+        if _has_one_class(model.task):
+            raise InputError(f"{model.task.name} had only one class, so nothing was learned")
+        return model
 
     def _keep(self, fitted: Fitted, earlier: Fitted | None, named: bool) -> Self:
         model, given = fitted.model, self.class_weight
@@ -135,11 +158,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
     def _task(self, y: NDArray[Any], names: list[str]) -> AnyTask:
-        return (
-            MultiLabel.of(y, names)
-            if y.ndim == 2
-            else Classification.of(distinct_labels(y), names[0])
-        )
+        if y.ndim == 2:
+            return _with_threshold(MultiLabel.of(y, names), self.threshold)
+        classes = distinct_labels(y)
+        if len(classes) == 1:  # as a fold of a rare class may have; softmax needs two outputs
+            classes = classes.repeat(2)
+        return _with_threshold(Classification.of(classes, names[0]), self.threshold)
 
     def _weights(self, y: NDArray[Any], given: ArrayLike | None, task: AnyTask) -> Floats | None:
         weights = super()._weights(y, given, task)
@@ -154,7 +178,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         else:
             checks.choice("class_weight", self.class_weight, ("balanced",))
             totals = np.bincount(y, weights)
-            by_class = 1 / np.where(totals, totals, 1)
+            by_class = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
         return super()._weights(y, by_class[y] * (1 if weights is None else weights), task)
 
     def __sklearn_tags__(self) -> Any:
@@ -164,3 +188,29 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
 
 
 documented(MLPClassifier)
+
+
+def threshold_of(task: AnyTask) -> float | None:
+    """On the second class, though `backpass train` may have put it on the first."""
+    if not isinstance(task, Classification) or task.threshold is None:
+        return None
+    return task.threshold if task.positive else 1 - task.threshold
+
+
+def _with_threshold(task: AnyTask, threshold: float | None) -> AnyTask:
+    if threshold == threshold_of(task):
+        return task
+    if not isinstance(task, Classification):
+        raise InputError("a threshold is for two classes; for labels, use predict_proba")
+    if threshold is None:
+        return replace(task, threshold=None)
+    checks.number("threshold", threshold, zero=True)
+    if threshold > 1:
+        raise InputError(f"threshold must be a probability, from 0 to 1, not {threshold}")
+    if task.outputs != 2:
+        raise InputError(f"a threshold is for two classes, but {task.name} has {task.outputs}")
+    return replace(task, positive=1, threshold=float(threshold))
+
+
+def _has_one_class(task: AnyTask) -> bool:
+    return isinstance(task, Classification) and task.labels[0] == task.labels[1]

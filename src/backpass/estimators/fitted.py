@@ -14,6 +14,7 @@ from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.model import file
 from backpass.model.ensemble import Model
+from backpass.model.examples import Examples
 from backpass.tables.columns import Column
 from backpass.training.runs import Run
 
@@ -40,6 +41,7 @@ class FittedMixin:
     model_: Model
     runs_: list[Run]
     _selects_columns = False
+    _fitted_rows: Examples | None = None  # for `report`; never saved
 
     @property
     def _threads(self) -> int | None:
@@ -47,6 +49,14 @@ class FittedMixin:
 
     def _known_columns(self, X: Any) -> list[Column]:
         raise NotImplementedError
+
+    def _known_examples(self, X: Any, y: ArrayLike) -> Examples:
+        raise NotImplementedError
+
+    def _whole_model(self) -> Model:
+        """The model, for a file that others will read."""
+        check_is_fitted(self, "model_")
+        return self.model_
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict the target of each row.
@@ -81,6 +91,23 @@ class FittedMixin:
         columns = self._known_columns(X)
         spread = self.model_.spread(columns, self._threads)
         return spread[:, 0] if spread.shape[1] == 1 and self.model_.task.is_flat else spread
+
+    def in_range(self, X: Any) -> NDArray[np.bool_]:
+        """Tell which rows are like those of training. Do not trust a prediction for any other.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame, of shape (n_rows, n_columns)
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows,)
+            False for a row with a number outside its column's range, an unseen category, or a gap
+            in a column that had none. Each column is judged alone, so a new combination passes.
+        """
+        columns = self._known_columns(X)
+        return self.model_.in_range(columns)
 
     def encode(self, X: Any) -> Floats:
         """Turn a raw table into the features that the networks, and so `coefs_`, take.
@@ -136,6 +163,29 @@ class FittedMixin:
         check_is_fitted(self, "runs_")
         return figures.member_curves(self.runs_)
 
+    def report(
+        self, path: str | os.PathLike[str], X: Any = None, y: ArrayLike | None = None
+    ) -> None:
+        """Write one HTML page about the model: its scores, its errors and what it depends on.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        X, y : as for `fit`, optional
+            The rows to judge it on, best ones that it has not seen. By default those of the last
+            `fit`, which a loaded or unpickled model does not have, nor one after `partial_fit`.
+        """
+        from backpass.evaluation.report import write_for
+
+        model = self._whole_model()
+        if (X is None) != (y is None):
+            raise InputError("X and y must be given together")
+        examples = self._fitted_rows if y is None else self._known_examples(X, y)
+        if examples is None:
+            raise InputError("this model does not have the rows of its fit; pass X and y")
+        write_for(model, examples, Path(path), self._threads)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `backpass.load` and the command line read.
 
@@ -144,8 +194,7 @@ class FittedMixin:
         path : str or path-like
             An earlier file there is replaced in one step.
         """
-        check_is_fitted(self, "model_")
-        file.save(self.model_, Path(path))
+        file.save(self._whole_model(), Path(path))
 
     def export(
         self,
@@ -172,5 +221,4 @@ class FittedMixin:
         str
             How to call what was written.
         """
-        check_is_fitted(self, "model_")
-        return export.write(self.model_, Path(path), format, prefix, always_float)
+        return export.write(self._whole_model(), Path(path), format, prefix, always_float)

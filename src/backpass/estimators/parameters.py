@@ -15,14 +15,19 @@ hidden_layer_sizes : int or sequence of int, optional
         and Bayesian ones. 1 gives one plain network, and is the default for "sgd" and for a model
         that starts with `partial_fit`.
     alpha : float, optional
-        The strength of an L2 penalty on the weights, for scaled inputs and targets. By default Adam
-        uses decoupled weight decay. "bayesian" finds its own.
+        The strength of an L2 penalty as in scikit-learn, so its effect depends on the units of X, y
+        and `sample_weight`. The default decay does not. "bayesian" finds its own.
     learning_rate : {"adaptive", "constant", "invscaling"}, default="adaptive"
-        For "adam" and "sgd". All but "constant" mean a warm-up and then cosine decay.
+        For "adam" and "sgd". "adaptive" is a warm-up and then cosine decay. "invscaling" divides
+        the rate of "sgd" by (rows seen + 1) ** `power_t`; for "adam" it is "adaptive".
     learning_rate_init : float, optional
         The highest learning rate of "adam" and "sgd", or the first step of "rprop".
+    power_t : float, default=0.5
+        The exponent of "invscaling".
     momentum : float, default=0.9
-        For "sgd". It is plain momentum, not Nesterov's.
+        For "sgd".
+    nesterovs_momentum : bool, default=False
+        For "sgd": whether the momentum is Nesterov's.
     beta_1 : float, default=0.9
         For "adam": the decay of the gradient's running mean.
     beta_2 : float, default=0.95
@@ -31,18 +36,23 @@ hidden_layer_sizes : int or sequence of int, optional
         For "adam": added to the divisor, to keep it from 0.
     batch_size : int or "auto", optional
         Rows in a mini-batch, for "adam" and "sgd". By default 64 to 256, by the number of rows.
+    shuffle : bool, default=True
+        For "adam" and "sgd": whether each epoch takes the rows in a new order.
     max_iter : int, optional
         The most epochs. With `early_stopping=False`, "adam" and "sgd" run exactly so many.
+    max_fun : int, optional
+        For "lbfgs": stop, with a warning, once the loss has been evaluated so many times.
     tol : float, optional
         The full-batch solvers stop once the gradient's norm is below this; 1e-9 by default.
     early_stopping : bool, optional
         Whether each member holds rows out, and keeps the epoch that did best on them. By default
-        it does from 40 rows up (25 in a default regression), except with "bayesian".
+        it does from 40 rows up (25 in a default regression), except with "bayesian", or with
+        another full-batch solver and an `alpha` above 0.
     validation_fraction : float, optional
         The fraction of rows that each member holds out. By default a quarter with 8 members, and
-        an eighth with 6 or fewer, but at most 20,000 rows.
+        an eighth with 6 or fewer, but at most 20,000 rows. 0 holds none out.
     n_iter_no_change : int, optional
-        Stop after so many epochs without a new lowest loss.
+        Stop after so many epochs without a new lowest loss. `np.inf` means never.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted weights, with the same encoding and members.
     random_state : int, RandomState or None, default=None
@@ -59,6 +69,11 @@ model_ : Model
         How the training of each member went.
     loss_curve_, validation_loss_curve_ : list of float
         The first member's loss in each epoch, on scaled targets.
+    validation_scores_ : list of float or None
+        With `early_stopping=True`, the first member's accuracy or R² on its held-out rows in each
+        epoch. Otherwise None.
+    best_validation_score_ : float or None
+        The highest of those.
     loss_, best_loss_ : float
         The last and the lowest value of `loss_curve_`.
     n_iter_ : int

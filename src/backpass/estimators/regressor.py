@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from backpass.common.checks import Floats
 from backpass.estimators.base import BaseMLP, learns_in_batches
 from backpass.estimators.parameters import documented
 from backpass.model.sentinels import sentinels
@@ -24,8 +25,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     Parameters
     ----------
     {parameters}
-    loss : {"squared_error", "absolute_error", "huber"}, default="squared_error"
-        Huber's loss turns linear at one standard deviation of the target.
+    loss : {"squared_error", "absolute_error", "huber", "poisson"}, default="squared_error"
+        Huber's loss turns linear at one standard deviation of the target. Poisson's is for counts
+        and other amounts that are never negative.
 
     Attributes
     ----------
@@ -61,6 +63,32 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         self
         """
         return self._partial_fit(X, y, sample_weight, None)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Give the bounds within which each row's target should fall.
+
+        They are calibrated on the rows that `fit` held out, and hold for new rows like those.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame, of shape (n_rows, n_columns)
+            As for `predict`.
+        coverage : float, default=0.9
+            The share of outcomes that should fall within their bounds, for each target.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2) or (n_rows, n_outputs, 2)
+            The lower and the upper bound. The second shape is for a y with several columns.
+
+        Raises
+        ------
+        InputError
+            If `fit` held out no rows, or too few for this coverage.
+        """
+        columns = self._known_columns(X)
+        bounds = self.model_.interval(columns, coverage, self._threads)
+        return bounds[:, 0] if bounds.shape[1] == 1 else bounds
 
     def _task(self, y: NDArray[Any], names: list[str]) -> AnyTask:
         task = Regression.of(y, names)

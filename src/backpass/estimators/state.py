@@ -13,6 +13,7 @@ from backpass.training.runs import Reason, Run
 
 def to_plain(state: dict[str, Any]) -> dict[str, Any]:
     state = {**state, "_version": file.VERSION}
+    state.pop("_fitted_rows", None)  # a pickle must not give the training data away
     if "model_" in state:
         state["model_"] = file.to_plain(state["model_"])
     if "runs_" in state:
