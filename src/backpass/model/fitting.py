@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.model import blocks, calibration, features, relevance, rounds, splits
+from backpass.model import blocks, calibration, features, penalty, relevance, rounds, splits
 from backpass.model.calibration import HeldOut
 from backpass.model.encoding import as_slice
 from backpass.model.ensemble import Model, Training
@@ -288,6 +288,8 @@ class _Work:
             rows = folds[spec.fold] if folds else None, given.features(own) if given else None
             transform = self.transforms[spec.kind]
             jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
+            if spec.in_raw_units:
+                jobs[-1] = penalty.in_raw_units(jobs[-1], self.encoding, own, self.task)
         runs, chosen, outputs = rounds.train(jobs, self.recipe, self.task, self.resources)
         if outputs is not None and self.link:
             tests = (
