@@ -25,7 +25,8 @@ from backpass.tables.columns import Column, ColumnKind
 _IN_PYTHON = {
     " --json lists them all.": "",
     " with --drop.": ".",
-    "With --class-weight": "With class_weight",
+    "--class-weight, probabilities are as if the classes were equally common, so they overstate a "
+    "rare one": "class_weight, probabilities overstate the classes that weigh more",
     "give a lower --threshold, or --threshold balanced": "use another threshold",
     "give it as --threshold to train, evaluate or predict": "set the classifier's threshold to it",
 }
@@ -56,7 +57,7 @@ def outcome(model: Model, examples: Examples, threads: int | None) -> Outcome:
         notes=[],
         choices=Choices(
             task.names,
-            class_weight="balanced" if training.class_weight == "balanced" else None,
+            class_weight="balanced" if training.class_weight else None,
             threshold=task.threshold if isinstance(task, Classification) else None,
         ),
         weight=weight,
