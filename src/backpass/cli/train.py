@@ -153,10 +153,23 @@ def train(
     _check_outputs(table, out, report)
 
     rows = read_table(table, hints(target, sheet, assume, encoding, missing))
-    lists = columns or (), drop or (), categorical or ()
-    holding, reading = (group, time, split), (missing or (), real or ())
-    weighing = weight, class_weight and class_weight.value, positive, rule
-    prepared = prepare(rows, Choices(target, task, *lists, *holding, *reading, *weighing))
+    choices = Choices(
+        target,
+        task,
+        columns=columns or (),
+        drop=drop or (),
+        categorical=categorical or (),
+        group=group,
+        time=time,
+        split=split,
+        missing=missing or (),
+        real=real or (),
+        weight=weight,
+        class_weight=class_weight and class_weight.value,
+        positive=positive,
+        threshold=rule,
+    )
+    prepared = prepare(rows, choices)
     del rows  # the file's text is larger than its numbers
     if prepared.task.decision and loss:
         raise InputError(f"--loss is for regression, and {prepared.task.name!r} has classes")

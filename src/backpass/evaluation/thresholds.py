@@ -47,7 +47,7 @@ def options(scored: Scored) -> list[Scores]:
     cuts, recall, *_ = _curve(scored, slice(None))
     found: list[Scores] = []
     for n in np.unique(np.searchsorted(recall, np.array(RECALLS) - 1e-9)):
-        threshold = _short(cuts[n], cuts[n + 1] if n + 1 < len(cuts) else 0.0)
+        threshold = _short(*np.append(cuts, 0)[n : n + 2].tolist())
         flagged = chances >= threshold
         finding = scored.finding(flagged)
         found.append(
@@ -77,4 +77,4 @@ def _short(highest: float, below: float) -> float:
     """A number with few digits that is at most `highest`, and flags the same rows."""
     middle = (highest + below) / 2
     rounded = (float(f"{middle:.{digits}g}") for digits in range(2, 18))
-    return next((each for each in rounded if below < each <= highest), float(highest))
+    return next((each for each in rounded if below < each <= highest), highest)
