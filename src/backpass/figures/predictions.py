@@ -98,8 +98,8 @@ def intervals(
         *left.plot(x[hit], actual[rows][hit], "o", color=style.BLUE, markersize=2.5),
         *left.plot(x[~hit], actual[rows][~hit], "x", color=style.VERMILION, markersize=4.5),
     ]
-    if (lowest := min(limits[rows].min(), actual[rows].min())) > 0 and actual.max() > 100 * lowest:
-        left.set_yscale("log")
+    if 0 < 100 * actual.min() < actual.max():
+        left.set(yscale="log", ylim=(actual.min() / 2, actual.max() * 2))
     left.xaxis.set_major_formatter(PercentFormatter(1))
     style.label_axes(left, "percentile of the prediction", style.shortened(name, 32))
 
