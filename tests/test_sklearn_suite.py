@@ -14,6 +14,7 @@ OURS = {"MLPClassifier": bp.MLPClassifier, "MLPRegressor": bp.MLPRegressor}
 ONE_PLAIN_NETWORK = {
     "alpha",
     "lbfgs_regression",
+    "multilabel_classification",
     "predict_proba_multilabel",
     "shuffle",
 }

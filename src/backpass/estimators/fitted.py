@@ -168,12 +168,14 @@ class FittedMixin:
     ) -> None:
         """Write one HTML page about the model: its scores, its errors and what it depends on.
 
+        The scores come from cross-validating the model's settings, so it takes several more fits.
+
         Parameters
         ----------
         path : str or path-like
             The file to write.
         X, y : as for `fit`, optional
-            The rows to judge it on, best ones that it has not seen. By default those of the last
+            The rows that it was fitted on. By default those of the last
             `fit`, which a loaded or unpickled model does not have, nor one after `partial_fit`.
         """
         from backpass.evaluation.report import write_for

@@ -46,8 +46,7 @@ hidden_layer_sizes : int or sequence of int, optional
         The full-batch solvers stop once the gradient's norm is below this; 1e-9 by default.
     early_stopping : bool, optional
         Whether each member holds rows out, and keeps the epoch that did best on them. By default
-        it does from 40 rows up (25 in a default regression), except with "bayesian", or with
-        another full-batch solver and an `alpha` above 0.
+        it does from 40 rows up (25 in a default regression), except with "bayesian".
     validation_fraction : float, optional
         The fraction of rows that each member holds out. By default a quarter with 8 members, and
         an eighth with 6 or fewer, but at most 20,000 rows. 0 holds none out.
@@ -71,7 +70,7 @@ model_ : Model
         The first member's loss in each epoch, on scaled targets.
     validation_scores_ : list of float or None
         With `early_stopping=True`, the first member's accuracy or R² on its held-out rows in each
-        epoch. Otherwise None.
+        epoch; the R² of logarithms, if those are learned. Otherwise None.
     best_validation_score_ : float or None
         The highest of those.
     loss_, best_loss_ : float

@@ -289,7 +289,7 @@ class _Work:
             transform = self.transforms[spec.kind]
             jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
             if spec.in_raw_units:
-                jobs[-1] = penalty.in_raw_units(jobs[-1], self.encoding, own, self.task)
+                jobs[-1] = penalty.penalised(jobs[-1], self.encoding, own, self.task, self.recipe)
         runs, chosen, outputs = rounds.train(jobs, self.recipe, self.task, self.resources)
         if outputs is not None and self.link:
             tests = (

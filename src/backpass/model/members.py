@@ -99,4 +99,4 @@ class Job:
             callback=callback,
             snapshots=range(1, stop.epochs + 1) if validation and self.spec.scored else False,
         )
-        return scored(run, *validation) if validation and self.spec.scored else run
+        return scored(run, self.loss, *validation) if validation and self.spec.scored else run

@@ -4,6 +4,7 @@ There the penalty is ½ α Σ w², on weights that take the raw inputs and give 
 objective, in a member's own weights, has a different λ for each input and for each layer.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +12,34 @@ import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.model.encoding import Encoding
+from backpass.model.link import Rates
 from backpass.model.members import Job
+from backpass.model.recipe import Recipe
 from backpass.model.tasks import Task
 from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
+from backpass.training.runs import Progress, Reason, Run
 
 MOST_DECAY = 1e6  # holds a weight at 0 as well as any more would, and cannot overflow
+OVERFITTING = 1.3  # the validation loss over J, which includes the penalty
 FARTHEST = 1e50  # keeps the squares of scales finite
 
 
-def in_raw_units(job: Job, encoding: Encoding, own: Any, task: Task) -> Job:
+class _ToMinimum(Job):
+    """Stops early only against overfitting. Otherwise it would stop before a strong penalty told."""
+
+    def __call__(self, threads: int, callback: Callable[[Progress], object] | None) -> Run:
+        run = super().__call__(threads, callback)
+        if run.validation_losses is None or run.reason in (Reason.DIVERGED, Reason.INTERRUPTED):
+            return run
+        overfits = run.validation_losses[-1] > OVERFITTING * run.losses[-1]
+        if overfits or run.best_epoch >= 0.9 * run.epochs:
+            return run
+        spec = replace(self.spec, stop=replace(self.spec.stop, patience=None))
+        return Job(**vars(self) | {"spec": spec})(threads, callback)
+
+
+def penalised(job: Job, encoding: Encoding, own: Any, task: Task, recipe: Recipe) -> Job:
     """The job, with the λ of each weight. `own` are the features that its member takes."""
     network = job.start if isinstance(job.start, Network) else job.start.network
     scales = [each.scale for each in encoding.inputs] + [1.0] * len(encoding.grids)
@@ -35,10 +54,13 @@ def in_raw_units(job: Job, encoding: Encoding, own: Any, task: Task) -> Job:
     ]
     # The loss is a mean here, so rows that weigh more in all outweigh the penalty.
     weight = 1.0 if job.data.weights is None else job.data.weights.mean()
+    if job.fold and not job.spec.uses_batches:  # the held-out rows count among them
+        weight *= len(job.data.T) / len(job.fold.train)
     solver = job.spec.solver  # a step of gradient descent must not carry a weight past 0
     most = 1 / solver.rate if isinstance(solver, GradientDescent) else MOST_DECAY
     decay = np.minimum(np.concatenate(each) * job.spec.weight_decay / weight, most)
-    return replace(job, spec=replace(job.spec, weight_decay=decay))
+    kind = _ToMinimum if recipe.early_stopping is None else Job
+    return kind(**vars(job) | {"spec": replace(job.spec, weight_decay=decay)})
 
 
 def _layer_factors(network: Network, inputs: Floats, task: Task) -> list[Any]:
@@ -46,6 +68,8 @@ def _layer_factors(network: Network, inputs: Floats, task: Task) -> list[Any]:
     variance = np.mean(task.scaling[1].clip(1 / FARTHEST, FARTHEST) ** 2)
     factors = np.full(len(network.layers), 1 / variance)  # the loss is divided by it
     factors[-1] = 1.0  # and so are the squares of the output weights
+    if isinstance(task, Rates):  # the deviance is divided by the mean count, and no weight is
+        factors /= np.exp(task.centre).mean()
     if network.output == "softmax" and task.outputs == 2:
         factors[-1] = 2.0  # two outputs each take half of one logistic output's weights
     if network.hidden in ("relu", "silu", "identity") and inputs.any():

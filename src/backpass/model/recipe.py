@@ -236,9 +236,7 @@ class Recipe:
 
     def _stops_early(self, rows: int) -> bool:
         if self.early_stopping is None:
-            # With a given penalty, a full-batch solver is to find its minimum, as in scikit-learn.
-            penalised = self.solver == "bayesian" or (self.alpha and not self.uses_batches)
-            return rows >= 40 and not penalised
+            return rows >= 40 and self.solver != "bayesian"
         return self.early_stopping and rows >= 10
 
     def _member(self, kind: MemberKind, rows: int, features: int, validated: bool) -> MemberSpec:
