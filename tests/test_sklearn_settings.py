@@ -9,6 +9,7 @@ from sklearn import datasets, linear_model, metrics, neural_network
 
 import backpass as bp
 import oracle
+from backpass.model.recipe import Ingredient
 
 X, Y = datasets.load_diabetes(return_X_y=True)
 PLAIN = {"members": 1, "early_stopping": False, "random_state": 0}
@@ -29,7 +30,9 @@ PLAIN = {"members": 1, "early_stopping": False, "random_state": 0}
 def test_unshuffled_batches_give_the_weights_of_scikit_learn(solver, settings):
     _, X, T = oracle.example([5, 7, 2], 40, output="identity")
     shared = {"solver": "sgd", "alpha": 0, "learning_rate_init": 0.05, "batch_size": 16}
-    theirs = neural_network.MLPRegressor(7, "tanh", shuffle=False, **shared | settings)
+    theirs = neural_network.MLPRegressor(
+        hidden_layer_sizes=7, activation="tanh", shuffle=False, **shared | settings
+    )
     theirs.partial_fit(X, T)
     del theirs._optimizer  # so that both begin with no memory
     theirs.t_ = 0
@@ -42,23 +45,25 @@ def test_unshuffled_batches_give_the_weights_of_scikit_learn(solver, settings):
     assert_allclose(run.network.predict(X), theirs.predict(X), atol=1e-9)
 
 
-def test_a_linear_model_with_alpha_is_ridge_or_logistic_regression():
+def test_a_linear_model_with_alpha_is_ridge_or_logistic_regression(monkeypatch):
+    for kind in (bp.MLPRegressor, bp.MLPClassifier):
+        monkeypatch.setattr(kind, "without", (Ingredient.CLIPPING,), raising=False)
     random = np.random.default_rng(0)
     X = random.uniform(size=(200, 3)) * [0.1, 1, 30]
     y, weights = X @ [900, 80, 2] + random.normal(0, 9, 200), random.uniform(1, 9, 200)
     settings = PLAIN | {"hidden_layer_sizes": (), "solver": "lbfgs", "alpha": 20}
     ours = bp.MLPRegressor(**settings).fit(X, y, weights).predict(X)
     theirs = linear_model.Ridge(20).fit(X, y, weights).predict(X)
-    assert_allclose(ours, theirs, atol=0.02 * y.std())  # we clip the inputs softly
+    assert_allclose(ours, theirs, rtol=1e-5)
 
     ours = bp.MLPClassifier(**settings).fit(X, y > 110, weights).predict_proba(X)
     theirs = linear_model.LogisticRegression(C=1 / 20, tol=1e-9).fit(X, y > 110, weights)
-    assert_allclose(ours, theirs.predict_proba(X), atol=0.01)
+    assert_allclose(ours, theirs.predict_proba(X), atol=1e-5)
 
     counts = random.poisson(y / 10)
     ours = bp.MLPRegressor(loss="poisson", **settings).fit(X, counts).predict(X)
     theirs = linear_model.PoissonRegressor(alpha=20 / 200, tol=1e-9, max_iter=999).fit(X, counts)
-    assert_allclose(ours, theirs.predict(X), rtol=0.01)
+    assert_allclose(ours, theirs.predict(X), rtol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
