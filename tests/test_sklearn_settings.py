@@ -3,12 +3,12 @@
 import pickle
 
 import numpy as np
+import oracle
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import datasets, linear_model, metrics, neural_network
 
 import backpass as bp
-import oracle
 from backpass.model.recipe import Ingredient
 
 X, Y = datasets.load_diabetes(return_X_y=True)

@@ -26,7 +26,7 @@ FARTHEST = 1e50  # keeps the squares of scales finite
 
 
 class _ToMinimum(Job):
-    """Stops early only against overfitting. Otherwise it would stop before a strong penalty told."""
+    """Stops early only against overfitting, so that a strong penalty has time to act."""
 
     def __call__(self, threads: int, callback: Callable[[Progress], object] | None) -> Run:
         run = super().__call__(threads, callback)
@@ -36,7 +36,7 @@ class _ToMinimum(Job):
         if overfits or run.best_epoch >= 0.9 * run.epochs:
             return run
         spec = replace(self.spec, stop=replace(self.spec.stop, patience=None))
-        return Job(**vars(self) | {"spec": spec})(threads, callback)
+        return Job.__call__(replace(self, spec=spec), threads, callback)
 
 
 def penalised(job: Job, encoding: Encoding, own: Any, task: Task, recipe: Recipe) -> Job:
@@ -59,8 +59,9 @@ def penalised(job: Job, encoding: Encoding, own: Any, task: Task, recipe: Recipe
     solver = job.spec.solver  # a step of gradient descent must not carry a weight past 0
     most = 1 / solver.rate if isinstance(solver, GradientDescent) else MOST_DECAY
     decay = np.minimum(np.concatenate(each) * job.spec.weight_decay / weight, most)
-    kind = _ToMinimum if recipe.early_stopping is None else Job
-    return kind(**vars(job) | {"spec": replace(job.spec, weight_decay=decay)})
+    if recipe.early_stopping is None and recipe.n_iter_no_change is None:
+        job = _ToMinimum(**vars(job))
+    return replace(job, spec=replace(job.spec, weight_decay=decay))
 
 
 def _layer_factors(network: Network, inputs: Floats, task: Task) -> list[Any]:

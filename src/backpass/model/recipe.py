@@ -273,8 +273,8 @@ class Recipe:
         solver: Solver
         if self.solver == "sgd":
             rate = self.learning_rate_init or 2 * rate
-            variant = self.shuffle, self.nesterovs_momentum, self.power_t
-            solver = GradientDescent(rate, self.momentum, batch, *schedule, *variant)
+            solver = GradientDescent(rate, self.momentum, batch, *schedule, self.shuffle)
+            solver = replace(solver, nesterov=self.nesterovs_momentum, power=self.power_t)
         else:
             means, decoupled = (self.beta_1, self.beta_2, self.epsilon), self.alpha is None
             rate = self.learning_rate_init or rate
