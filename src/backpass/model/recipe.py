@@ -236,9 +236,7 @@ class Recipe:
 
     def _stops_early(self, rows: int) -> bool:
         if self.early_stopping is None:
-            # With a given penalty, a full-batch solver is to find its minimum, as in scikit-learn.
-            penalised = self.solver == "bayesian" or (self.alpha and not self.uses_batches)
-            return rows >= 40 and not penalised
+            return rows >= 40 and self.solver != "bayesian"
         return self.early_stopping and rows >= 10
 
     def _member(self, kind: MemberKind, rows: int, features: int, validated: bool) -> MemberSpec:
@@ -275,8 +273,8 @@ class Recipe:
         solver: Solver
         if self.solver == "sgd":
             rate = self.learning_rate_init or 2 * rate
-            variant = self.shuffle, self.nesterovs_momentum, self.power_t
-            solver = GradientDescent(rate, self.momentum, batch, *schedule, *variant)
+            solver = GradientDescent(rate, self.momentum, batch, *schedule, self.shuffle)
+            solver = replace(solver, nesterov=self.nesterovs_momentum, power=self.power_t)
         else:
             means, decoupled = (self.beta_1, self.beta_2, self.epsilon), self.alpha is None
             rate = self.learning_rate_init or rate
