@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -106,7 +107,7 @@ def test_the_model_keeps_its_threshold_and_scores_are_weighted():
     trained = train(loans(0), f"{QUICK} --threshold balanced --weight w")
     assert [column["name"] for column in trained["columns"]] == ["a", "b"]
     assert trained["scores"]["network"]["recall"] > 0.5
-    task = file.load("m.json").task
+    task = file.load(Path("m.json")).task
     assert (task.classes[task.positive], task.threshold) == ("bad", trained["threshold"])
     answers, ours = predicted(new := loans(1)), evaluated(new, "--weight w")["scores"]["network"]
     bad, chosen, chance = new.y == "bad", answers.prediction == "bad", answers.probability_bad
@@ -176,7 +177,7 @@ def test_predict_and_evaluate_count_rows_out_of_range_alike():
         ("-t y --weight a", "'a' is negative on line 3"),
         ("-t w --weight w", "cannot be the target"),
         ("-t y --weight w --columns a,w", "cannot be both"),
-        ("-t a --loss poisson", "negative"),
+        ("-t a --loss poisson", "is for counts"),
     ],
 )
 def test_what_does_not_apply_is_refused(options, message):

@@ -61,8 +61,8 @@ def test_a_calibration_keeps_its_ends_and_knows_its_range():
         told = train(table, f"--hidden 10 --solver lm --members 1 --seed {seed} --out m.json")
         assert any("at the ends" in note for note in told["notes"])
         assert bp.load("m.json").predict(pd.DataFrame(table)) == pytest.approx(table["y"], abs=0.2)
-    result = backpass("predict m.json -", input="adc\n3950\n40950\n")
-    assert "1 of 2 cells held a value far outside" in result.stderr
+    result = backpass("predict m.json -", input="adc\n3900\n3950\n")
+    assert "1 of 2 cells held a value outside" in result.stderr
 
 
 def test_a_misspelt_target_gets_a_suggestion():
@@ -139,7 +139,7 @@ def test_a_large_table_carries_the_scored_fit_on(monkeypatch):
         (["u", "v"] * 60, "--task regression", "'u'"),
         (None, "--drop a,b", "no column to predict"),
         (None, "--drop aa", "did you mean 'a'"),
-        (None, "--target a", "takes one column"),
+        (None, "--target a --task classification", "must all be quantities"),
         (None, "--hidden 3.5", "--hidden"),
         (None, "--hidden 9000,9000", "limit"),
         (None, "--rate nan", "--rate"),
@@ -227,12 +227,18 @@ def test_evaluate_agrees_with_scikit_learn():
     told = json.loads(backpass(f"evaluate {model} new.csv --json").stdout)
     chances = bp.load(model).predict_proba(new[["a", "b"]])
     guesses = file.load(Path(model)).task.decode(chances)
+    k = ["no", "yes"].index(told["positive"])
+    sought, flagged = new.y == told["positive"], guesses == told["positive"]
     assert told["scores"]["network"] == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(new.y, guesses),
             "balanced_accuracy": metrics.balanced_accuracy_score(new.y, guesses),
             "log_loss": metrics.log_loss(new.y, chances),
             "roc_auc": metrics.roc_auc_score(new.y, chances[:, 1]),
+            "average_precision": metrics.average_precision_score(sought, chances[:, k]),
+            "recall": metrics.recall_score(sought, flagged),
+            "precision": metrics.precision_score(sought, flagged),
+            "f1": metrics.f1_score(sought, flagged),
         }
     )
 

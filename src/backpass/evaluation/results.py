@@ -16,7 +16,7 @@ from backpass.reports.blocks import Block, TextTable
 RARE = 0.4  # of an even share; so 20% for one of two classes
 MOST_CLASSES = 20
 _USUAL = "accuracy", "balanced_accuracy", "log_loss", "roc_auc", "rmse", "mae", "r2"
-_SEEKING = "recall", "precision", "average_precision", "roc_auc", "accuracy", "log_loss"
+_SEEKING = "recall", "precision", "average_precision", "roc_auc", "accuracy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,10 +134,11 @@ class Results:
         network = self.network
         sought, flagged = network.y == network.positive, network.chosen == network.positive
         at = 0.5 if self.threshold is None else self.threshold
+        by = "" if network.weights is None else "by weight, "
         return (
             f"finds {np.sum(sought & flagged):,} of the {count(int(sought.sum()), 'row')} of "
             f"{self.positive!r}, with {count(int(np.sum(flagged & ~sought)), 'false alarm')}: "
-            f"{wording.headline({'recall': network.scores['recall']}, network.recall_error)}. "
+            f"{by}{wording.headline({'recall': network.scores['recall']}, network.recall_error)}. "
             f"A row is called {self.positive!r} from a probability of {at:.6g}."
         )
 

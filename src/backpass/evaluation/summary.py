@@ -100,7 +100,9 @@ def scores(outcome: Outcome) -> list[Block]:
     if results.has_rare_class and held.task.outputs > 2:
         found.append(results.hardest_classes())
     if not held.task.decision and outcome.bounds is None:
-        found.append("There are too few rows to measure how often its intervals hold.")
+        found.append(
+            "Intervals were not scored: the fits set too few rows aside to calibrate them."
+        )
     return [*found, *map(Caution, cautions(outcome))]
 
 
