@@ -196,8 +196,8 @@ def test_the_report_stands_alone_keeps_names_as_text_and_reproduces_the_model(ma
         list(ElementTree.fromstring(base64.b64decode(svg)).itertext())
         for svg in re.findall('base64,([^"]+)', page)
     ]
-    assert len(pictures) == 5
-    assert next(text for text in pictures[2] if text in (name, "day", "kind")) == name
+    assert len(pictures) == (7 if make is signs else 6)
+    assert next(text for text in pictures[-3] if text in (name, "day", "kind")) == name
 
     model = Path(told["model"])
     first = model.read_bytes()

@@ -132,7 +132,7 @@ def _against_rivals(results: Results, balanced: Floats | None = None) -> Iterato
     if network >= 0.99 * baseline:
         yield "On held-out rows the network does no better than ignoring its inputs."
         return
-    if not results.is_seeking and balanced is None:  # else accuracy is not the aim
+    if results.threshold is None and balanced is None:  # else accuracy is not the aim
         gains = task.mistakes(y, constant.outputs) - task.mistakes(y, ours.outputs)
         if ours.mean(gains) <= noise.standard_error(gains, ours.clusters, ours.weights):
             name = wording.SCORE_NAMES[next(iter(ours.scores))]
