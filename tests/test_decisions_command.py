@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import QUICK, backpass, train
 from sklearn import metrics
 
 from backpass.evaluation import thresholds
 from backpass.evaluation.scoring import Scored
 from backpass.model import file
 from backpass.model.tasks import Classification
-from commands import QUICK, backpass, train
 
 
 @pytest.fixture(autouse=True)

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 from backpass.evaluation import cross_validation, inspection
 from backpass.evaluation.preparation import Choices, prepare
-from backpass.model.fitting import Resources
 from backpass.model.recipe import Recipe
+from backpass.model.rounds import Resources
 from backpass.tables.layout import Hints
 from backpass.tables.reading import read_table
 
