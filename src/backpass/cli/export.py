@@ -33,6 +33,9 @@ def export(
     always_float: Annotated[
         bool, Option("--float", help="C networks in float, even if that costs accuracy.")
     ] = False,
+    interval: Annotated[
+        float | None, Option(metavar="COVERAGE", help="Give prediction intervals too, such as 0.9.")
+    ] = None,
 ) -> None:
     """Write a model as ONNX or as one C header. Either takes raw values, as predict does."""
     from backpass.cli import terminal
@@ -43,7 +46,7 @@ def export(
     files.check_output(out, [model])
     try:
         with terminal.announcing_compilation():
-            usage = write(file.load(model), out, format, prefix, always_float)
+            usage = write(file.load(model), out, format, prefix, always_float, interval)
     except ModuleNotFoundError as missing:
         raise InputError(str(missing)) from None
     terminal.tell(f"Wrote {out}. Call it like this:\n\n{usage}")

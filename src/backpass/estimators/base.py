@@ -24,10 +24,10 @@ from backpass.estimators import arrays, state
 from backpass.estimators.fitted import FittedMixin
 from backpass.model import fitting
 from backpass.model.examples import Examples
-from backpass.model.fitting import Fitted
 from backpass.model.recipe import NEVER, Recipe
 from backpass.model.rounds import Resources
 from backpass.model.tasks import AnyTask
+from backpass.model.work import Fitted
 from backpass.tables.columns import Column, TrainedColumn
 from backpass.tables.frames import columns_of, is_frame
 from backpass.training.runs import Reason

@@ -204,6 +204,7 @@ class FittedMixin:
         format: str | None = None,
         prefix: str | None = None,
         always_float: bool = False,
+        interval: float | None = None,
     ) -> str:
         """Write the model as ONNX or as a C header. Either takes raw values.
 
@@ -217,10 +218,12 @@ class FittedMixin:
             For C: the start of every name. By default the file's name.
         always_float : bool, default=False
             For C: keep the networks in float, even if double would be more exact.
+        interval : float, optional
+            For a regression: give prediction intervals too, with this coverage.
 
         Returns
         -------
         str
             How to call what was written.
         """
-        return export.write(self._whole_model(), Path(path), format, prefix, always_float)
+        return export.write(self._whole_model(), Path(path), format, prefix, always_float, interval)

@@ -18,11 +18,12 @@ from backpass.evaluation.scoring import Scored
 from backpass.model import splits
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
-from backpass.model.fitting import Fitted, fit, partial_fit
+from backpass.model.fitting import fit, partial_fit
 from backpass.model.recipe import Recipe
 from backpass.model.rounds import Resources
 from backpass.model.splits import Fold
 from backpass.model.tasks import Scores, Task
+from backpass.model.work import Fitted
 from backpass.training.runs import Reason
 
 FOLDS = 5

@@ -2,38 +2,20 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
-from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.model import blocks, calibration, features, penalty, relevance, rounds, splits
+from backpass.model import calibration
 from backpass.model.calibration import HeldOut
-from backpass.model.encoding import as_slice
-from backpass.model.ensemble import Model, Training
 from backpass.model.examples import Examples
-from backpass.model.features import Features
 from backpass.model.link import Link
-from backpass.model.members import Encoded, Job, initial_network
-from backpass.model.recipe import Ingredient, MemberKind, MemberSpec, Recipe, Shape
+from backpass.model.recipe import Ingredient, MemberKind, Recipe, Shape
 from backpass.model.rounds import Resources
-from backpass.model.splits import Fold
-from backpass.model.tasks import AnyTask, Regression
-from backpass.model.transforms import InputTransform
-from backpass.network import Network
-from backpass.training.runs import Run
-
-FEW_AXES, MOST_ON_A_CURVE = 3, 100_000
-MOST_IN_FLOAT64 = 500_000  # features; an exact linear law can use the digits
-
-
-class Fitted(NamedTuple):
-    model: Model
-    runs: Sequence[Run] = ()  # each member's latest, with its solver's memory
+from backpass.model.tasks import AnyTask
+from backpass.model.work import Fitted, Work, kinds_of
 
 
 def fit(
@@ -52,7 +34,7 @@ def fit(
     def attempt(rows: Examples, logs: Any, report: Any = None) -> tuple[Fitted, HeldOut | None]:
         link = None if task.decision else Link.of(rows.y, logs, recipe.loss == "poisson")
         own = Resources(resources.threads, report)
-        work = _Work.begin(rows, task, link, recipe, seed, own, missing)
+        work = Work.begin(rows, task, link, recipe, seed, own, missing)
         data = work.encode(rows, recipe.label_smoothing(len(rows)), keep_means=True)
         specs = recipe.specify(work.shape(rows, validation))
         work.learn_transforms(specs, data)
@@ -66,7 +48,7 @@ def fit(
     if recipe.loss == "squared" and recipe.has(Ingredient.LOGARITHMS, len(examples)):
         logs = calibration.choose_logs(examples, validation, attempt, seed)
     (model, runs), held = attempt(examples, logs, resources.report)
-    if recipe.early_stopping is not False and not validation:
+    if recipe.early_stopping is not False and recipe.validation_fraction != 0 and not validation:
         held = calibration.enough_rows(held, model, examples, partial(attempt, logs=logs), seed)
     return Fitted(calibration.calibrated(model, held, seed, resources.threads), runs)
 
@@ -79,9 +61,9 @@ def warm_start(
     validation: Examples | None = None,
 ) -> Fitted:
     """Continue training a fitted model, with a full budget of epochs for each member."""
-    examples, work = examples.weighed(), _Work.resume(earlier.model, recipe, resources)
+    examples, work = examples.weighed(), Work.resume(earlier.model, recipe, resources)
     data = work.encode(examples, recipe.label_smoothing(len(examples)))
-    specs = recipe.specify(work.shape(examples, validation), _kinds(earlier.model))
+    specs = recipe.specify(work.shape(examples, validation), kinds_of(earlier.model))
     starts = [work.resumed(earlier, m, spec) for m, spec in enumerate(specs)]
     folds = work.hold_out(specs, examples, data)
     return work.train(specs, starts, data, folds, validation, earlier.model.shares)
@@ -102,7 +84,7 @@ def first_epoch(
         recipe, members=recipe.members or 1, without=(*recipe.without, *left_out)
     )
     link = None if task.decision else Link.of(examples.y, poisson=recipe.loss == "poisson")
-    work = _Work.begin(examples, task.rescaled(examples.y), link, recipe, seed, resources)
+    work = Work.begin(examples, task.rescaled(examples.y), link, recipe, seed, resources)
     data = work.encode(examples)
     specs = [recipe.one_epoch(kind, len(examples)) for kind in recipe.kinds(Shape(len(examples)))]
     work.learn_transforms(specs, data)
@@ -116,8 +98,8 @@ def partial_fit(
 
     A batch drops the linear and Bayesian members, which would forget earlier batches.
     """
-    examples, work = examples.weighed(), _Work.resume(earlier.model, recipe, resources)
-    kinds, lasting = _kinds(earlier.model), (MemberKind.PLAIN, MemberKind.PIECEWISE)
+    examples, work = examples.weighed(), Work.resume(earlier.model, recipe, resources)
+    kinds, lasting = kinds_of(earlier.model), (MemberKind.PLAIN, MemberKind.PIECEWISE)
     kept = [m for m, kind in enumerate(kinds) if whole or kind in lasting]
     specs = [recipe.one_epoch(kinds[m], len(examples)) for m in kept]
     starts = [work.resumed(earlier, m, spec) for m, spec in zip(kept, specs, strict=True)]
@@ -125,201 +107,6 @@ def partial_fit(
     shares = [share / sum(shares) for share in shares] if any(shares) else []
     model, runs = work.train(specs, starts, work.encode(examples), shares=shares)
     return Fitted(replace(model, intervals=earlier.model.intervals) if whole else model, runs)
-
-
-def _linked(examples: Examples, link: Link | None) -> Examples:
-    if not link or not any(link.logs):
-        return examples
-    return dataclasses.replace(examples, y=link.forward(examples.y))
-
-
-def _kinds(model: Model) -> Sequence[MemberKind]:
-    if model.training and len(model.training.kinds) == len(model.members):
-        return model.training.kinds
-    return [MemberKind.PIECEWISE if "piecewise" in b else MemberKind.PLAIN for b in model.blocks]
-
-
-@dataclass
-class _Work:
-    """The steps shared by `fit`, `warm_start`, `first_epoch` and `partial_fit`."""
-
-    features: Features
-    goal: AnyTask  # the user's task
-    link: Link | None
-    recipe: Recipe
-    seed: int
-    resources: Resources
-    transforms: dict[MemberKind, InputTransform]
-    blocks: dict[MemberKind, tuple[str, ...]]
-    missing: Sequence[str] = ()
-    named: bool = True
-    gains: Floats = dataclasses.field(default_factory=lambda: np.ones(0))  # for a new model
-
-    def __post_init__(self) -> None:
-        self.random, self.task = np.random.default_rng(self.seed), self.features.task
-        self.held_out: HeldOut | None = None
-        self.loss = self.task.training_loss(self.recipe.loss)
-        self.encoding = self.features.encoding
-
-    @classmethod
-    def begin(
-        cls,
-        examples: Examples,
-        task: AnyTask,
-        link: Link | None,
-        recipe: Recipe,
-        seed: int,
-        resources: Resources,
-        missing: Sequence[str] = (),
-    ) -> Self:
-        learned = link.task(task) if link and isinstance(task, Regression) else task
-        examples = _linked(examples, link)
-        chosen, gains = features.learn(examples, learned, recipe, seed, resources.threads, missing)
-        names = {kind: kind.blocks for kind in MemberKind}
-        return cls(chosen, task, link, recipe, seed, resources, {}, names, missing, gains=gains)
-
-    @classmethod
-    def resume(cls, model: Model, recipe: Recipe, resources: Resources) -> Self:
-        if (recipe.loss == "poisson") != bool(model.link and model.link.poisson):
-            raise InputError("a model cannot change to or from the Poisson loss; train a new one")
-        past = model.training or Training(recipe, 0, (), {})
-        kept = Features(
-            model.encoding, model.learned_task, past.seed, resources.threads, past.pilots
-        )
-        names = dict(zip(_kinds(model), model.blocks, strict=True))
-        rest = dict(past.transforms), names, model.missing, model.named
-        return cls(kept, model.task, model.link, recipe, past.seed, resources, *rest)
-
-    def shape(self, examples: Examples, validation: Examples | None) -> Shape:
-        features = len(self.encoding.features_of(blocks.BASIC))
-        quantities = 0 if self.task.decision else self.task.outputs
-        return Shape(len(examples), features, quantities, validation is not None)
-
-    def encode(self, examples: Examples, smoothing: float = 0, keep_means: bool = False) -> Encoded:
-        is_large = len(examples) * self.encoding.width > MOST_IN_FLOAT64
-        dtype = "float32" if self.recipe.uses_batches and is_large else "float64"
-        self.link, self.examples = self.link and self.link.admitting(examples.y), examples
-        data, encoding = self.features.encode(_linked(examples, self.link), dtype, smoothing)
-        if keep_means:
-            self.encoding = encoding
-        return data
-
-    def own(self, kind: MemberKind) -> Any:
-        """The features that this kind of member takes."""
-        return as_slice(self.encoding.features_of(self.blocks[kind]))
-
-    def learn_transforms(self, specs: Sequence[MemberSpec], data: Encoded) -> None:
-        units, gains = relevance.units(self.encoding, data.X), self.gains[self.encoding.sources]
-        for kind in dict.fromkeys(spec.kind for spec in specs):
-            whiten = kind == MemberKind.PLAIN and self.recipe.has(Ingredient.WHITENING, len(data.T))
-            own = self.own(kind)
-            self.transforms[kind] = InputTransform.learn(
-                data.X[:, own], units[own], gains[own], whiten, self.random
-            )
-
-    def random_starts(self, specs: Sequence[MemberSpec], data: Encoded) -> list[Network | Run]:
-        varies = data.X.min(0) < data.X.max(0)
-        return [
-            initial_network(spec, self.task, varies[self.own(spec.kind)], data.T, self.random)
-            for spec in specs
-        ]
-
-    def resumed(self, earlier: Fitted, m: int, spec: MemberSpec) -> Network | Run:
-        """Member m as it is now, with any edits to its weights, and with its solver's memory."""
-        member = earlier.model.members[m]
-        identity = InputTransform(np.zeros(member.sizes[0]), np.ones(member.sizes[0]))
-        transform = self.transforms.setdefault(spec.kind, identity)
-        if not len(transform.mean) == len(transform.gains) == member.sizes[0]:
-            raise InputError("the model's record of its training does not fit its networks")
-        network = transform.unfolded(member, self.task, spec.dtype)
-        return dataclasses.replace(earlier.runs[m], network=network) if earlier.runs else network
-
-    def hold_out(
-        self, specs: Sequence[MemberSpec], examples: Examples, data: Encoded
-    ) -> list[Fold]:
-        """The validation folds, which choose each member's best epoch and ensemble weight."""
-        if not specs[0].held_out:
-            return []
-        groups, strata = examples.units, self.task.strata(examples.y)
-        keep: list[int] = []  # rows that must stay in every training set
-        if strata is not None:  # a class's only case
-            cases = (
-                np.arange(len(strata))
-                if groups is None
-                else np.unique(groups, return_index=True)[1]
-            )
-            sizes = np.bincount(strata[cases], minlength=self.task.outputs)
-            keep = np.flatnonzero(sizes[strata] <= 1).tolist()
-        elif len(specs) == 1 and not self.task.decision and len(examples) < MOST_ON_A_CURVE:
-            # A curve's ends, since a lone network does not finish on all the rows.
-            axes = [values for values in (data.T, data.X) if values.shape[1] <= FEW_AXES]
-            ends = [0, 1, -2, -1] if len(examples) >= 25 else [0, -1]
-            keep = [int(n) for values in axes for n in values.argsort(0)[ends].flat]
-        return splits.split(
-            len(examples),
-            1 + max(spec.fold for spec in specs),
-            self.seed,
-            share=specs[0].held_out,
-            strata=strata,
-            groups=groups,
-            order=examples.order,
-            keep=keep,
-        )
-
-    def train(
-        self,
-        specs: Sequence[MemberSpec],
-        starts: Sequence[Network | Run],
-        data: Encoded,
-        folds: Sequence[Fold] = (),
-        validation: Examples | None = None,
-        shares: Sequence[float] = (),
-    ) -> Fitted:
-        given, jobs = None, []
-        if validation:  # new rows, which take the stored means
-            X = self.encoding.encode(validation.columns, data.X.dtype, self.resources.threads)
-            given = Encoded(
-                X,
-                self.task.targets(_linked(validation, self.link).y, X.dtype.name),
-                validation.weights,
-            )
-        for spec, start in zip(specs, starts, strict=True):
-            own, seed = self.own(spec.kind), int(self.random.integers(2**63))
-            rows = folds[spec.fold] if folds else None, given.features(own) if given else None
-            transform = self.transforms[spec.kind]
-            jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
-            if spec.in_raw_units:
-                jobs[-1] = penalty.penalised(jobs[-1], self.encoding, own, self.task, self.recipe)
-        runs, chosen, outputs = rounds.train(jobs, self.recipe, self.task, self.resources)
-        if outputs is not None and self.link:
-            tests = (
-                np.concatenate([f.test for f in folds])[: len(outputs)] if folds else slice(None)
-            )
-            basic, (centre, scale) = self.encoding.features_of(blocks.BASIC), self.task.scaling
-            X = (given or data).X[tests][:, basic]
-            gains = self.transforms[specs[0].kind].gains[: len(basic)]
-            early = [
-                share for share, s in zip(chosen or [1], specs, strict=False) if s.stop.patience
-            ]
-            stops = sum(early) * max(len(folds), 1)
-            held = (validation or self.examples)[tests]
-            self.held_out = HeldOut(held, X, gains, centre + scale * outputs, stops)
-        kinds = tuple(spec.kind for spec in specs)
-        transforms = {kind: self.transforms[kind] for kind in kinds}
-        model = Model(
-            self.encoding,
-            self.goal,
-            tuple(
-                transforms[k].folded(r.network, self.task) for k, r in zip(kinds, runs, strict=True)
-            ),
-            tuple(chosen or shares or [1 / len(jobs)] * len(jobs)),
-            tuple(self.blocks[kind] for kind in kinds),
-            self.named,
-            tuple(self.missing),
-            Training(self.recipe, self.seed, kinds, transforms, pilots=self.features.pilots),
-            link=self.link,
-        )
-        return Fitted(model.in_float32(data.X), runs)
 
 
 def __getattr__(name: str) -> Any:
