@@ -40,14 +40,18 @@ def assert_holds_on(new, told):
     [("patient_id", "{}", 5), ("patient_id", "{}", 2), ("Mouse", "M-{:03}", 4), ("tag", "{}", 6)],
 )
 def test_a_subjects_rows_are_held_out_together(random, name, spelling, times):
-    table = measured_again(random, 360 // times, times)
-    table[name] = [spelling.format(n + 1) for n in table.index]
-    told = train(table.sample(frac=1, random_state=0))
-    assert (told["held_out"]["split"], told["held_out"]["by"]) == ("group", name)
-    assert name in told["left_out"]
-    assert told["other_splits"][0]["score"] > told["score"] + 0.1
-    assert any("new subjects; holding out random rows gives" in note for note in told["notes"])
-    assert_holds_on(coin_flips(random, 600), told)
+    scores = []
+    for _ in range(3):  # one table of 60 coin flips can show a pattern by chance
+        table = measured_again(random, 360 // times, times)
+        table[name] = [spelling.format(n + 1) for n in table.index]
+        told = train(table.sample(frac=1, random_state=0))
+        assert (told["held_out"]["split"], told["held_out"]["by"]) == ("group", name)
+        assert name in told["left_out"]
+        assert told["other_splits"][0]["score"] > told["score"] + 0.1
+        assert any("new subjects; holding out random rows gives" in note for note in told["notes"])
+        scores.append((told["score"], told["standard_error"] / np.sqrt(3)))
+    mean = dict(zip(["score", "standard_error"], np.mean(scores, 0), strict=True))
+    assert_holds_on(coin_flips(random, 600), mean)
 
 
 def test_every_likely_subject_is_tried(random):

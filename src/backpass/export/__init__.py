@@ -45,8 +45,8 @@ def exported(
         from backpass.export.header import header
 
         return header(model, file_name, prefix, always_float, interval)
-    if prefix is not None or always_float:
-        raise InputError("a prefix and float are for a C header; ONNX takes none")
+    if prefix is not None:
+        raise InputError("a prefix is for a C header; ONNX takes none")
     try:
         from backpass.export.graph import graph
     except ModuleNotFoundError:
@@ -54,4 +54,4 @@ def exported(
             'ONNX export needs the extra [onnx]. In a clone of backpass: pip install ".[onnx]"',
             name="onnx",
         ) from None
-    return graph(model, file_name, interval)
+    return graph(model, file_name, interval, always_float)

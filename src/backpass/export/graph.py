@@ -1,5 +1,10 @@
-"""The ONNX graph. It is float64 throughout, so that no offset or scale costs it any digits."""
+"""The ONNX graph. By default it is float64, so that no offset or scale costs it any digits.
 
+The float32 graph is for runtimes that know only the commonest operators. It takes one matrix, and
+has no text, labels or reshaping.
+"""
+
+import functools
 import json
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -9,11 +14,20 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from backpass import __version__
 from backpass.common.errors import InputError
 from backpass.engine.activations import ACTIVATIONS
-from backpass.export.parts import MOST_LISTED, Export, Names, Symbol, pruned, spellings
+from backpass.export.parts import (
+    MOST_LISTED,
+    Export,
+    Names,
+    Symbol,
+    ordinary_rows,
+    pruned,
+    spellings,
+)
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
@@ -25,18 +39,26 @@ from backpass.tables.columns import ColumnKind
 
 IR_VERSION, OPSETS = 7, {"": 14, "ai.onnx.ml": 2}  # of 2021, which every runtime has by now
 MOST_BYTES = 2**31 - 2**26  # a Protocol Buffers message ends at 2 GiB
+LARGEST_FLOAT = float(np.finfo("f").max)
+MOST_ROUNDING = 0.005  # of a probability, or of the target's deviation
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 _MEANINGS = {
     ColumnKind.NUMBER: "float64, NaN if missing",
     ColumnKind.DATE: "float64 days since 1970-01-01 UTC, NaN if missing",
     ColumnKind.CATEGORY: 'string, "" if missing',
 }
+_IN_A_MATRIX = {
+    ColumnKind.NUMBER: "",
+    ColumnKind.DATE: ": days since 1970-01-01 UTC",
+    ColumnKind.CATEGORY: ': the place of its level in the metadata\'s "levels", or -1',
+}
 
 
 class _Graph:
     """Collects nodes. It has the functions of NumPy that the feature blocks' formulas use."""
 
-    def __init__(self) -> None:
+    def __init__(self, single: bool) -> None:
+        self.single, self.real = single, TensorProto.FLOAT if single else TensorProto.DOUBLE
         self.names = Names({""})
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -53,7 +75,10 @@ class _Graph:
         if isinstance(given, Symbol | str):
             return given.name if isinstance(given, Symbol) else given
         name = self.names.claim(f"constant_{len(self.constants)}")
-        self.constants.append(numpy_helper.from_array(np.asarray(given), name))
+        values = np.asarray(given)
+        if self.single and values.dtype == float:
+            values = values.clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype("f")
+        self.constants.append(numpy_helper.from_array(np.asarray(values), name))
         return name
 
     def arithmetic(self, a: Symbol, operator: str, b: Any) -> str:
@@ -73,18 +98,18 @@ class _Graph:
 
     def searchsorted(self, cuts: Sequence[float], x: Symbol) -> Symbol:
         """How many cuts lie below each value of a column."""
-        below = self("Cast", self("Greater", x, np.array(cuts, float)), to=TensorProto.DOUBLE)
-        return Symbol(self, self("ReduceSum", below, [1]))
+        below = self("Cast", self("Greater", x, np.array(cuts, float)), to=self.real)
+        return Symbol(self, self("MatMul", below, np.ones((len(cuts), 1))))
 
     def cos(self, x: Symbol) -> Symbol:
         return self.sin(x + math.pi / 2)  # not every runtime has Cos in float64
 
 
-def graph(model: Model, file_name: str, coverage: float | None) -> Export:
-    model, node = pruned(model, intervals=coverage is not None), _Graph()
+def graph(model: Model, file_name: str, coverage: float | None, single: bool) -> Export:
+    model, node = pruned(model, intervals=coverage is not None), _Graph(single)
     if sum(member.weights.nbytes for member in model.members) > MOST_BYTES:
         raise InputError("the model is too large for an ONNX file, which holds 2 GB")
-    encoding, outputs = model.encoding, _outputs(model)
+    encoding, outputs = model.encoding, _outputs(node, model)
     node.names.update(output.name for output in outputs)
     inputs, values = _inputs(node, encoding.inputs)
     features = _features(node, encoding, values, {*model.blocks, *[blocks.BASIC] * bool(coverage)})
@@ -92,12 +117,15 @@ def graph(model: Model, file_name: str, coverage: float | None) -> Export:
         node("Mul", _network(node, member, features[names]), float(share))
         for member, share, names in zip(model.members, model.shares, model.blocks, strict=True)
     ]
-    if model.task.decision:
-        _decide(node, model, node("Sum", *votes, out="probabilities"))
+    mean = functools.reduce(functools.partial(node, "Add"), votes)
+    if not model.task.decision:
+        _quantify(node, model, Symbol(node, mean), features, coverage)
     else:
-        _quantify(node, model, Symbol(node, node("Sum", *votes)), features, coverage)
+        node("Identity", mean, out="probabilities")
+        if not single:
+            _decide(node, model, mean)
 
-    usage = _usage(model, file_name, inputs)
+    usage = _usage(model, file_name, inputs, outputs, single)
     domains = {"", *(each.domain for each in node.nodes)}
     whole = helper.make_model(
         helper.make_graph(node.nodes, "backpass", inputs, outputs, node.constants),
@@ -115,17 +143,33 @@ def graph(model: Model, file_name: str, coverage: float | None) -> Export:
     facts["kinds"] = json.dumps([each.kind for each in encoding.inputs])
     if model.task.decision == "argmax":
         facts["classes"] = json.dumps(_labels(model).tolist())
+    if single:
+        facts["levels"] = json.dumps([getattr(each, "levels", None) for each in encoding.inputs])
+        usage += f"\n\nIn float32, predictions move by up to {_rounding(model, whole):.0e}."
     helper.set_model_props(whole, facts)
     return Export(whole.SerializeToString(), usage)
 
 
+def _rounding(model: Model, whole: onnx.ModelProto) -> float:
+    """The float32 graph's largest error on made-up rows. Refuses a model that it would spoil."""
+    encoding, columns = model.encoding, ordinary_rows(model.encoding, 200)
+    X = np.column_stack([encoding.values(columns, n) for n in range(len(columns))])
+    with np.errstate(all="ignore"):
+        got = ReferenceEvaluator(whole).run(None, {"X": X.astype("f")})[0]  # type: ignore[index]
+        errors = np.abs(got - model.outputs(columns))
+    if not (errors / model.task.scaling[1]).max() < MOST_ROUNDING:
+        raise InputError(
+            "float32 has too few digits for this model's columns or target; export it without "
+            "--float, or subtract their offsets before training"
+        )
+    return float(errors.max())
+
+
 def _inputs(node: _Graph, columns: Sequence[Input]) -> tuple[list[onnx.ValueInfoProto], str]:
     """One matrix for a table of numbers, or else a vector for each column; and their values."""
-    if all(column.kind == ColumnKind.NUMBER for column in columns):
+    if node.single or all(column.kind == ColumnKind.NUMBER for column in columns):
         name = node.names.claim("X")
-        return [
-            helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["rows", len(columns)])
-        ], name
+        return [helper.make_tensor_value_info(name, node.real, ["rows", len(columns)])], name
     inputs, values = [], []
     for column, name in [(column, node.names.claim(column.name)) for column in columns]:
         kind, vector = TensorProto.DOUBLE, name
@@ -139,17 +183,15 @@ def _inputs(node: _Graph, columns: Sequence[Input]) -> tuple[list[onnx.ValueInfo
     return inputs, node("Concat", *values, axis=1)
 
 
-def _outputs(model: Model) -> list[onnx.ValueInfoProto]:
+def _outputs(node: _Graph, model: Model) -> list[onnx.ValueInfoProto]:
     each: list[str | int] = ["rows", model.task.outputs]
-    shape = each[:1] if model.task.is_flat else each
+    shape = each[:1] if model.task.is_flat and not node.single else each
     if not model.task.decision:
         names = ["prediction", *(["lower", "upper"] if model.intervals else [])]
-        return [helper.make_tensor_value_info(name, TensorProto.DOUBLE, shape) for name in names]
+        return [helper.make_tensor_value_info(name, node.real, shape) for name in names]
     kind = helper.np_dtype_to_tensor_dtype(_labels(model).dtype)
-    return [
-        helper.make_tensor_value_info("label", kind, shape),
-        helper.make_tensor_value_info("probabilities", TensorProto.DOUBLE, each),
-    ]
+    labels = [] if node.single else [helper.make_tensor_value_info("label", kind, shape)]
+    return [*labels, helper.make_tensor_value_info("probabilities", node.real, each)]
 
 
 def _labels(model: Model) -> NDArray[Any]:
@@ -195,7 +237,7 @@ def _looked_up(node: _Graph, grid: blocks.Means, values: Symbol) -> Symbol:
     )
     position = node("Reshape", node("Cast", cell, to=TensorProto.INT64), [-1])
     features = node("Gather", grid.padded, node("Gather", grid.rows, position))
-    return Symbol(node, node("Cast", features, to=TensorProto.DOUBLE))
+    return Symbol(node, node("Cast", features, to=node.real))
 
 
 def _network(node: _Graph, member: Network, y: str) -> str:
@@ -236,7 +278,10 @@ def _quantify(
         for name, end in zip(["lower", "upper"], model.intervals.ends(coverage), strict=True):
             results[name] = floored(results["prediction"] + unit * end)
     for name, values in results.items():
-        node("Reshape", values, [-1] if model.task.is_flat else [-1, model.task.outputs], out=name)
+        if model.task.is_flat and not node.single:
+            node("Reshape", values, [-1], out=name)
+        else:
+            node("Identity", values, out=name)
 
 
 def _decide(node: _Graph, model: Model, probabilities: str) -> None:
@@ -253,14 +298,18 @@ def _decide(node: _Graph, model: Model, probabilities: str) -> None:
     node("Gather", _labels(model), chosen, out="label")
 
 
-def _usage(model: Model, file_name: str, inputs: Sequence[onnx.ValueInfoProto]) -> str:
+def _usage(
+    model: Model,
+    file_name: str,
+    inputs: Sequence[onnx.ValueInfoProto],
+    outputs: Sequence[onnx.ValueInfoProto],
+    single: bool,
+) -> str:
     columns = model.encoding.inputs
-    if all(column.kind == ColumnKind.NUMBER for column in columns):
-        feed = '{"X": X}'
-        title = (
-            f"X is a matrix of {_MEANINGS[ColumnKind.NUMBER]}, with these columns in this order:"
-        )
-        lines = [repr(column.name) for column in columns]
+    if single or all(column.kind == ColumnKind.NUMBER for column in columns):
+        feed, real = '{"X": X}', "float32" if single else "float64"
+        title = f"X is a matrix of {real}, NaN if missing, with these columns in this order:"
+        lines = [repr(column.name) + _IN_A_MATRIX[column.kind] for column in columns]
     else:
         feed, title = "inputs", "inputs is a dict with a 1-D array for each column:"
         lines = [
@@ -270,10 +319,14 @@ def _usage(model: Model, file_name: str, inputs: Sequence[onnx.ValueInfoProto]) 
         ]
     if len(lines) > MOST_LISTED:
         lines[MOST_LISTED:] = [f"and {len(lines) - MOST_LISTED:,} more, listed in the metadata"]
-    results = ", ".join(each.name for each in _outputs(model))
+    results = ", ".join(each.name for each in outputs)
     results += "" if "," in results else ","
     if len(model.task.names) > 1:
         lines.append(f"The outputs' columns are {', '.join(map(repr, model.task.names))}.")
+    if single and isinstance(task := model.task, Classification) and task.threshold is not None:
+        lines.append(
+            f"Choose class {task.positive} where its probability reaches {task.threshold:g}."
+        )
     call = [
         f"session = onnxruntime.InferenceSession({file_name!r})",
         f"{results} = session.run(None, {feed})",

@@ -3,12 +3,14 @@
 import itertools
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from msgspec.structs import replace
 
 from backpass.model.blocks import BASIC
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
+from backpass.tables.columns import Column
 
 MOST_LISTED = 40  # inputs, in the text on how to call an export
 _COMMON = ("", "NaN", "NA", "N/A", "<NA>", "None", "null", "?", "true", "false", "1", "0")
@@ -58,6 +60,19 @@ def pruned(model: Model, intervals: bool) -> Model:
     used = [block for block in model.encoding.blocks if block.name() in wanted]
     encoding = Encoding(model.encoding.inputs, tuple(used))
     return replace(model, encoding=encoding, members=members, shares=shares, blocks=names)
+
+
+def ordinary_rows(encoding: Encoding, rows: int) -> list[Column]:
+    """Made-up rows, with every value within those of training."""
+    random, columns = np.random.default_rng(0), []
+    for each in encoding.inputs:
+        if isinstance(each, CategoryInput):
+            positions = random.integers(-1, len(each.levels), rows)
+            columns.append(Column(each.name, each.kind, positions, each.levels))
+        else:
+            values = each.centre + each.scale * random.uniform(-1, 1, rows)
+            columns.append(Column(each.name, each.kind, values.clip(*each.extent or (0, 0))))
+    return columns
 
 
 def spellings(category: CategoryInput) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What a model predicts. A task owns its targets, its loss, its scores and its outputs' names.
+"""What a model predicts. A task owns its targets, its loss and its outputs' names.
 
 `y` is always as `Task.checked` gives it: numbers, or the positions of classes.
 """
@@ -116,10 +116,6 @@ class Task(Struct, frozen=True, dict=True, tag=str.lower, forbid_unknown_fields=
         centre, scale = self.scaling
         return np.asarray(centre + scale * self.targets(y, "float64").mean(0))
 
-    def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
-        """The headline score comes first."""
-        raise NotImplementedError
-
 
 class Regression(Task, frozen=True):
     """Quantities. Each has its own scale, so that each counts the same."""
@@ -179,17 +175,6 @@ class Regression(Task, frozen=True):
 
     def columns(self, outputs: Floats) -> dict[str, Any]:
         return self.named("prediction", outputs)
-
-    def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
-        from sklearn import metrics
-
-        size = float(np.abs(y).max()) or 1.0  # squares of 1e200 would overflow
-        t, z = y / size, outputs[:, 0] / size
-        return {
-            "rmse": size * float(metrics.root_mean_squared_error(t, z)),
-            "mae": size * float(metrics.mean_absolute_error(t, z)),
-            "r2": float(metrics.r2_score(t, z)) if y.min() < y.max() else None,
-        }
 
 
 class _Labelled(Task, frozen=True):
@@ -282,22 +267,6 @@ class Classification(_Labelled, frozen=True):
     def constant(self, y: NDArray[Any]) -> Floats:
         counts = np.bincount(y, minlength=self.outputs).clip(0.5)  # no class is impossible
         return np.asarray(counts / counts.sum())
-
-    def scores(self, y: NDArray[Any], outputs: Floats) -> Scores:
-        from sklearn import metrics
-
-        chosen, present = self.chosen(outputs), np.unique(y)
-        found: Scores = {
-            "accuracy": float(metrics.accuracy_score(y, chosen)),
-            "balanced_accuracy": float(
-                metrics.recall_score(y, chosen, labels=present, average="macro")
-            ),
-            "log_loss": float(self.errors(y, outputs).mean()),
-        }
-        if self.outputs == 2:
-            both = len(present) == 2
-            found["roc_auc"] = float(metrics.roc_auc_score(y, outputs[:, 1])) if both else None
-        return found
 
 
 class MultiLabel(_Labelled, frozen=True):
