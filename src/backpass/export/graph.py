@@ -258,9 +258,10 @@ def _quantify(
 ) -> None:
     """As `Model.outputs` and `Model.interval` do."""
     link, predicted = model.link, mean
+    logs = np.array(link.logs if link else False, float)  # not every runtime has boolean constants
     if link and any(link.logs):
-        power = node.exp(node.clip(mean + np.array(link.shifts), -math.inf, LARGEST_LOG))
-        predicted = node.where(np.array(link.logs), power, mean)
+        power = node.exp(node.clip(mean * logs + np.array(link.shifts), -math.inf, LARGEST_LOG))
+        predicted = power * logs + mean * (1 - logs)
 
     def floored(x: Symbol) -> Symbol:
         if not (link and any(link.floors)):
@@ -269,7 +270,7 @@ def _quantify(
 
     results = {"prediction": floored(predicted)}
     if link and model.intervals and coverage:
-        unit = node.where(np.array(link.logs), predicted, np.array(link.scale))
+        unit = predicted * logs + np.array(link.scale) * (1 - logs)
         if noise := model.intervals.noise:
             z = (mean - np.array(link.centre)) / np.array(link.scale)
             unit *= node.exp(
