@@ -120,6 +120,7 @@ class Recipe:
     nesterovs_momentum: bool = False
     power_t: float = 0.5
     max_fun: int | None = None
+    max_bytes: int | None = None
 
     def __post_init__(self) -> None:
         for size in self.hidden_layer_sizes or ():
@@ -131,6 +132,8 @@ class Recipe:
         for name in ("members", "batch_size", "max_iter", "n_iter_no_change", "max_fun"):
             if getattr(self, name) is not None:
                 checks.whole(name, getattr(self, name))
+        if self.max_bytes is not None:
+            checks.whole("max_bytes", self.max_bytes)
         if self.learning_rate_init is not None:
             checks.number("learning_rate_init", self.learning_rate_init)
         checks.number("validation_fraction", self.validation_fraction or 0, zero=True, below=1)
