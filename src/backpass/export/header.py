@@ -1,42 +1,45 @@
-"""The C99 header. The code is in templates/model.h; here are its names, tables and sizes."""
+"""The C99 header. The code is in templates/model.h, and its tables come from model/size.py."""
 
 import json
 import re
 import textwrap
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
+from numpy.typing import NDArray
 
 from backpass import __version__
 from backpass.common.errors import InputError
 from backpass.engine.activations import ACTIVATIONS
-from backpass.export.parts import MOST_LISTED, Export, Names, Symbol, pruned, spellings
-from backpass.export.precision import float_is_enough, standard_layers
-from backpass.model import blocks
+from backpass.export import precision
+from backpass.export.parts import MOST_LISTED, Export, Names, Symbol
+from backpass.model import blocks, size
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.model.inputs import CategoryInput, Input
 from backpass.model.link import LARGEST_LOG
 
 LONGEST_TEXT = 4095  # bytes in a string literal, in C99
+AVR_REACH = 2**16  # bytes of flash that a pointer can address
+DTYPES = {"float": "float32", "double": "float64"}
 
 
 class _Code:
-    """Writes statements. It has the functions of NumPy that the feature blocks' formulas use."""
+    """Writes statements in one C type. It has the functions of NumPy that the formulas use."""
 
-    def __init__(self, prefix: str = "") -> None:
-        self.prefix, self.lines = prefix, list[str]()
+    def __init__(self, ctype: str, below: Mapping[tuple[float, ...], str] | None = None) -> None:
+        self.ctype, self.lines, self._below = ctype, list[str](), below or {}
+        self._f = "f" if ctype == "float" else ""
 
     def _text(self, value: Any) -> str:
-        return value.name if isinstance(value, Symbol) else _number(value)
+        return value.name if isinstance(value, Symbol) else _number(value, self.ctype)
 
     def _kept(self, expression: str) -> Symbol:
-        self.lines.append(f"const double t{len(self.lines)} = {expression};")
+        self.lines.append(f"const {self.ctype} t{len(self.lines)} = {expression};")
         return Symbol(self, f"t{len(self.lines) - 1}")
 
     def arithmetic(self, a: Symbol, operator: str, b: Any) -> str:
@@ -48,27 +51,95 @@ class _Code:
     def where(self, *parts: Any) -> Symbol:
         return self._kept("{} ? {} : {}".format(*map(self._text, parts)))
 
-    def clip(self, *parts: Any) -> Symbol:
-        return Symbol(self, "fmin(fmax({}, {}), {})".format(*map(self._text, parts)))
+    def clip(self, x: Symbol, low: Any, high: Any) -> Symbol:
+        # Comparisons, since fmin and fmax are calls on a small chip.
+        x, low, high = self._kept(x.name), self._text(low), self._text(high)
+        return self._kept(f"{x.name} > {high} ? {high} : {x.name} > {low} ? {x.name} : {low}")
 
     def searchsorted(self, cuts: Sequence[float], x: Symbol) -> Symbol:
-        name = f"cuts{len(self.lines)}"
-        self.lines.append(f"static const double {name}[] = {{{_numbers([*cuts, 0])}}};")
-        return self._kept(f"{self.prefix}_below({name}, {len(cuts)}, {x.name})")
+        return self._kept(self._below[tuple(cuts)].format(x.name) if cuts else "0")
+
+    def isnan(self, x: Symbol) -> Symbol:
+        return Symbol(self, f"isnan({x.name})")
 
     def __getattr__(self, function: str) -> Callable[[Symbol], Symbol]:
-        """isnan, sqrt, sin and cos are in libm."""
-        return lambda x: Symbol(self, f"{function}({x.name})")
+        """sqrt, sin and cos are in libm."""
+        return lambda x: Symbol(self, f"{function}{self._f}({x.name})")
 
 
-def _written(formula: Callable[..., Symbol], *arguments: str | list[str]) -> tuple[list[str], str]:
+def _written(
+    ctype: str, formula: Callable[..., Symbol], *arguments: str | list[str]
+) -> tuple[list[str], str]:
     """A formula of these C expressions, as statements and a result."""
-    code = _Code()
+    code = _Code(ctype)
     symbols = [
         Symbol(code, a) if isinstance(a, str) else [Symbol(code, n) for n in a] for a in arguments
     ]
     result = formula(code, *symbols)
     return code.lines, result.name
+
+
+class _Call:
+    """The functions that take and give one C type, with their networks in the type `real`."""
+
+    def __init__(self, model: Model, prefix: str, ctype: str, real: str, ends: size.Tables) -> None:
+        self.prefix, self.ctype, self.real = prefix, ctype, real
+        self.suffix = "_float" if ctype == "float" else ""
+        own = size.tables(model, DTYPES[ctype], DTYPES[real])
+        with np.errstate(over="ignore"):
+            extra = {name: table.astype(DTYPES[ctype]) for name, table in ends.items()}
+        self.tables = own | extra
+        self.flash, self.interval_flash = (sum(t.nbytes for t in x.values()) for x in (own, extra))
+        buffers = min(max(len(member.sizes) - 1 for member in model.members), 2)
+        self.widest = max(units for member in model.members for units in member.sizes[1:])
+        self.buffers = "ab"[:buffers]
+        self.stack = np.dtype(DTYPES[real]).itemsize * (
+            model.encoding.width + buffers * self.widest
+        )
+
+    def name(self, table: str) -> str:
+        """It has the type in it, so that two calls share the tables that are the same."""
+        return f"{self.prefix}_{_ctype(self.tables[table])}_{table}"
+
+    def read(self, table: str, address: str) -> str:
+        return f"{self.prefix}_read_{_ctype(self.tables[table])}({address})"
+
+    def at(self, table: str, row: str, column: int | str = 0) -> str:
+        """An expression for one entry of a table."""
+        width = self.tables[table][0].size
+        place = f"{row}" + (f" * {width}" if width > 1 else "") + (f" + {column}" if column else "")
+        return self.read(table, f"&{self.name(table)}[{place}]")
+
+    def row(self, table: str, row: str) -> list[str]:
+        """An expression for each entry in a row. A table that would be empty is not there."""
+        width = self.tables[table][0].size if table in self.tables else 0
+        return [self.at(table, row, column) for column in range(width)]
+
+    def formulas(self, encoding: Encoding) -> dict[str, Any]:
+        """The code of each formula, as statements and a result."""
+        sentinels = self.row("sentinels", "i")
+        return {
+            "known": _written(self.ctype, blocks.known, "value", self.row("missing", "i")),
+            "z": _written(self.ctype, blocks.standardised, "value", "centre", "scale", sentinels),
+            "groups": [
+                _written(self.ctype, block.formula, block.reads, *(f"c{n}" for n in range(len(c))))
+                for block, _, _, c in encoding.groups
+            ],
+            "grids": [self._cell(grid, encoding) for grid, _ in encoding.grids],
+        }
+
+    def _cell(self, grid: blocks.Means, encoding: Encoding) -> tuple[list[str], str]:
+        p, s, used = self.prefix, self.suffix, size.used_inputs(encoding)
+        below = {
+            cuts: f"({self.ctype}){p}_below{s}({self.name(table)}, {len(cuts)}, {{}})"
+            for cuts, table in size.cut_names(encoding).items()
+        }
+        code, whole, places = _Code(self.ctype, below), _Code("int32_t"), []
+        for axis in grid.axes:
+            value = Symbol(code, f"{p}_value{s}(in, {used.index(axis.column)})")
+            # In whole numbers, since a grid can have more cells than a float can count.
+            places.append(Symbol(whole, f"(int32_t){axis.place(code, value).name}"))
+        return code.lines, blocks.cell(grid.axes, places).name
 
 
 def header(
@@ -78,34 +149,40 @@ def header(
         prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
         raise InputError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
-    model, prefix, names = pruned(model, coverage is not None), prefix.rstrip("_"), Names()
-    targets, noise = Names(), model.intervals and model.intervals.noise
-    columns = {names.claim(_identifier(each.name).upper()): each for each in model.encoding.inputs}
+    model, prefix = size.pruned(model, coverage is not None), prefix.rstrip("_")
+    always_float = always_float or bool(model.training and model.training.recipe.max_bytes)
+    real = "float" if always_float or precision.float_is_enough(model) else "double"
+    float_error, ends = precision.float_error(model), _interval_tables(model, coverage)
+    calls = [_Call(model, prefix, "double", real, ends)]
+    if has_float := float_error <= precision.MOST_FLOAT_ERROR:
+        calls.append(_Call(model, prefix, "float", "float", ends))
+
+    names, targets = Names(), Names()
+    tables = {call.name(name): table for call in calls for name, table in call.tables.items()}
     used = {str(member.hidden) for member in model.members if len(member.sizes) > 2}
+    classes = list(map(str, model.task.classes)) if model.task.decision == "argmax" else []
     facts: dict[str, Any] = {
         "p": prefix,
         "P": prefix.upper(),
         "file_name": file_name,
         "model": model,
-        "columns": columns,
+        "columns": {names.claim(_identifier(c.name).upper()): c for c in model.encoding.inputs},
+        "used": size.used_inputs(model.encoding),
         "targets": {targets.claim(_identifier(name).upper()): name for name in model.task.names},
-        "ranges": _ranges(model.encoding),
+        "classes": classes,
+        "name_bytes": max((len(name.encode()) + 1 for name in classes), default=0),
         "coverage": coverage,
-        "ends": model.intervals.ends(coverage) if model.intervals and coverage else None,
-        "noise": noise and noise.layers,
-        "largest_log": LARGEST_LOG,
-        "keys": [(name, *key) for name, each in columns.items() for key in _keys(each)],
-        "classes": list(map(str, model.task.classes)) if model.task.decision == "argmax" else [],
-        "networks": [standard_layers(model, m) for m in range(len(model.members))],
-        "formulas": {
+        "activations": {
             n: a.c for n, a in ACTIVATIONS.items() if a.c and n in {*used, model.task.activation}
         },
-        "widest": max(size for member in model.members for size in member.sizes[1:]),
-        "real": "float" if always_float or float_is_enough(model) else "double",
-        **_encoding(model.encoding, prefix),
+        "calls": calls,
+        "shown": calls[-1 if always_float else 0],
+        "has_float": has_float,
+        "float_error": float_error,
+        "coarsest": precision.coarsest(model),
+        "tables": tables,
+        "overlong": any(t.size > LONGEST_TEXT for t in tables.values() if t.dtype.kind == "S"),
     }
-    facts |= _sizes(**facts)
-    facts["needs_64_bits"] = facts["real"] == "double" or _outgrows_float(model)
     text = _TEMPLATES.get_template("model.h").render(facts)
     # The include guard has a hash of the content, so including a different model with the same
     # prefix is a compile error, and is not silently skipped.
@@ -115,95 +192,14 @@ def header(
     return Export(whole.encode(), _TEMPLATES.get_template("usage.txt").render(facts))
 
 
-def _encoding(encoding: Encoding, prefix: str) -> dict[str, Any]:
-    """A row of constants for each column, and the code of each formula."""
-    missing, centre, scale, sentinels = encoding.scaling
-    table = np.vstack([centre, scale, missing, sentinels])
-    cells = [f"c[{n}]" for n in range(2, len(table))]
-    levels = [
-        (len(each.levels), each.position("")) if isinstance(each, CategoryInput) else (-1, -1)
-        for each in encoding.inputs
-    ]
-    return {
-        "scaling": table.T,
-        "sentinel_places": range(2 + len(missing), len(table)),
-        "levels": levels if max(levels)[0] >= 0 else [],
-        "known": _written(blocks.known, "value", cells[: len(missing)]),
-        "standardised": _written(
-            blocks.standardised, "value", "c[0]", "c[1]", cells[len(missing) :]
-        ),
-        "groups": [
-            (
-                g,
-                _written(
-                    g.block.formula, g.block.reads, *(f"f->c[{n}]" for n in range(len(g.constants)))
-                ),
-            )
-            for g in encoding.groups
-        ],
-        "grids": [(grid, part.start, _cell(grid, prefix)) for grid, part in encoding.grids],
-    }
-
-
-def _cell(grid: blocks.Means, prefix: str) -> tuple[list[str], str]:
-    code = _Code(prefix)
-    values = [Symbol(code, f"{prefix}_value(in, {axis.column})") for axis in grid.axes]
-    places = [axis.place(code, value) for axis, value in zip(grid.axes, values, strict=True)]
-    return code.lines, blocks.cell(grid.axes, places).name
-
-
-def _ranges(encoding: Encoding) -> list[tuple[float, float, bool]]:
-    """Each input's lowest and highest familiar value, and whether it may be missing."""
-    found = []
-    for n, each in enumerate(encoding.inputs):
-        if isinstance(each, CategoryInput):
-            lowest = -1.0 if n in encoding.open_ended else 0.0
-            found.append((lowest, float(len(each.levels)), each.position("") >= 0))
-        else:
-            found.append((*(each.extent or (-np.inf, np.inf)), each.has_gaps))
+def _interval_tables(model: Model, coverage: float | None) -> size.Tables:
+    if not (model.intervals and coverage):
+        return {}
+    found = {"ends": model.intervals.ends(coverage).T}
+    if model.intervals.noise:
+        (W, b), (V, c) = model.intervals.noise.layers
+        found |= {"noise": np.column_stack([b, W, V.T]), "noise_biases": c}
     return found
-
-
-def _keys(column: Input) -> list[tuple[str, int, bool]]:
-    """Each text, its level, and whether case is ignored. C folds only ASCII letters by itself."""
-    if not isinstance(column, CategoryInput):
-        return []
-    places = spellings(column)
-    keys: dict[bytes, tuple[str, int, bool]] = {}
-    for text, place in places.items():
-        folds = all(places.get(other, -1) == place for other in (text.lower(), text.upper()))
-        trims_to_it = text != text.strip(" \t\n\r") and places.get(text.strip(" \t\n\r")) == place
-        if text and "\0" not in text and not trims_to_it:
-            keys.setdefault(text.encode().lower() if folds else text.encode(), (text, place, folds))
-    # Those with spaces of their own come first, since they match only before trimming.
-    return sorted(keys.values(), key=lambda key: key[0] == key[0].strip())
-
-
-def _sizes(model: Model, real: str, **facts: Any) -> dict[str, int]:
-    """Bytes of constants and of arrays on the stack, where an int and a pointer take 4."""
-    each = 4 if real == "float" else 8
-    texts = [len(text.encode()) + 1 for text in [*facts["classes"], *(k[1] for k in facts["keys"])]]
-    flash = each * sum(W.size + b.size for layers in facts["networks"] for W, b in layers)
-    flash += 8 * (facts["scaling"].size + len(facts["levels"]))
-    flash += sum(8 * (group.constants.size + len(group.places)) for group in model.encoding.groups)
-    for grid, _ in model.encoding.grids:
-        flash += 4 * (grid.features.size + grid.cells.size)
-        flash += sum(8 * (len(axis.cuts) + 1) for axis in grid.axes if not axis.levels)
-    flash += sum(texts) + 16 * len(facts["keys"]) + 4 * len(facts["classes"])
-    if not model.task.decision:
-        flash += 16 * model.task.outputs
-    buffers = min(max(map(len, facts["networks"])), 2)
-    stack = each * (model.encoding.width + buffers * facts["widest"])
-    overlong = max(texts, default=0) > LONGEST_TEXT
-    return {"flash": flash, "stack": stack, "buffers": buffers, "overlong": overlong}
-
-
-def _outgrows_float(model: Model) -> bool:
-    """Whether the raw values need more than the 32 bits that some compilers give a double."""
-    pairs = [(each.centre, each.scale) for each in model.encoding.inputs]
-    pairs += zip(*model.learned_task.scaling, strict=True)
-    fits = all(abs(centre) / 20 < scale and 1e-30 < scale < 1e30 for centre, scale in pairs)
-    return not fits or any(isinstance(block, blocks.Periodic) for block in model.encoding.blocks)
 
 
 def _identifier(text: str) -> str:
@@ -211,10 +207,10 @@ def _identifier(text: str) -> str:
     return re.sub("[^A-Za-z0-9]+", "_", plain)[:40].strip("_") or "column"
 
 
-def _literal(text: str) -> str:
+def _literal(text: bytes) -> str:
     """A string literal of UTF-8 bytes. The question mark is escaped because of trigraphs."""
     plain = set(range(32, 127)) - set(b'"\\?*')
-    return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in text.encode()) + '"'
+    return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in text) + '"'
 
 
 def _quoted(text: str) -> str:
@@ -223,18 +219,32 @@ def _quoted(text: str) -> str:
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", r"\\", shown)
 
 
-def _number(value: float, real: str = "double") -> str:
+def _ctype(table: NDArray[Any]) -> str:
+    names = {"float32": "float", "float64": "double", "bytes8": "char"}
+    return names.get(table.dtype.name, f"{table.dtype.name}_t")
+
+
+def _number(value: float, ctype: str) -> str:
     """The shortest text that reads back as the same number."""
+    if ctype not in DTYPES:
+        return str(int(value))
     if np.isnan(value):
-        return "(double)NAN"
+        return f"({ctype})NAN"
     if np.isinf(value):
-        return "HUGE_VAL" if value > 0 else "-HUGE_VAL"
-    return f"{np.float32(value)!s}f" if real == "float" else repr(float(value))
+        return f"({ctype}){'' if value > 0 else '-'}INFINITY"
+    return f"{np.float32(value)!s}f" if ctype == "float" else repr(float(value))
 
 
-def _numbers(values: Iterable[float], real: str = "double") -> str:
-    listed = " ".join(f"{_number(value, real)}," for value in values)
-    return "\n    ".join(textwrap.wrap(listed, 96, break_on_hyphens=False))
+def _initialiser(table: NDArray[Any]) -> str:
+    """Each row begins a line. Texts are joined by NUL, and C adds the last."""
+    if (ctype := _ctype(table)) == "char":
+        *texts, last = table.tobytes().split(b"\0")[:-1]
+        return "".join(f"\n    {_literal(t)}" for t in [*(t + b"\0" for t in texts), last]).strip()
+    rows = [" ".join(f"{_number(v, ctype)}," for v in row) for row in np.atleast_2d(table)]
+    if table.size <= 6:
+        return f"{{{' '.join(rows)[:-1]}}}"
+    lines = [line for row in rows for line in textwrap.wrap(row, 96, break_on_hyphens=False)]
+    return "{\n    " + "\n    ".join(lines) + "\n}"
 
 
 _TEMPLATES = jinja2.Environment(
@@ -243,5 +253,11 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(literal=_literal, quoted=_quoted, number=_number, numbers=_numbers)
-_TEMPLATES.globals.update(version=__version__, MOST_LISTED=MOST_LISTED, zip=zip)
+_TEMPLATES.filters.update(quoted=_quoted, number=_number, ctype=_ctype, initialiser=_initialiser)
+_TEMPLATES.globals.update(
+    version=__version__,
+    MOST_LISTED=MOST_LISTED,
+    LARGEST_LOG=LARGEST_LOG,
+    AVR_REACH=AVR_REACH,
+    zip=zip,
+)

@@ -3,26 +3,23 @@
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.model import rounded
+from backpass.model import blocks
 from backpass.model.blocks import FARTHEST, Line, Scale
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
+from backpass.model.link import LARGEST_LOG
+from backpass.model.size import standard_layers, used_inputs
 from backpass.network import Network
 from backpass.tables.columns import Column
 
 TOLERANCE = 1e-5 / 2  # half the documented 1e-5, since some real row will do worse than these
+MOST_FLOAT_ERROR = 5e-3  # beyond which a header has no call in float
 ROWS, MOST_PRODUCTS = 1_000, 500_000_000
 
 
-def standard_layers(model: Model, m: int) -> list[tuple[Floats, Floats]]:
-    """Member m's layers, on a prefix of the features, with the target's scaling taken out."""
-    own = model.encoding.features_of(model.blocks[m])
-    return rounded.standard_layers(model.members[m], own, model.learned_task)
-
-
 def float_is_enough(model: Model) -> bool:
-    weights = sum(len(member.weights) for member in model.members)
-    features = model.encoding.encode(_made_up(model, min(max(MOST_PRODUCTS // weights, 20), ROWS)))
+    """Whether the networks may work in float, between inputs and outputs in double."""
+    features = model.encoding.encode(_made_up(model, wild=True))
     with np.errstate(all="ignore"):
         exact, single = (
             np.array([_nets(model, m, features.astype(dtype)) for m in range(len(model.members))])
@@ -38,6 +35,69 @@ def float_is_enough(model: Model) -> bool:
         return bool(np.max([2 * np.abs(moved).max(), np.quantile(errors, 0.9) / 2]) < TOLERANCE)
 
 
+def float_error(model: Model) -> float:
+    """How far from `predict` a call wholly in float may be, for inputs like those in training.
+
+    It is in probability, or in the target's deviations. Rounding the inputs to float is counted.
+    """
+    columns, members = _made_up(model, wild=False), range(len(model.members))
+    features = model.encoding.encode(columns)
+    with np.errstate(all="ignore"):
+        single = _float_features(model, columns, features)
+        exact, nets = (np.array([_nets(model, m, x) for m in members]) for x in (features, single))
+        if model.task.decision:
+            errors = np.abs(_probabilities(nets, model) - _probabilities(exact, model))
+        else:
+            values, unit = _values(exact, model), model.task.scaling[1]
+            if model.link:  # an error in a logarithm grows with the prediction
+                unit = np.where(model.link.logs, np.maximum(values, unit), unit)
+            errors = np.abs(_values(nets, model) - values) / unit
+    # Few rows lie near a grid's cuts, so its inputs are judged by their steps.
+    axes = [axis for grid, _ in model.encoding.grids for axis in grid.axes]
+    inputs = [model.encoding.inputs[axis.column] for axis in axes]
+    coarse = any(_step(each.centre, each.scale) > MOST_FLOAT_ERROR for each in inputs)
+    finite = all(np.isfinite(each).all() for each in (single, nets, errors))
+    # Twice the worst, since some real row will do worse than these.
+    return max(2 * float(errors.max()), 1e-6) if finite and not coarse else np.inf
+
+
+def coarsest(model: Model) -> str | None:
+    """The input or target that float holds worst, if it holds any badly."""
+    inputs = [model.encoding.inputs[n] for n in used_inputs(model.encoding)]
+    steps = [(_step(each.centre, each.scale), each.name) for each in inputs]
+    if not model.task.decision:
+        steps += zip(map(_step, *model.task.scaling), model.task.names, strict=True)
+    step, name = max(steps)
+    return name if step > TOLERANCE / 2 else None
+
+
+def _step(centre: float, scale: float) -> float:
+    """Between neighbouring floats near the centre, in units of the scale."""
+    return abs(centre) / scale * 2.0**-23 if 1e-35 < scale < 1e35 else np.inf
+
+
+def _float_features(model: Model, columns: list[Column], exact: Floats) -> Floats:
+    """Rows × features, by the blocks' formulas in float32. A grid's are only rounded."""
+    encoding, features = model.encoding, exact.astype("f")
+    _, centre, scale, sentinels = (each.astype("f")[..., None] for each in encoding.scaling)
+    values = np.array([encoding.values(columns, n) for n in range(len(columns))], "f")
+    sources = {"value": values, "z": blocks.standardised(np, values, centre, scale, [*sentinels])}
+    for block, places, read, constants in encoding.groups:
+        x = sources[block.reads][read]
+        features[:, places] = block.formula(np, x, *constants.astype("f")[..., None]).T
+    return features
+
+
+def _values(nets: Floats, model: Model) -> Floats:
+    """A regression's predictions, in the type of the nets."""
+    centre, scale = np.array(model.learned_task.scaling, nets.dtype)
+    values = centre + scale * np.einsum("m,mpk->pk", np.array(model.shares, nets.dtype), nets)
+    if not model.link:
+        return np.asarray(values)
+    logs = (values + np.array(model.link.shifts, nets.dtype)).clip(max=LARGEST_LOG)
+    return np.where(model.link.logs, np.exp(logs), values)
+
+
 def _probabilities(nets: Floats, model: Model) -> Floats:
     if model.task.activation == "logistic":
         each = 1 / (1 + np.exp(-nets))
@@ -47,7 +107,10 @@ def _probabilities(nets: Floats, model: Model) -> Floats:
     return np.asarray(np.einsum("m,mpk->pk", model.shares, each))
 
 
-def _made_up(model: Model, rows: int) -> list[Column]:
+def _made_up(model: Model, wild: bool) -> list[Column]:
+    """Rows that stay within the values in training, unless they are to be wild."""
+    weights = sum(len(member.weights) for member in model.members)
+    rows = min(max(MOST_PRODUCTS // weights, 20), ROWS)
     random, columns = np.random.default_rng(0), []
     unclipped = {b.column for b in model.encoding.blocks if isinstance(b, Scale) and not b.clipped}
     unclipped |= {b.column for b in model.encoding.blocks if isinstance(b, Line)}
@@ -57,10 +120,12 @@ def _made_up(model: Model, rows: int) -> list[Column]:
             columns.append(Column(each.name, each.kind, positions, each.levels))
             continue
         z = random.standard_t(3, rows)
-        if n in unclipped:  # nothing tames a wild value there
+        if wild and n in unclipped:  # nothing tames a wild value there
             z[:2] *= FARTHEST
         with np.errstate(over="ignore"):
             values = np.nan_to_num(each.centre + each.scale * z)
+        if each.extent and not wild:
+            values = values.clip(*each.extent)
         values[(random.random(rows) < 0.1) & each.has_gaps] = np.nan
         columns.append(Column(each.name, each.kind, values))
     return columns
