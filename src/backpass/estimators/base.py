@@ -40,6 +40,7 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
     _: dataclasses.KW_ONLY
     solver: str = "adam"
     members: int | None = None
+    max_bytes: int | None = None
     alpha: float | None = None
     learning_rate: str = "adaptive"
     learning_rate_init: float | None = None

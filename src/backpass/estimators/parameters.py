@@ -14,6 +14,10 @@ hidden_layer_sizes : int or sequence of int, optional
         How many networks are averaged. By default 8, or fewer past 30,000 rows, plus some linear
         and Bayesian ones. 1 gives one plain network, and is the default for "sgd" and for a model
         that starts with `partial_fit`.
+    max_bytes : int, optional
+        The most bytes for the constants in the model's float C header. The ensemble that the other
+        settings describe then teaches one small network, which is the model. It cannot be trained
+        further by `partial_fit` or `warm_start`.
     alpha : float, optional
         The strength of an L2 penalty as in scikit-learn, so its effect depends on the units of X, y
         and `sample_weight`. The default decay does not. "bayesian" finds its own.

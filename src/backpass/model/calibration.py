@@ -66,17 +66,22 @@ def enough_rows(
     return HeldOut(rows, X, gains, np.concatenate(mean))
 
 
+def errors(by: link.Link, y: Floats, mean: Floats, stops: float) -> Floats:
+    """Of held-out rows, in the link's unit. `stops` is how many choices were made on them."""
+    predicted = by.inverse(mean)
+    unit = by.error_unit(predicted).clip(1e-300)
+    flattery = np.exp(2 * stops / len(y))  # each choice flattered the log-likelihood by 2
+    return np.asarray((y.reshape(predicted.shape) / unit - predicted / unit) * flattery)
+
+
 def calibrated(model: Model, held: HeldOut | None, seed: int, threads: int | None) -> Model:
     """With intervals, and without the bias that logarithms bring."""
     if not (held and model.link and np.isfinite(held.mean).all()):
         return model
     rows, unbiased = held.examples, model.link.unbiased(held.examples.y, held.mean)
-    predicted = unbiased.inverse(held.mean)
-    unit = unbiased.error_unit(predicted).clip(1e-300)
-    errors = rows.y.reshape(predicted.shape) / unit - predicted / unit
-    errors *= np.exp(2 * held.stops / len(rows))  # each choice flattered the log-likelihood by 2
+    found = errors(unbiased, rows.y, held.mean, held.stops)
     X = np.hstack([held.features, unbiased.standardised(held.mean)], dtype=held.features.dtype)
     # A column that does not move the mean may still move the noise.
-    gains = np.append(np.sqrt(held.gains.clip(0.5 * (held.gains > 0))), np.ones(errors.shape[1]))
-    intervals = Intervals.learn(X, gains, errors, rows.units, seed, threads)
+    gains = np.append(np.sqrt(held.gains.clip(0.5 * (held.gains > 0))), np.ones(found.shape[1]))
+    intervals = Intervals.learn(X, gains, found, rows.units, seed, threads)
     return replace(model, link=unbiased, intervals=intervals)

@@ -148,14 +148,15 @@ class Encoding(Struct, frozen=True, dict=True):
 
     @cached_property
     def open_ended(self) -> set[int]:
-        """The categories whose rarest levels were forgotten, so unknown ones are nothing new."""
-        return {
-            block.column
-            for block in self.blocks
-            if isinstance(block, blocks.Category)
-            and len(getattr(self.inputs[block.column], "levels", ())) == block.width
-            and sum(block.shares) < 1 - 1e-9
-        }
+        """The categories with levels that were forgotten, so unknown ones are nothing new."""
+        levels = {n: e.levels for n, e in enumerate(self.inputs) if isinstance(e, CategoryInput)}
+        found = {n for n, names in levels.items() if not any(names)}
+        for block in self.blocks:
+            if isinstance(block, blocks.Category) and block.column in levels:
+                is_cut = len(levels[block.column]) == block.width and sum(block.shares) < 1 - 1e-9
+                if is_cut or not any(block.shares):
+                    found.add(block.column)
+        return found
 
     def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], NDArray[np.bool_]]:
         """The rows with a value unlike any in training, by the column's name and by what is new."""

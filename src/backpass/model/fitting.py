@@ -8,14 +8,18 @@ from typing import Any
 from msgspec.structs import replace
 
 from backpass.common.errors import InputError
-from backpass.model import calibration
+from backpass.model import budget, calibration
 from backpass.model.calibration import HeldOut
+from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
 from backpass.model.link import Link
 from backpass.model.recipe import Ingredient, MemberKind, Recipe, Shape
 from backpass.model.rounds import Resources
 from backpass.model.tasks import AnyTask
 from backpass.model.work import Fitted, Work, kinds_of
+from backpass.training.runs import Reason
+
+TEACHER = 0.3  # its share of the progress bar
 
 
 def fit(
@@ -28,6 +32,19 @@ def fit(
     missing: Sequence[str] = (),
 ) -> Fitted:
     """Learn the encoding, train every member from a random start, and calibrate a regression."""
+    return fit_with_teacher(examples, task, recipe, seed, resources, validation, missing)[0]
+
+
+def fit_with_teacher(
+    examples: Examples,
+    task: AnyTask,
+    recipe: Recipe,
+    seed: int,
+    resources: Resources,
+    validation: Examples | None = None,
+    missing: Sequence[str] = (),
+) -> tuple[Fitted, Fitted]:
+    """The fit, and the full one that taught it. Without `max_bytes` they are the same."""
     examples = examples.weighed()
     task = task.rescaled(examples.y)
 
@@ -42,15 +59,37 @@ def fit(
         fitted = work.train(specs, work.random_starts(specs, data), data, folds, validation)
         return fitted, work.held_out
 
-    if task.decision:
-        return attempt(examples, False, resources.report)[0]
     logs: Any = False
-    if recipe.loss == "squared" and recipe.has(Ingredient.LOGARITHMS, len(examples)):
+    may_log = recipe.loss == "squared" and recipe.has(Ingredient.LOGARITHMS, len(examples))
+    if may_log and not task.decision:
         logs = calibration.choose_logs(examples, validation, attempt, seed)
-    (model, runs), held = attempt(examples, logs, resources.report)
-    if recipe.early_stopping is not False and recipe.validation_fraction != 0 and not validation:
-        held = calibration.enough_rows(held, model, examples, partial(attempt, logs=logs), seed)
-    return Fitted(calibration.calibrated(model, held, seed, resources.threads), runs)
+    first = resources.part(0, TEACHER) if recipe.max_bytes else resources
+    full, held = attempt(examples, logs, first.report)
+    if not task.decision:
+        again, model = partial(attempt, logs=logs), full.model
+        holds_out = recipe.early_stopping is not False and recipe.validation_fraction != 0
+        if holds_out and not validation:
+            held = calibration.enough_rows(held, model, examples, again, seed)
+        full = full._replace(model=calibration.calibrated(model, held, seed, resources.threads))
+    if not recipe.max_bytes:
+        return full, full
+    if any(run.reason == Reason.DIVERGED for run in full.runs):
+        raise InputError("the full model diverged, so it cannot teach; try a lower learning rate")
+
+    def refit(rows: Examples) -> Model:
+        return attempt(rows, logs)[0].model
+
+    rest = resources.part(TEACHER, 1)
+    return budget.shrunk(full, refit, examples, validation, recipe, seed, rest), full
+
+
+def _check_unlimited(recipe: Recipe, earlier: Fitted | None = None) -> None:
+    past = earlier and earlier.model.training
+    if recipe.max_bytes or (past and past.recipe.max_bytes):
+        raise InputError(
+            "a model with max_bytes is taught from all its rows at once, so partial_fit and "
+            "warm_start do not apply; call fit with all the rows and warm_start=False"
+        )
 
 
 def warm_start(
@@ -61,6 +100,7 @@ def warm_start(
     validation: Examples | None = None,
 ) -> Fitted:
     """Continue training a fitted model, with a full budget of epochs for each member."""
+    _check_unlimited(recipe, earlier)
     examples, work = examples.weighed(), Work.resume(earlier.model, recipe, resources)
     data = work.encode(examples, recipe.label_smoothing(len(examples)))
     specs = recipe.specify(work.shape(examples, validation), kinds_of(earlier.model))
@@ -73,6 +113,7 @@ def first_epoch(
     examples: Examples, task: AnyTask, recipe: Recipe, seed: int, resources: Resources
 ) -> Fitted:
     """Begin a model on the first of many batches. It has one member, unless told otherwise."""
+    _check_unlimited(recipe)
     examples = examples.weighed()
     # One batch says too little for these.
     left_out = (
@@ -98,6 +139,7 @@ def partial_fit(
 
     A batch drops the linear and Bayesian members, which would forget earlier batches.
     """
+    _check_unlimited(recipe, earlier)
     examples, work = examples.weighed(), Work.resume(earlier.model, recipe, resources)
     kinds, lasting = kinds_of(earlier.model), (MemberKind.PLAIN, MemberKind.PIECEWISE)
     kept = [m for m, kind in enumerate(kinds) if whole or kind in lasting]

@@ -54,9 +54,13 @@ class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         sizes: Floats = np.ones(errors.shape)
         if len(X) >= FEWEST_FOR_A_NETWORK and folds and errors.any(0).all():
             noise, sizes = _noise(X, gains, np.abs(errors), folds, seed, threads)
-        count = min(len(X), MOST_SCORES)
+        return cls.of(errors / sizes, noise)
+
+    @classmethod
+    def of(cls, scores: Floats, noise: Network | None = None) -> Self:
+        count = min(len(scores), MOST_SCORES)
         levels = np.arange(1, count + 1) / (count + 1)
-        return cls(np.sort(np.quantile(errors / sizes, levels, 0, method="weibull"), 0), noise)
+        return cls(np.sort(np.quantile(scores, levels, 0, method="weibull"), 0), noise)
 
     @property
     def most_coverage(self) -> float:

@@ -27,6 +27,12 @@ class Resources(NamedTuple):
     threads: int | None = None
     report: Callable[[float], object] | None = None  # called with the fraction of work done
 
+    def part(self, start: float, stop: float) -> "Resources":
+        """For a step that is this stretch of the whole work."""
+        if not (tell := self.report):
+            return self
+        return self._replace(report=lambda done: tell(start + done * (stop - start)))
+
 
 class Trained(NamedTuple):
     runs: list[Run]

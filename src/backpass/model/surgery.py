@@ -1,0 +1,80 @@
+"""Optimal Brain Surgeon, a layer at a time: which of a layer's inputs it can best do without.
+
+A zeroed weight saves no bytes in a dense layer, so all the weights from an input go together. The
+Hessian of a layer's own squared error is the covariance C of its inputs. Removing input i then
+costs ‖wᵢ‖² / [C⁻¹]ᵢᵢ, once the other weights have made up for it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from backpass.common.checks import Floats
+from backpass.model.linear import gram
+from backpass.network import Network
+
+RIDGE = 1e-5  # of each variance, since one-hot features and twin units depend on each other
+MOST_RANKED = 300  # the work grows with the cube
+
+
+def signals(network: Network, X: Floats) -> list[Floats]:
+    """The inputs of each layer."""
+    found = [X]
+    for layer in network.layers[:-1]:
+        # A hidden activation need not be allowed as an output, so an identity layer follows it.
+        units = len(layer[1])
+        through = np.eye(units), np.zeros(units)
+        found.append(Network([layer, through], network.hidden, "identity").predict(found[-1], 1))
+    return found
+
+
+def ranked(network: Network, layer: int, X: Floats, costs: Floats | float = 1.0) -> list[int]:
+    """A layer's inputs X, from the one that earns its cost best to the one that is removed first."""
+    (W, _), *later = network.layers[layer:]
+    if later:  # an error in a unit matters as much as the unit does
+        W = W * np.sqrt((later[0][0] ** 2).sum(0))[:, None]
+    worth = (W**2).sum(0) * X.var(0) / costs
+    left = np.argsort(-worth, kind="stable")[:MOST_RANKED]
+    costs = np.broadcast_to(costs, len(worth))[left]
+    W, inverse, removed = W[:, left], _inverse(_covariance(X[:, left])), []
+    while len(left):
+        i = np.argmin((W**2).sum(0) / inverse.diagonal() / costs)
+        removed.append(int(left[i]))
+        shift, rest = inverse[i] / inverse[i, i], np.arange(len(left)) != i
+        W = (W - np.outer(W[:, i], shift))[:, rest]
+        inverse = (inverse - np.outer(inverse[:, i], shift))[np.ix_(rest, rest)]
+        left, costs = left[rest], costs[rest]
+    return removed[::-1]
+
+
+def cut(network: Network, X: Floats, fewer: Floats, units: Sequence[Sequence[int]]) -> Network:
+    """With only these units in each hidden layer, and with `fewer` as its inputs in place of X."""
+    layers, inputs = [], signals(network, X)
+    for n, (W, b) in enumerate(network.layers):
+        kept = list(units[n]) if n < len(units) else slice(None)
+        nets = Network([(W[kept], b[kept])], output="identity").predict(inputs[n], 1)
+        layers.append(_least_squares(inputs[n][:, list(units[n - 1])] if n else fewer, nets))
+    return Network(layers, network.hidden, network.output)
+
+
+def _least_squares(X: Floats, nets: Floats) -> tuple[Floats, Floats]:
+    """The layer that comes closest to these net activations, which is where the surgeon ends."""
+    mean = X.mean(0)
+    together = np.einsum("pj,pi->ji", nets, X - mean) / len(X)
+    W = np.einsum("ji,ik->jk", together, _inverse(_covariance(X)))
+    return W, nets.mean(0) - np.einsum("ji,i->j", W, mean)
+
+
+def _covariance(X: Floats) -> Floats:
+    C = gram(X - X.mean(0)) / len(X)
+    return np.asarray(C + np.diag(RIDGE * C.diagonal() + 1e-9))
+
+
+def _inverse(C: Floats) -> Floats:
+    """By Gauss–Jordan elimination, since LAPACK's rounding depends on its thread count."""
+    both = np.hstack([C, np.eye(len(C))])
+    for i in range(len(C)):
+        row = both[i] / both[i, i]
+        both -= np.outer(both[:, i], row)
+        both[i] = row
+    return both[:, len(C) :]
