@@ -184,14 +184,14 @@ def test_an_input_that_gives_the_target_away_is_named(random):
 
 def test_a_final_fit_that_fails_is_not_saved_in_silence(random, monkeypatch):
     def spoilt(examples, *arguments, **options):
-        fitted = fit(examples, *arguments, **options)
+        fitted, full = fit(examples, *arguments, **options)
         if len(examples) < 200:
-            return fitted
+            return fitted, full
         blank = tuple(net.with_weights(0 * net.weights) for net in fitted.model.members)
-        return fitted._replace(model=replace(fitted.model, members=blank))
+        return fitted._replace(model=replace(fitted.model, members=blank)), full
 
-    fit = cross_validation.fit
-    monkeypatch.setattr(cross_validation, "fit", spoilt)
+    fit = cross_validation.fit_with_teacher
+    monkeypatch.setattr(cross_validation, "fit_with_teacher", spoilt)
     table = coin_flips(random, 200, 2).assign(y=lambda t: t.v0 + t.v1)
     assert any("far worse" in note for note in train(table, QUICK)["notes"])
     assert evaluate(table)["scores"]["network"]["r2"] > 0.9

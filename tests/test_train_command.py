@@ -178,7 +178,7 @@ def test_an_interrupt_leaves_the_earlier_model(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(cross_validation, "fit", interrupt)
+    monkeypatch.setattr(cross_validation, "fit_with_teacher", interrupt)
     backpass("train t.csv --target y --seed 1", code=130)
     assert path.read_bytes() == before
 

@@ -21,7 +21,7 @@ Examples:
   backpass train loans.csv --target status --positive bad --threshold balanced
   backpass train beams.csv --target stress,deflection
   backpass train wine.data --target 1 --out wine.json --json
-  backpass train probe.csv --target kelvin --hidden 10 --solver lm --members 1
+  backpass train probe.csv --target kelvin --max-bytes 256
 """
 
 TaskName = StrEnum("TaskName", "classification regression")
@@ -86,6 +86,10 @@ def train(
             help="Call a row positive from this probability, or choose one on held-out rows.",
         ),
     ] = None,
+    max_bytes: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Make the best model whose constants fit in N bytes."),
+    ] = None,
     hidden: Annotated[
         str | None, Option(metavar="N,N", help="The hidden layers' sizes; 0 for no layer.")
     ] = None,
@@ -142,6 +146,7 @@ def train(
         max_iter=epochs,
         early_stopping=False if no_early_stopping else None,
         loss=(loss or "squared").lower(),
+        max_bytes=max_bytes,
     )
     if rate and recipe.solver in ("lbfgs", "lm", "bayesian"):
         raise InputError(f"--rate does not apply to {recipe.solver}, which finds its own steps")

@@ -1,6 +1,6 @@
 """Scoring on held-out rows, and then fitting the model that is kept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from backpass.evaluation.scoring import Scored
 from backpass.model import splits
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
-from backpass.model.fitting import fit, partial_fit
+from backpass.model.fitting import fit_with_teacher, partial_fit
 from backpass.model.recipe import Recipe
 from backpass.model.rounds import Resources
 from backpass.model.splits import Fold
@@ -45,6 +45,7 @@ class HeldOut:
     weights: Floats | None = None  # of the held-out rows, in the scores
     rule: float | str | None = None  # the threshold, or how it is chosen
     seed: int = 0
+    teachers: Sequence[Model] = ()  # each fold's full model, which without a budget is its fit
 
     @cached_property
     def rows(self) -> NDArray[np.intp]:
@@ -137,12 +138,14 @@ class Outcome:
     trained_on: int  # the number of rows that `model` was trained on
     curves: Fitted  # the fit whose runs show how training went
     bounds: Floats | None = None  # of the headline's intervals: rows × targets × 2
+    teacher: Model | None = None  # with a budget, the full model; `outputs` then has "full" too
 
     @cached_property
     def results(self) -> Results:
         held = self.headline
         models = {
             "network": held.scored,
+            **({"full": held.score(self.outputs["full"])} if self.teacher else {}),
             "linear": held.score(self.outputs["linear"]),
             "baseline": replace(held.scored, outputs=self.outputs["baseline"], decisions=None),
         }
@@ -163,18 +166,19 @@ def run(
         raise InputError("there are too few groups or moments to hold any out; try --split random")
     steps = _steps(resources, 1 + sum(len(each) for *_, each in plans))
 
-    def trained(examples: Examples) -> Fitted:
-        fitted = fit(examples, task, recipe, seed, next(steps), missing=prepared.missing)
+    def trained(examples: Examples) -> tuple[Fitted, Model]:
+        fitted, full = fit_with_teacher(
+            examples, task, recipe, seed, next(steps), missing=prepared.missing
+        )
         if any(run.reason == Reason.DIVERGED for run in fitted.runs):
             raise InputError("training diverged, so nothing was saved; try a lower --rate")
-        return fitted
+        return fitted, full.model
 
     scored = []
     for scheme, examples, each in filter(lambda plan: plan[2], plans):
-        fits = [trained(examples[fold.train]) for fold in each]
-        pairs = zip(fits, each, strict=True)
-        outputs = [f.model.outputs(examples[fold.test].columns, threads) for f, fold in pairs]
-        held = HeldOut(scheme, examples, task, each, fits, np.concatenate(outputs))
+        fits, teachers = zip(*(trained(examples[fold.train]) for fold in each), strict=True)
+        outputs = _out_of_fold([fitted.model for fitted in fits], examples, each, threads)
+        held = HeldOut(scheme, examples, task, each, list(fits), outputs, teachers=teachers)
         weights = prepared.weights
         scored.append(held if weights is None else replace(held, weights=weights[held.rows]))
     worse = [each for each in scored[1:] if each.is_worse_than(scored[0])]
@@ -182,15 +186,20 @@ def run(
 
     examples, last = headline.examples, headline.fits[-1]
     rivals = _baselines(headline, prepared.weights, seed)
-    if len(examples) > MOST_TO_REFIT and not headline.scheme.time:
+    teacher = None
+    if recipe.max_bytes:
+        rivals["full"] = _out_of_fold(headline.teachers, examples, headline.folds, threads)
+        final, teacher = trained(examples)
+        last = final
+    elif len(examples) > MOST_TO_REFIT and not headline.scheme.time:
         gentle = replace(recipe, learning_rate_init=GENTLE_RATE) if recipe.uses_batches else None
         final = (
             partial_fit(last, examples, gentle, next(steps), whole=True)
             if gentle
-            else trained(examples)
+            else trained(examples)[0]
         )
     else:
-        final = last = trained(examples)
+        final = last = trained(examples)[0]
     model, rows = final.model, len(examples)
     if not _lives_up_to(model, headline, threads):
         model, rows = headline.fits[-1].model, len(headline.folds[-1].train)
@@ -210,7 +219,14 @@ def run(
     if rule is not None:
         model = msgspec.structs.replace(model, task=headline.task)
     every, bounds = {"network": headline.network, **rivals}, headline.bounds(threads)
-    return Outcome(prepared, seed, headline, others, every, model, rows, last, bounds)
+    return Outcome(prepared, seed, headline, others, every, model, rows, last, bounds, teacher)
+
+
+def _out_of_fold(
+    models: Sequence[Model], examples: Examples, folds: list[Fold], threads: int | None
+) -> Floats:
+    pairs = zip(models, folds, strict=True)
+    return np.concatenate([m.outputs(examples[fold.test].columns, threads) for m, fold in pairs])
 
 
 def _folds(
@@ -241,16 +257,12 @@ def _folds(
 
 def _steps(resources: Resources, count: int) -> Iterator[Resources]:
     """For each fit in turn, resources that report its part of the whole."""
-    for n in range(count):
-        if report := resources.report:
-            yield resources._replace(report=lambda done, n=n, tell=report: tell((n + done) / count))  # type: ignore[misc]
-        else:
-            yield resources
+    return (resources.part(n / count, (n + 1) / count) for n in range(count))
 
 
 def _baselines(held: HeldOut, weights: Floats | None, seed: int) -> dict[str, Floats]:
     linear, constant = [], []
-    for (model, _), fold in zip(held.fits, held.folds, strict=True):
+    for model, fold in zip(held.teachers, held.folds, strict=True):
         known, unseen = held.examples[fold.train], held.examples[fold.test]
         linear.append(baselines.linear(model, known, unseen.columns, seed))
         own = None if weights is None else weights[fold.train]

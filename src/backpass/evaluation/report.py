@@ -11,7 +11,7 @@ from backpass.common import files
 from backpass.common.checks import Floats
 from backpass.common.names import shortened_together
 from backpass.common.text import rounded
-from backpass.evaluation import given, inspection, pictures, summary, wording
+from backpass.evaluation import given, inspection, pictures, sizes, summary, wording
 from backpass.evaluation.cross_validation import Outcome
 from backpass.evaluation.pictures import MOST_CURVES, picture
 from backpass.model.ensemble import Model
@@ -41,9 +41,11 @@ def page(outcome: Outcome, command: str | None) -> str:
     blocks: list[Block] = [
         summary.task(prepared),
         summary.networks(outcome),
+        *sizes.sentences(outcome),
         Heading("How good it is"),
         *summary.scores(outcome),
         "Each held-out row is predicted by a fit in which it played no part.",
+        *_error_against_size(outcome),
     ]
     for target, heading in _targets(task.names):
         blocks += heading
@@ -82,6 +84,21 @@ def _targets(names: Sequence[str]) -> Iterator[tuple[int, list[Block]]]:
     """Each target's position, with a heading if it is one of several."""
     for n, name in enumerate(names):
         yield n, [Heading(name, 3)] if len(names) > 1 else []
+
+
+def _error_against_size(outcome: Outcome) -> Iterator[Picture]:
+    if not (size := sizes.record(outcome)):
+        return
+    task, rows = outcome.headline.task, len(outcome.headline.folds[-1].test)
+    errors, full = sizes.errors_by_size(outcome)
+    label = wording.SCORE_NAMES[task.loss_name]
+    if not task.decision and task.outputs > 1:
+        label += ", in standard deviations"
+    yield picture(
+        figures.error_against_size(errors, full, size["max_bytes"], label),
+        f"Error against size, for other budgets too. Every model here is scored on the same {rows:,}"
+        " held-out rows, those of the last fold, so the level may differ from the scores above.",
+    )
 
 
 def _worst_rows(outcome: Outcome, target: int, inputs: list[int], from_file: bool) -> TextTable:

@@ -21,7 +21,7 @@ _SEEKING = "recall", "precision", "average_precision", "roc_auc", "accuracy"
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    models: dict[str, Scored]  # by "network", "baseline" and perhaps "linear"
+    models: dict[str, Scored]  # by "network", "baseline" and perhaps "full" and "linear"
     bounds: Floats | None = None  # of the network's intervals: rows × targets × 2
     threshold: float | None = None
     asked: bool = False  # whether the user named a class to find

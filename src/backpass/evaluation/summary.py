@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from backpass.common.text import count, listed
-from backpass.evaluation import inspection, wording
+from backpass.evaluation import inspection, sizes, wording
 from backpass.evaluation.cautions import cautions, repeats
 from backpass.evaluation.cross_validation import Outcome
 from backpass.evaluation.preparation import Prepared
@@ -22,6 +22,7 @@ def brief(outcome: Outcome) -> list[Block]:
         *notes(outcome),
         *columns(prepared, 30),
         networks(outcome),
+        *sizes.sentences(outcome),
         *scores(outcome),
     ]
 
@@ -33,8 +34,8 @@ def task(prepared: Prepared) -> str:
     said = f"{str(task).capitalize()} of {name} on {rows}, because {prepared.task_reason}."
     if not task.decision:
         return said
-    sizes = zip(task.classes, np.bincount(y), strict=True)
-    return f"{said} The classes are {listed([f'{label} ({size:,})' for label, size in sizes], 10)}."
+    pairs = zip(task.classes, np.bincount(y), strict=True)
+    return f"{said} The classes are {listed([f'{label} ({size:,})' for label, size in pairs], 10)}."
 
 
 def notes(outcome: Outcome) -> list[str]:
@@ -73,8 +74,8 @@ def columns(prepared: Prepared, most: int) -> list[Block]:
 def _values(column: Column) -> str:
     known = column.values[~column.missing]
     if column.kind == ColumnKind.CATEGORY:
-        sizes = np.bincount(known)
-        commonest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        counts = np.bincount(known)
+        commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         return listed([column.levels[n][:24] for n in commonest], 3)
     ends = [known.min(), known.max()] if len(known) else []
     return " to ".join(wording.cell(column, end) for end in ends)
@@ -154,6 +155,7 @@ def record(outcome: Outcome) -> dict[str, Any]:
         ],
         "importances": _importances(outcome),
         "members": [list(member.sizes) for member in outcome.model.members],
+        "size": sizes.record(outcome),
         "seed": outcome.seed,
         "notes": [*notes(outcome), *cautions(outcome)],
     }

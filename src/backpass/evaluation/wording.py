@@ -27,8 +27,9 @@ SCORE_NAMES = {
     "false_alarms": "false alarms",
 }
 _SHARES = "accuracy", "balanced_accuracy", "precision", "recall", "flagged"
-_FOR_VALUES = {"linear": "ridge regression", "baseline": "always the mean"}
-_FOR_CLASSES = {"linear": "logistic regression", "baseline": "always the commonest class"}
+_FULL = {"full": "full model"}
+_FOR_VALUES = _FULL | {"linear": "ridge regression", "baseline": "always the mean"}
+_FOR_CLASSES = _FULL | {"linear": "logistic regression", "baseline": "always the commonest class"}
 
 
 def held_out(scheme: Scheme) -> str:

@@ -8,6 +8,7 @@ from backpass.figures.diagram import network_diagram
 from backpass.figures.inputs import bars, responses
 from backpass.figures.predictions import intervals, predicted_against_actual, residuals
 from backpass.figures.regions import decision_regions, hidden_space, painted_plane, unit_pictures
+from backpass.figures.sizes import error_against_size
 from backpass.figures.style import HALF, render, render_for_browser, shortened
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "calibration",
     "confusion",
     "decision_regions",
+    "error_against_size",
     "hidden_space",
     "histogram",
     "intervals",

@@ -9,6 +9,7 @@ from backpass.model.examples import Examples
 from backpass.tables.columns import Column, ColumnKind
 
 BEYOND, TOWARDS = 0.3, 0.5  # how far a row may move away from its partner, and towards it
+REPEATS, ON_LEVELS = 20, 0.8
 
 
 def rows_like(
@@ -23,6 +24,7 @@ def rows_like(
     chances = None if weights is None else weights / weights.sum()
     own, partners = random.choice(len(examples), (2, count), p=chances)
     share, found = random.uniform(-BEYOND, TOWARDS, count), []
+    on_levels = random.random(count) < ON_LEVELS
     for column, each in zip(examples.columns, encoding.inputs, strict=True):
         values = column.values[np.where(random.random(count) < np.abs(share), partners, own)]
         if column.kind == ColumnKind.NUMBER:
@@ -30,6 +32,8 @@ def rows_like(
             numbers = np.where(np.isin(column.values, codes), np.nan, column.values)
             if len(seen := np.unique(numbers[~np.isnan(numbers)])) > 2:
                 mixed = numbers[own] + share * (numbers[partners] - numbers[own])
-                values = np.where(np.isnan(mixed), values, mixed.clip(seen[0], seen[-1]))
+                # Values that recur, such as sizes, are mostly kept, since new rows will have them.
+                is_kept = np.isnan(mixed) | (on_levels & (len(seen) * REPEATS < len(numbers)))
+                values = np.where(is_kept, values, mixed.clip(seen[0], seen[-1]))
         found.append(replace(column, values=values))
     return found
