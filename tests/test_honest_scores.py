@@ -40,14 +40,18 @@ def assert_holds_on(new, told):
     [("patient_id", "{}", 5), ("patient_id", "{}", 2), ("Mouse", "M-{:03}", 4), ("tag", "{}", 6)],
 )
 def test_a_subjects_rows_are_held_out_together(random, name, spelling, times):
-    table = measured_again(random, 360 // times, times)
-    table[name] = [spelling.format(n + 1) for n in table.index]
-    told = train(table.sample(frac=1, random_state=0))
-    assert (told["held_out"]["split"], told["held_out"]["by"]) == ("group", name)
-    assert name in told["left_out"]
-    assert told["other_splits"][0]["score"] > told["score"] + 0.1
-    assert any("new subjects; holding out random rows gives" in note for note in told["notes"])
-    assert_holds_on(coin_flips(random, 600), told)
+    scores = []
+    for _ in range(3):  # one table of 60 coin flips can show a pattern by chance
+        table = measured_again(random, 360 // times, times)
+        table[name] = [spelling.format(n + 1) for n in table.index]
+        told = train(table.sample(frac=1, random_state=0))
+        assert (told["held_out"]["split"], told["held_out"]["by"]) == ("group", name)
+        assert name in told["left_out"]
+        assert told["other_splits"][0]["score"] > told["score"] + 0.1
+        assert any("new subjects; holding out random rows gives" in note for note in told["notes"])
+        scores.append((told["score"], told["standard_error"] / np.sqrt(3)))
+    mean = dict(zip(["score", "standard_error"], np.mean(scores, 0), strict=True))
+    assert_holds_on(coin_flips(random, 600), mean)
 
 
 def test_every_likely_subject_is_tried(random):
@@ -184,14 +188,14 @@ def test_an_input_that_gives_the_target_away_is_named(random):
 
 def test_a_final_fit_that_fails_is_not_saved_in_silence(random, monkeypatch):
     def spoilt(examples, *arguments, **options):
-        fitted = fit(examples, *arguments, **options)
+        fitted, full = fit(examples, *arguments, **options)
         if len(examples) < 200:
-            return fitted
+            return fitted, full
         blank = tuple(net.with_weights(0 * net.weights) for net in fitted.model.members)
-        return fitted._replace(model=replace(fitted.model, members=blank))
+        return fitted._replace(model=replace(fitted.model, members=blank)), full
 
-    fit = cross_validation.fit
-    monkeypatch.setattr(cross_validation, "fit", spoilt)
+    fit = cross_validation.fit_with_teacher
+    monkeypatch.setattr(cross_validation, "fit_with_teacher", spoilt)
     table = coin_flips(random, 200, 2).assign(y=lambda t: t.v0 + t.v1)
     assert any("far worse" in note for note in train(table, QUICK)["notes"])
     assert evaluate(table)["scores"]["network"]["r2"] > 0.9
