@@ -2,9 +2,12 @@
 
 import functools
 import re
+import shlex
 import subprocess
+from pathlib import Path
 
 import chips
+import commands
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,7 +137,7 @@ def test_the_call_in_double_still_runs(chip, tmp_path):
 @on_both
 def test_grids_and_logarithms_match_predict(chip, tmp_path):
     random = np.random.default_rng(0)
-    X = pd.DataFrame({"part": random.integers(0, 3, 400).astype(str), "x": random.random(400)})
+    X = pd.DataFrame({"part": random.choice(["a", "b", "c"], 400), "x": random.random(400)})
     model = bp.MLPRegressor(3, members=1, max_iter=20, random_state=0)
     model = model.fit(X, np.exp(8 * X.x + random.normal(0, 0.1, 400))).model_
     axes = (blocks.Axis(0, levels=3), blocks.Axis(1, cuts=(0.3, 0.6)))
@@ -210,3 +213,30 @@ def test_where_float_cannot_serve_it_says_so(compiler, tmp_path):
 )
 def test_numbers_beyond_float_get_no_call_in_it(target, name, tmp_path):
     assert "There is no m_predict_float" in fitted(target, (name,)).export(tmp_path / "m.h")
+
+
+def test_the_manual_takes_a_thermistor_to_a_running_program(tmp_path, monkeypatch):
+    chips.require(chips.AVR)
+    page = (Path(__file__).parents[1] / "docs/chips.md").read_text("utf-8")
+    table, ours, source, theirs = re.findall(r"(?ms)^```\w+\n(.*?)^```", page)
+    monkeypatch.chdir(tmp_path)
+    exec(table, {})
+    train, write = (line.removeprefix("backpass ") for line in ours.splitlines())
+    commands.backpass(train)
+    usage = commands.backpass(write).stderr
+    assert "thermistor_predict_float(in, out);" in usage
+    assert "work in double" not in usage
+    Path("main.c").write_text(source)
+    for line in theirs.splitlines():
+        printed = subprocess.check_output(shlex.split(line), stderr=subprocess.STDOUT, timeout=60)
+    found = np.array(re.findall(rb"(-?\d+\.\d\d) C", printed), float)
+    adc = np.array([200, 500, 800])
+    assert_allclose(found, 1 / (1 / 298.15 + np.log(adc / (1023 - adc)) / 3950) - 273.15, atol=0.05)
+    assert_allclose(
+        found, bp.load("thermistor.model.json").predict(pd.DataFrame({"adc": adc})), atol=0.006
+    )
+    listed = subprocess.check_output(["avr-nm", "-S", "main.elf"], text=True)
+    tables = re.findall(r"(\w+) (\w) thermistor_(?:float|int8_t)_", listed)
+    linked = sum(int(size, 16) for size, _ in tables)
+    assert {section for _, section in tables} == {"t"}
+    assert linked <= stated(usage, r"take (\S+) bytes of flash") <= min(256, 1.1 * linked)
