@@ -281,7 +281,7 @@ def test_a_calibration_curve_is_a_small_header_in_float(tmp_path):
     model = bp.MLPRegressor(10, solver="lm", members=1, random_state=0).fit(X, y).model_
     assert_agrees(run_c, model, X, tmp_path)
     header = (tmp_path / "m.h").read_text()
-    assert header.count("\n") < 130
+    assert header.count("\n") < 220  # with the calls in both types, and the reading of flash
     assert "tanhf" in header
     assert not re.search("category|ramp|period|flagged|softmax|malloc|stdlib|string", header)
 

@@ -1,4 +1,4 @@
-"""Whether float is enough for a model's C code: compare float and double on synthetic rows."""
+"""What float costs a model's C code, found by comparing it with double on made-up rows."""
 
 import numpy as np
 
@@ -95,7 +95,7 @@ def _values(nets: Floats, model: Model) -> Floats:
     if not model.link:
         return np.asarray(values)
     logs = (values + np.array(model.link.shifts, nets.dtype)).clip(max=LARGEST_LOG)
-    return np.where(model.link.logs, np.exp(logs), values)
+    return np.asarray(np.where(model.link.logs, np.exp(logs), values))
 
 
 def _probabilities(nets: Floats, model: Model) -> Floats:

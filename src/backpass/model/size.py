@@ -79,16 +79,17 @@ def _inputs(encoding: Encoding) -> Tables:
     used = used_inputs(encoding)
     own = Encoding(tuple(encoding.inputs[n] for n in used), ())
     missing, centre, scale, sentinels = own.scaling
-    ranges, levels = [], []
+    ranges: list[tuple[float, ...]] = []
+    levels = []
     for n, each in zip(used, own.inputs, strict=True):
         if isinstance(each, CategoryInput):
             blank = each.position("")
             ranges.append((-(n in encoding.open_ended), len(each.levels), blank >= 0))
             levels.append((len(each.levels), blank))
         else:
-            ranges.append((*(each.extent or (-np.inf, np.inf)), each.has_gaps))  # type: ignore[arg-type]
+            ranges.append((*(each.extent or (-np.inf, np.inf)), each.has_gaps))
             levels.append((-1, -1))
-    keys = [(text, n, *rest) for n in used for text, *rest in _keys(encoding.inputs[n])]
+    keys = [(n, *key) for n in used for key in _keys(encoding.inputs[n])]
     return {
         "used": _whole(used if len(used) < len(encoding.inputs) else []),
         "scaling": np.column_stack([centre, scale]),
@@ -97,8 +98,8 @@ def _inputs(encoding: Encoding) -> Tables:
         "ranges": np.array(ranges, float)[:, :2],
         "gaps": _whole([gaps for *_, gaps in ranges]),
         "levels": _whole(levels if max(levels)[0] >= 0 else []),
-        "keys": _whole([key[1:] for key in keys]),
-        "spellings": _text(key[0] for key in keys),
+        "keys": _whole([(n, level, folds) for n, _, level, folds in keys]),
+        "spellings": _text(text for _, text, _, _ in keys),
     }
 
 
