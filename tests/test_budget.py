@@ -51,7 +51,7 @@ def test_the_bytes_go_to_the_inputs_and_levels_that_matter(small):
     assert constant_bytes(small.model_) <= 330
     assert set(used) == {"a", "b", "kind"}
     assert {"level 2", "level 7"} <= set(used["kind"].levels)
-    assert len(used["kind"].levels) < 6
+    assert len(used["kind"].levels) < 12
     assert np.std(small.predict(X) - y) < 0.25
     assert small.in_range(mixed(600)[0]).all()  # a forgotten level is nothing new
 

@@ -124,7 +124,8 @@ def _against_rivals(results: Results, balanced: Floats | None = None) -> Iterato
     ours, constant = results.network, results.models["baseline"]
     task, y = ours.task, ours.y
     if balanced is None:
-        network, linear, baseline = (each[task.loss_name] or 0 for each in results.scores.values())
+        names = "network", "linear", "baseline"
+        network, linear, baseline = (results.scores[name][task.loss_name] or 0 for name in names)
     else:
         losses = (task.errors(y, results.models[name].outputs) for name in ("network", "linear"))
         network, linear = (float(np.average(each, weights=balanced)) for each in losses)

@@ -25,7 +25,7 @@ from backpass.model.shapes import Purse
 from backpass.model.size import constant_bytes
 from backpass.model.work import Fitted
 
-ACTIVATION = "silu"
+ACTIVATION = "tanh"
 MOST_LEVELS, MOST_HELD_OUT = 64, 5_000
 MOST_TO_FIT_CLOSELY = 120  # weights
 CLOSE_FITS = 2  # how many of the best pupils also try Levenberg–Marquardt

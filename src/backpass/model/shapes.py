@@ -19,8 +19,8 @@ from backpass.model.size import constant_bytes
 from backpass.network import Network
 
 WIDEST = 64
-STEP = 0.65  # each number of features that is tried, over the one before
-COUNTS = 4  # how many are tried
+STEP = 0.75  # each number of features that is tried, over the one before
+COUNTS = 7  # how many are tried
 
 
 class TooSmall(InputError):
