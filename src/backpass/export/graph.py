@@ -24,15 +24,16 @@ from backpass.export.parts import (
     Export,
     Names,
     Symbol,
-    ordinary_rows,
     pruned,
     spellings,
 )
+from backpass.export.precision import MOST_FLOAT_ERROR, made_up_rows
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput, Input
 from backpass.model.link import LARGEST_LOG
+from backpass.model.size import pruned, spellings
 from backpass.model.tasks import Classification
 from backpass.network import Network
 from backpass.tables.columns import ColumnKind
@@ -40,7 +41,6 @@ from backpass.tables.columns import ColumnKind
 IR_VERSION, OPSETS = 7, {"": 14, "ai.onnx.ml": 2}  # of 2021, which every runtime has by now
 MOST_BYTES = 2**31 - 2**26  # a Protocol Buffers message ends at 2 GiB
 LARGEST_FLOAT = float(np.finfo("f").max)
-MOST_ROUNDING = 0.005  # of a probability, or of the target's deviation
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 _MEANINGS = {
     ColumnKind.NUMBER: "float64, NaN if missing",
@@ -152,12 +152,15 @@ def graph(model: Model, file_name: str, coverage: float | None, single: bool) ->
 
 def _rounding(model: Model, whole: onnx.ModelProto) -> float:
     """The float32 graph's largest error on made-up rows. Refuses a model that it would spoil."""
-    encoding, columns = model.encoding, ordinary_rows(model.encoding, 200)
+    encoding, columns = model.encoding, made_up_rows(model, wild=False)
     X = np.column_stack([encoding.values(columns, n) for n in range(len(columns))])
     with np.errstate(all="ignore"):
         got = ReferenceEvaluator(whole).run(None, {"X": X.astype("f")})[0]  # type: ignore[index]
-        errors = np.abs(got - model.outputs(columns))
-    if not (errors / model.task.scaling[1]).max() < MOST_ROUNDING:
+        exact, unit = model.outputs(columns), model.task.scaling[1]
+        if model.link:  # an error in a logarithm grows with the prediction
+            unit = np.maximum(model.link.error_unit(exact), unit)
+        errors = np.abs(got - exact)
+    if not np.quantile(errors / unit, 0.99) < MOST_FLOAT_ERROR:  # a row may lie on a grid's cut
         raise InputError(
             "float32 has too few digits for this model's columns or target; export it without "
             "--float, or subtract their offsets before training"

@@ -1,19 +1,8 @@
 """What the two formats have in common."""
 
-import itertools
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-from msgspec.structs import replace
-
-from backpass.model.blocks import BASIC
-from backpass.model.encoding import Encoding
-from backpass.model.ensemble import Model
-from backpass.model.inputs import CategoryInput
-from backpass.tables.columns import Column
-
 MOST_LISTED = 40  # inputs, in the text on how to call an export
-_COMMON = ("", "NaN", "NA", "N/A", "<NA>", "None", "null", "?", "true", "false", "1", "0")
 
 
 class Export(NamedTuple):
@@ -49,41 +38,6 @@ class Symbol:
 
     def __truediv__(self, other: Any) -> Self:
         return self._with("/", other)
-
-
-def pruned(model: Model, intervals: bool) -> Model:
-    """Without the members that have no share, and the blocks that nothing else takes."""
-    model = model if intervals else replace(model, intervals=None)
-    each = zip(model.members, model.shares, model.blocks, strict=True)
-    members, shares, names = zip(*(member for member in each if member[1]), strict=True)
-    wanted = {*itertools.chain(*names), *(BASIC if model.intervals else ())}
-    used = [block for block in model.encoding.blocks if block.name() in wanted]
-    encoding = Encoding(model.encoding.inputs, tuple(used))
-    return replace(model, encoding=encoding, members=members, shares=shares, blocks=names)
-
-
-def ordinary_rows(encoding: Encoding, rows: int) -> list[Column]:
-    """Made-up rows, with every value within those of training."""
-    random, columns = np.random.default_rng(0), []
-    for each in encoding.inputs:
-        if isinstance(each, CategoryInput):
-            positions = random.integers(-1, len(each.levels), rows)
-            columns.append(Column(each.name, each.kind, positions, each.levels))
-        else:
-            values = each.centre + each.scale * random.uniform(-1, 1, rows)
-            columns.append(Column(each.name, each.kind, values.clip(*each.extent or (0, 0))))
-    return columns
-
-
-def spellings(category: CategoryInput) -> dict[str, int]:
-    """Map text to level index, for every spelling seen in training and its common variants."""
-    digits = [level for level in category.levels if level.isdecimal()]
-    digits += [level.lstrip("0") or "0" for level in digits]
-    seen = [*category.levels, *(text for text, _ in category.respellings)]
-    forms = [*seen, *map(str.strip, seen), *_COMMON, *digits, *(f"{d}.0" for d in digits)]
-    cases = (str, str.lower, str.upper, str.title, str.capitalize, str.casefold)
-    places = {text: category.position(text) for case in cases for text in map(case, forms)}
-    return {text: place for text, place in places.items() if place >= 0}
 
 
 class Names(set[str]):

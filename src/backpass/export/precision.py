@@ -19,7 +19,7 @@ ROWS, MOST_PRODUCTS = 1_000, 500_000_000
 
 def float_is_enough(model: Model) -> bool:
     """Whether the networks may work in float, between inputs and outputs in double."""
-    features = model.encoding.encode(_made_up(model, wild=True))
+    features = model.encoding.encode(made_up_rows(model, wild=True))
     with np.errstate(all="ignore"):
         exact, single = (
             np.array([_nets(model, m, features.astype(dtype)) for m in range(len(model.members))])
@@ -40,7 +40,7 @@ def float_error(model: Model) -> float:
 
     It is in probability, or in the target's deviations. Rounding the inputs to float is counted.
     """
-    columns, members = _made_up(model, wild=False), range(len(model.members))
+    columns, members = made_up_rows(model, wild=False), range(len(model.members))
     features = model.encoding.encode(columns)
     with np.errstate(all="ignore"):
         single = _float_features(model, columns, features)
@@ -107,7 +107,7 @@ def _probabilities(nets: Floats, model: Model) -> Floats:
     return np.asarray(np.einsum("m,mpk->pk", model.shares, each))
 
 
-def _made_up(model: Model, wild: bool) -> list[Column]:
+def made_up_rows(model: Model, wild: bool) -> list[Column]:
     """Rows that stay within the values in training, unless they are to be wild."""
     weights = sum(len(member.weights) for member in model.members)
     rows = min(max(MOST_PRODUCTS // weights, 20), ROWS)
