@@ -24,8 +24,6 @@ from backpass.export.parts import (
     Export,
     Names,
     Symbol,
-    pruned,
-    spellings,
 )
 from backpass.export.precision import MOST_FLOAT_ERROR, made_up_rows
 from backpass.model import blocks
