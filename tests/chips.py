@@ -154,7 +154,7 @@ _TOOLS = {
 
 class Run(NamedTuple):
     numbers: list[float]  # from put_int, put_float and put_double, in order
-    cycles: list[int]  # one for each stop_clock, on AVR; the two calls add about 10
+    cycles: list[int]  # one for each stop_clock, on AVR; the two calls add 23
     stack: int  # the most bytes that it used, on AVR
     sections: dict[str, int]  # bytes in .text, .rodata, .data and .bss
     symbols: dict[str, int]  # bytes in each function and object that was linked

@@ -1,0 +1,229 @@
+"""The C header in integers only. The code is in templates/integer.h; here it is fitted and tried."""
+
+import re
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backpass.common.checks import Floats
+from backpass.common.errors import InputError
+from backpass.export import fixed, fixed_inputs
+from backpass.export.fixed import INT32, PROBABILITY, Arithmetic, Ints, Signals
+from backpass.export.fixed_inputs import Feature, Reading
+from backpass.export.header import _TEMPLATES, _identifier
+from backpass.export.parts import Export, Names, pruned
+from backpass.export.precision import standard_layers
+from backpass.model import blocks
+from backpass.model.encoding import Encoding
+from backpass.model.ensemble import Model
+from backpass.model.inputs import CategoryInput
+from backpass.model.tasks import Classification
+from backpass.tables.columns import Column
+
+# Worst errors, as shares of the target's deviation, or in a probability. The first is half of the
+# 0.5% that is aimed for, since some real row will do worse than the trial rows.
+ENOUGH, SPOILED = 0.0025, 0.02
+PIECES = (8, 16, 32, 64, 128)
+ROWS, MOST_CELLS = 20_000, 4_000_000
+ADVICE = "Train it with --max-bytes, or export it without --integer"
+
+
+class Target(NamedTuple):
+    """A regression's output is its unit's sum + centre, or else a power of that sum."""
+
+    decimals: int
+    centre: int
+    in_logs: bool
+    has_floor: bool
+
+
+class Program(NamedTuple):
+    """A model in fixed point, and what it gave on the trial rows."""
+
+    arithmetic: Arithmetic
+    features: list[Feature]
+    targets: list[Target]
+    outputs: Ints
+    errors: Floats  # the worst for each output, in the terms of ENOUGH
+
+
+def integer_header(model: Model, file_name: str, prefix: str | None) -> Export:
+    """The header and how to call it, or an InputError that says why integers cannot serve."""
+    if prefix is None:
+        prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
+        raise InputError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
+    model, prefix = pruned(model, False), prefix.rstrip("_")
+    _check(model)
+    readings = [fixed_inputs.reading(model.encoding, n) for n in range(len(model.encoding.inputs))]
+    columns = trial_rows(model.encoding)
+    program = smallest(model, readings, columns)
+    facts = {"p": prefix, "P": prefix.upper(), "file_name": file_name, "rows": len(columns[0])}
+    facts |= _names(model, readings) | _facts(model, program)
+    text = _TEMPLATES.get_template("integer.h").render(facts)
+    guard = f"{prefix.upper()}_{zlib.crc32(text.encode()):08X}_H"
+    comment, code = text.split("*/\n", 1)
+    whole = f"{comment}*/\n#ifndef {guard}\n#define {guard}\n{code}\n#endif\n"
+    return Export(whole.encode(), _TEMPLATES.get_template("integer_usage.txt").render(facts))
+
+
+def _check(model: Model) -> None:
+    if len(model.members) > 1:
+        raise InputError(
+            f"an integer header holds one network, and this model has {len(model.members)}. "
+            "Train it with --max-bytes or --members 1"
+        )
+    (network,), inputs = model.members, model.encoding.inputs
+    if len(network.sizes) > 2 and str(network.hidden) not in fixed.UNITS:
+        raise InputError(f"an integer header has no {network.hidden} units. {ADVICE}")
+    for block in model.encoding.blocks:
+        if isinstance(block, blocks.Means):
+            names = " and ".join(repr(inputs[axis.column].name) for axis in block.axes)
+            raise InputError(f"an integer header has no table of means for {names}. {ADVICE}")
+        if isinstance(block, blocks.Periodic):
+            raise InputError(
+                f"an integer header cannot follow the cycles of the date "
+                f"{inputs[block.column].name!r}. Leave that column out, or give it as numbers"
+            )
+
+
+def trial_rows(encoding: Encoding) -> list[Column]:
+    """Made-up rows within the training range: typical ones, evenly spread ones, and corners."""
+    random, columns = np.random.default_rng(0), []
+    rows = min(max(MOST_CELLS // encoding.width, 1000), ROWS)
+    style = random.choice(3, rows, p=[0.6, 0.35, 0.05])
+    for each in encoding.inputs:
+        if isinstance(each, CategoryInput):
+            places = random.integers(-1, len(each.levels), rows)
+            columns.append(Column(each.name, each.kind, places, each.levels))
+            continue
+        low, high = fixed_inputs.extent(each)
+        typical = each.centre + each.scale * random.standard_t(3, rows)
+        spread, ends = random.uniform(low, high, rows), random.choice([low, high], rows)
+        values = np.choose(style, [typical, spread, ends]).clip(low, high)
+        for special in [*each.sentinels, *[np.nan] * each.has_gaps]:
+            values[random.random(rows) < 0.05] = special
+        columns.append(Column(each.name, each.kind, values))
+    return columns
+
+
+def smallest(model: Model, readings: list[Reading], columns: list[Column]) -> Program:
+    """The program with the coarsest tables that are fine enough, or nearly as good as any."""
+    each = zip(model.encoding.inputs, readings, columns, strict=True)
+    rows = np.column_stack([read.whole(one.values(column)) for one, read, column in each])
+    exact, tried = model.outputs(columns), []
+    for pieces in PIECES:
+        tried.append(_program(model, readings, rows, exact, Arithmetic(pieces)))
+        if tried[-1].errors.max() <= ENOUGH:
+            return tried[-1]
+    least = np.min([program.errors.max() for program in tried])
+    if not least <= SPOILED:
+        of = "in a probability" if model.task.decision else "of the target's deviation"
+        raise InputError(
+            f"integers would spoil this model: 16 bits are too few for its weights or its inputs' "
+            f"ranges, and it would be off by up to {least:.1%} {of}, where {SPOILED:.0%} is the "
+            "limit. Train it with a larger --alpha, or export it without --integer"
+        )
+    return next(program for program in tried if program.errors.max() <= 1.1 * least)
+
+
+def _program(
+    model: Model, readings: list[Reading], rows: Ints, exact: Floats, arithmetic: Arithmetic
+) -> Program:
+    features = fixed_inputs.features(model.encoding, readings, rows, arithmetic)
+    x = fixed_inputs.signals(features)
+    *hidden, (W, b) = standard_layers(model, 0)
+    for layer in hidden:
+        x = arithmetic.hidden(x, *layer, str(model.members[0].hidden))
+    if model.task.decision:
+        outputs = _probabilities(model, arithmetic, x, W, b)
+        return Program(arithmetic, features, [], outputs, abs(outputs / PROBABILITY - exact).max(0))
+    targets, outputs = _values(model, arithmetic, x, W, b)
+    scales = 10.0 ** np.array([target.decimals for target in targets])
+    # Logarithms err in proportion, and at a far corner can pass what 32 bits hold.
+    logs = [target.in_logs for target in targets]
+    exact = np.where(logs, exact.clip(max=INT32 / scales), exact)
+    unit = np.maximum(model.task.scaling[1], exact * logs)
+    errors = (abs(outputs / scales - exact) / unit).max(0)
+    return Program(arithmetic, features, targets, outputs, errors)
+
+
+def _probabilities(model: Model, arithmetic: Arithmetic, x: Signals, W: Floats, b: Floats) -> Ints:
+    half, bits = arithmetic.one / 2, arithmetic.one / np.log(2)
+    if model.task.activation == "logistic":
+        return arithmetic.logistic(arithmetic.sums(x, W * half, b * half))
+    if len(b) != 2:
+        return arithmetic.softmax(arithmetic.sums(x, (W - W.mean(0)) * bits, (b - b.mean()) * bits))
+    second = arithmetic.logistic(arithmetic.sums(x, np.diff(W, axis=0) * half, np.diff(b) * half))
+    return np.hstack([PROBABILITY - second, second])
+
+
+def _values(
+    model: Model, arithmetic: Arithmetic, x: Signals, W: Floats, b: Floats
+) -> tuple[list[Target], Ints]:
+    targets, gains, offsets, link = [], [], [], model.link
+    each = zip(*model.task.scaling, *model.learned_task.scaling, strict=True)
+    for k, (mean, deviation, centre, scale) in enumerate(each):
+        if link and link.logs[k]:
+            small = min(deviation, np.exp(centre - scale))
+            decimals = fixed.decimals(small, abs(mean) + 100 * deviation)
+            bits = arithmetic.one / np.log(2)
+            targets.append(Target(decimals, 0, True, False))
+            gains.append(scale * bits)
+            offsets.append((centre + link.shifts[k] + decimals * np.log(10)) * bits)
+        else:
+            reach = abs(W[k] * x.gain) @ x.bound + abs(b[k] + W[k] @ x.offset)
+            decimals = fixed.decimals(deviation, abs(centre) + scale * max(reach, 1) * 64)
+            whole = round(centre * 10.0**decimals)
+            targets.append(Target(decimals, whole, False, bool(link and link.floors[k])))
+            gains.append(scale * 10.0**decimals)
+            offsets.append(centre * 10.0**decimals - whole)
+    nets = arithmetic.sums(x, W * np.c_[gains], b * gains + offsets)
+    outputs = [
+        arithmetic.power(net) if t.in_logs else (net + t.centre).clip(0 if t.has_floor else -INT32)
+        for t, net in zip(targets, nets.T, strict=True)
+    ]
+    return targets, np.column_stack(outputs)
+
+
+def _names(model: Model, readings: list[Reading]) -> dict[str, Any]:
+    """The names of the constants, without the prefix. Places get the first pick."""
+    names, task = Names(), model.task
+
+    def claim(*parts: object) -> str:
+        return names.claim("_".join(_identifier(str(part)).upper() for part in parts))
+
+    places = [claim("IN", each.name) for each in model.encoding.inputs]
+    is_class = task.decision == "argmax"
+    outputs = {claim("OUT", name): str(name) for name in (task.classes if is_class else task.names)}
+    levels = [
+        {claim(place, level or "blank"): level for level in getattr(each, "levels", ())}
+        for place, each in zip(places, model.encoding.inputs, strict=True)
+    ]
+    inputs = zip(places, model.encoding.inputs, readings, levels, strict=True)
+    return {"inputs": list(inputs), "labels": outputs}
+
+
+def _facts(model: Model, program: Program) -> dict[str, Any]:
+    arithmetic, task = program.arithmetic, model.task
+    hidden = [len(layer.words) for layer in arithmetic.layers[:-1]]
+    buffers = {"a": max(hidden[::2], default=0), "b": max(hidden[1::2], default=0)}
+    words = [*arithmetic.tables.values(), *(layer.words for layer in arithmetic.layers)]
+    # Two classes are told apart on the sum, which is finer than the probability.
+    cut = 1
+    if isinstance(task, Classification) and task.threshold is not None:
+        with np.errstate(divide="ignore"):
+            logit = np.log(task.threshold) - np.log1p(-task.threshold)
+        cut = int(np.clip(np.ceil(logit * arithmetic.one / 2), -INT32, INT32))
+        cut = cut if task.positive else 1 - max(cut, 1 - INT32)
+    return program._asdict() | {
+        "model": model,
+        "buffers": buffers,
+        "cut": cut,
+        "flash": 2 * sum(each.size for each in words),
+        "stack": 2 * (model.encoding.width + sum(buffers.values())),
+        "FLAG": fixed_inputs.FLAG,
+        "PROBABILITY": PROBABILITY,
+    }
