@@ -20,6 +20,7 @@ SUITES = [
     "ingredients",
     "intervals",
     "dependence",
+    "chips",
 ]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Race backpass and its peers.")

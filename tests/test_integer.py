@@ -48,7 +48,7 @@ CASES = {
     "relu": lambda y: (regressor("relu", (8, 5, 4)), np.c_[y * 1e-6, abs(y) * 1e12]),
     "silu": lambda y: (regressor("silu", (8, 6)), (y * 3).clip(0)),
     "logistic": lambda y: (regressor("logistic"), y),
-    "logarithms": lambda y: (regressor("tanh"), np.exp(2 * y)),
+    "logarithms": lambda y: (bp.MLPRegressor(max_bytes=500, random_state=0), np.exp(2 * y)),
     "counts": lambda y: (regressor("tanh", loss="poisson"), np.exp(y + 1).round()),
     "threshold": lambda y: (classifier(threshold=0.2), np.where(y > 0.5, "on", "off")),
     "classes": lambda y: (classifier(), np.digitize(y, [-0.5, 0.5])),

@@ -14,6 +14,7 @@ Ints = NDArray[np.int64]
 
 INT16, INT32 = 2**15 - 1, 2**31 - 1
 ROOM = 2**30 - 1  # values within it can be added or subtracted
+ONE = 2**15  # stands for 1 in a curve's argument and in its value
 PROBABILITY = 10_000  # stands for 1
 HEADROOM = 2  # of an unbounded unit, over the most that it gave on the trial rows
 UNITS = ("tanh", "logistic", "relu", "silu", "identity")
@@ -56,23 +57,18 @@ class Arithmetic:
     tables: dict[str, Ints] = field(default_factory=dict)
     layers: list[Layer] = field(default_factory=list)
 
-    @property
-    def one(self) -> int:
-        """What stands for 1 in a curve's argument."""
-        return 256 * self.pieces
-
     def last(self, name: str) -> int:
         """The largest argument that the curve's table covers."""
-        return _CURVES[name][1] * self.one - 1
+        return _CURVES[name][1] * ONE - 1
 
     def curve(self, name: str, u: Ints) -> Ints:
         if name not in self.tables:
             self.tables[name] = self._table(name)
         table, u = self.tables[name], np.minimum(u, self.last(name))
-        octave = np.maximum(np.frexp(u // self.one)[1] - 1, 0)
-        u = u >> octave
-        at = octave * self.pieces + (u >> 8)
-        return np.asarray(table[at] + ((table[at + 1] - table[at]) * (u & 255) + 128 >> 8))
+        octave = np.maximum(np.frexp(u // ONE)[1] - 1, 0)
+        at, part = np.divmod((u >> octave) * self.pieces * 2, 2**16)
+        at += octave * self.pieces
+        return np.asarray(table[at] + ((table[at + 1] - table[at]) * part + 2**15 >> 16))
 
     def _table(self, name: str) -> Ints:
         function, end = _CURVES[name]
@@ -83,24 +79,23 @@ class Arithmetic:
         # Chords all lie on one side of a bend. Moving the knots out halves their error.
         sag = function((knots[1:] + knots[:-1]) / 2) - (y[1:] + y[:-1]) / 2
         y[1:-1] += (sag[1:] + sag[:-1]) / 4
-        height = self.one if name == "dip" else INT16 + 1
-        return np.asarray(np.rint(y * height).clip(max=INT16), np.int64)
+        return np.asarray(np.rint(y * ONE).clip(max=INT16), np.int64)
 
     def tanh(self, net: Ints) -> Ints:
         return np.asarray(np.sign(net) * self.curve("tanh", np.abs(net)))
 
     def power(self, net: Ints) -> Ints:
         """2 ** (net / one), or as near as 32 bits get."""
-        net = net.clip(0, 31 * self.one - 1)
-        mantissa = 32768 + self.curve("power", 2 * (net % self.one))
-        return np.asarray((mantissa << 15) >> (30 - net // self.one))
+        net = net.clip(0, 31 * ONE - 1)
+        mantissa = ONE + self.curve("power", 2 * (net % ONE))
+        return np.asarray((mantissa << 15) >> (30 - net // ONE))
 
     def logistic(self, half_net: Ints) -> Ints:
-        return np.asarray((32768 + self.tanh(half_net)) * PROBABILITY + 32768 >> 16)
+        return np.asarray((ONE + self.tanh(half_net)) * PROBABILITY + 32768 >> 16)
 
     def softmax(self, nets: Ints) -> Ints:
         """Of nets in powers of two."""
-        each = self.power(nets - nets.max(1, keepdims=True) + 16 * self.one)
+        each = self.power(nets - nets.max(1, keepdims=True) + 16 * ONE)
         total = each.sum(1, keepdims=True)
         return np.asarray((each * PROBABILITY + total // 2) // total)
 
@@ -130,13 +125,13 @@ class Arithmetic:
         ones, offset, shift = np.ones(len(b)), 0.0, 0
         if activation in ("tanh", "logistic"):
             half = 0.5 if activation == "logistic" else 1.0  # which is ½ + ½ tanh(net / 2)
-            y = self.tanh(self.sums(x, W * half * self.one, b * half * self.one))
-            gain, offset, activation = ones * half / 32768, 1 - half, "tanh"
+            y = self.tanh(self.sums(x, W * half * ONE, b * half * ONE))
+            gain, offset, activation = ones * half / ONE, 1 - half, "tanh"
         elif activation == "silu":
-            net = self.sums(x, W * self.one, b * self.one)
+            net = self.sums(x, W * ONE, b * ONE)
             y = net.clip(0) - self.curve("dip", np.abs(net))
             shift = (HEADROOM * int(np.abs(y).max()) >> 15).bit_length()
-            y, gain = (y + (1 << shift >> 1) >> shift).clip(max=INT16), ones * 2**shift / self.one
+            y, gain = (y + (1 << shift >> 1) >> shift).clip(max=INT16), ones * 2**shift / ONE
         else:  # these have no scale of their own, so each unit gets the one that fills 16 bits
             nets = (x.values * x.gain + x.offset) @ W.T + b
             most = np.maximum(nets.max(0), -nets.min(0) / (16 if activation == "relu" else 1))

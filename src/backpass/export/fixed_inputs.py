@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.export.fixed import INT16, INT32, ROOM, Arithmetic, Ints, Signals, decimals
+from backpass.export.fixed import INT16, INT32, ONE, ROOM, Arithmetic, Ints, Signals, decimals
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.inputs import CategoryInput, Input, NumberInput
@@ -106,12 +106,12 @@ def _features(
             yield _ramp(n, v, low, max(high, low + 1), low, max(high - low, 1))
     elif isinstance(block, blocks.Scale) and block.clipped:
         # The curve's argument is the distance from the centre × factor / 2 ** 16 × 2 ** −shift.
-        mantissa, exponent = np.frexp(arithmetic.one / (blocks.CLIP * unit))
+        mantissa, exponent = np.frexp(ONE / (blocks.CLIP * unit))
         factor, shift = min(round(mantissa * 2**16), 2**16 - 1), int(np.clip(-exponent, -15, 31))
         far = np.abs(v - read.centre)
         far = far >> shift if shift >= 0 else np.minimum(far, INT32 >> -shift) << -shift
         y = np.sign(v - read.centre) * arithmetic.curve("clip", far * factor + 2**15 >> 16)
-        yield Feature(n, "soft", (read.centre, factor, shift), y, blocks.CLIP / 2**15, 0, INT16)
+        yield Feature(n, "soft", (read.centre, factor, shift), y, blocks.CLIP / ONE, 0, INT16)
     else:
         reach = block.reach if isinstance(block, blocks.Line) else blocks.FARTHEST
         margin = max(int(MARGIN * (read.high - read.low)), 1)

@@ -10,7 +10,7 @@ import numpy as np
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.export import fixed, fixed_inputs
-from backpass.export.fixed import INT32, PROBABILITY, Arithmetic, Ints, Signals
+from backpass.export.fixed import INT32, ONE, PROBABILITY, Arithmetic, Ints, Signals
 from backpass.export.fixed_inputs import Feature, Reading
 from backpass.export.header import _TEMPLATES, _identifier
 from backpass.export.parts import Export, Names, pruned
@@ -25,7 +25,7 @@ from backpass.tables.columns import Column
 # Worst errors, as shares of the target's deviation, or in a probability. The first is half of the
 # 0.5% that is aimed for, since some real row will do worse than the trial rows.
 ENOUGH, SPOILED = 0.0025, 0.02
-PIECES = (8, 16, 32, 64, 128)
+PIECES = (4, 8, 16, 32, 64, 128)
 ROWS, MOST_CELLS = 20_000, 4_000_000
 ADVICE = "Train it with --max-bytes, or export it without --integer"
 
@@ -151,7 +151,7 @@ def _program(
 
 
 def _probabilities(model: Model, arithmetic: Arithmetic, x: Signals, W: Floats, b: Floats) -> Ints:
-    half, bits = arithmetic.one / 2, arithmetic.one / np.log(2)
+    half, bits = ONE / 2, ONE / np.log(2)
     if model.task.activation == "logistic":
         return arithmetic.logistic(arithmetic.sums(x, W * half, b * half))
     if len(b) != 2:
@@ -169,7 +169,7 @@ def _values(
         if link and link.logs[k]:
             small = min(deviation, np.exp(centre - scale))
             decimals = fixed.decimals(small, abs(mean) + 100 * deviation)
-            bits = arithmetic.one / np.log(2)
+            bits = ONE / np.log(2)
             targets.append(Target(decimals, 0, True, False))
             gains.append(scale * bits)
             offsets.append((centre + link.shifts[k] + decimals * np.log(10)) * bits)
@@ -216,7 +216,7 @@ def _facts(model: Model, program: Program) -> dict[str, Any]:
     if isinstance(task, Classification) and task.threshold is not None:
         with np.errstate(divide="ignore"):
             logit = np.log(task.threshold) - np.log1p(-task.threshold)
-        cut = int(np.clip(np.ceil(logit * arithmetic.one / 2), -INT32, INT32))
+        cut = int(np.clip(np.ceil(logit * ONE / 2), -INT32, INT32))
         cut = cut if task.positive else 1 - max(cut, 1 - INT32)
     return program._asdict() | {
         "model": model,
@@ -224,6 +224,7 @@ def _facts(model: Model, program: Program) -> dict[str, Any]:
         "cut": cut,
         "flash": 2 * sum(each.size for each in words),
         "stack": 2 * (model.encoding.width + sum(buffers.values())),
+        "one": ONE,
         "FLAG": fixed_inputs.FLAG,
         "PROBABILITY": PROBABILITY,
     }

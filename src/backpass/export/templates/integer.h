@@ -1,4 +1,4 @@
-{% set task, one, tables, layers = model.task, arithmetic.one, arithmetic.tables, arithmetic.layers %}
+{% set task, tables, layers = model.task, arithmetic.tables, arithmetic.layers %}
 {% set is_class, macros = task.decision == "argmax", features | map(attribute="macro") | list %}
 {% macro among(v, values) %}{% for value in values %}{{ v }} == {{ P ~ "_MISSING" if value == -2 ** 31 else value }}{{ " || " if not loop.last }}{% endfor %}{% endmacro %}
 {% macro scale(decimals) %}{{ 10 ** decimals ~ "L" if 0 <= decimals <= 9 else "1e%d" % decimals }}{% endmacro %}
@@ -86,9 +86,10 @@ static inline int32_t {{ p }}_unit(const int16_t *w, const int16_t *x, int input
 static inline int16_t {{ p }}_curve(const int16_t *table, uint32_t u)
 {
     for (; u >= {{ 2 * one }}; u >>= 1) table += {{ arithmetic.pieces }};
-    table += (uint16_t)u >> 8;
+    table += (uint16_t)u / {{ one // arithmetic.pieces }}u;
+    const uint16_t part = (uint16_t)((uint16_t)u * {{ 2 * arithmetic.pieces }}u);
     const int16_t y = {{ P }}_READ(table), rise = (int16_t)({{ P }}_READ(table + 1) - y);
-    return (int16_t)(y + (((int32_t)rise * (uint8_t)u + 128) >> 8));
+    return (int16_t)(y + (((int32_t)rise * part + 32768) >> 16));
 }
 {% endif %}
 {% macro curve(name, u) %}{{ p }}_curve({{ p }}_{{ name }}_table, {{ u }} < {{ arithmetic.last(name) }} ? {{ u }} : {{ arithmetic.last(name) }}){% endmacro %}
