@@ -18,7 +18,7 @@ from sklearn.datasets import load_diabetes, make_friedman1
 
 import backpass as bp
 from backpass.export.integer import integer_header
-from backpass.export.precision import standard_layers
+from backpass.model.size import standard_layers
 from backpass.tables.columns import Column, ColumnKind
 from benchmarks.timing import heading, row
 

@@ -14,7 +14,7 @@ import backpass as bp
 from backpass.common.errors import InputError
 from backpass.export import fixed_inputs, integer
 from backpass.export.integer import integer_header
-from backpass.export.parts import pruned
+from backpass.model.size import pruned
 
 MISSING, MOST = -(2**31), 2**31 - 1
 
@@ -35,12 +35,12 @@ def table(rows, seed):
     return X, ((y - y.mean()) / y.std()).to_numpy()
 
 
-def regressor(activation, hidden=(6,), **options):
-    return bp.MLPRegressor(hidden, activation=activation, members=1, random_state=0, **options)
+def regressor(activation, hidden=(6,), members=1, **options):
+    return bp.MLPRegressor(hidden, activation=activation, members=members, random_state=0, **options)
 
 
-def classifier(**options):
-    return bp.MLPClassifier((6,), members=1, random_state=0, **options)
+def classifier(members=1, **options):
+    return bp.MLPClassifier((6,), members=members, random_state=0, **options)
 
 
 CASES = {
@@ -52,6 +52,8 @@ CASES = {
     "counts": lambda y: (regressor("tanh", loss="poisson"), np.exp(y + 1).round()),
     "threshold": lambda y: (classifier(threshold=0.2), np.where(y > 0.5, "on", "off")),
     "classes": lambda y: (classifier(), np.digitize(y, [-0.5, 0.5])),
+    "three members": lambda y: (regressor("tanh", members=3), y),
+    "two voters": lambda y: (classifier(members=2, threshold=0.3), y > 0.5),
     "labels": lambda y: (classifier(), np.c_[y > 0, y > 1].astype(int)),
 }
 
@@ -150,7 +152,7 @@ def test_chips_give_the_bits_of_the_host_and_nothing_overflows(case, tmp_path):
         assert np.array_equal(found, expected[:50])
         assert not [name for name in done.symbols if re.search("__.*[sd]f|__aeabi_[fd]", name)]
         assert done.sections[".data"] == 0
-        linked = [n for name, n in done.symbols.items() if re.match(r"m_(layer|.*_table)", name)]
+        linked = [n for name, n in done.symbols.items() if re.match(r"m_(net|.*_table)", name)]
         stated = re.search(r"Constants take (\S+)", header)[1].replace(",", "")
         assert sum(linked) == pytest.approx(int(stated), rel=0.1)
     assert not re.search(r"\b(float|double|math\.h)\b", header)
@@ -187,9 +189,6 @@ def test_it_is_also_cpp(tmp_path):
 
 def test_what_it_cannot_serve_is_refused():
     model = fitted("tanh").model_
-    two = replace(model, members=model.members * 2, shares=(0.5, 0.5), blocks=model.blocks * 2)
-    with pytest.raises(InputError, match="one network, and this model has 2"):
-        integer_header(two, "m.h", None)
     with pytest.raises(InputError, match="the prefix must"):
         integer_header(model, "m.h", "2 m")
 

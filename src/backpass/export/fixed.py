@@ -55,7 +55,7 @@ class Arithmetic:
 
     pieces: int  # of a curve between 0 and 1, and again in each octave above
     tables: dict[str, Ints] = field(default_factory=dict)
-    layers: list[Layer] = field(default_factory=list)
+    networks: list[list[Layer]] = field(default_factory=list)  # layers go to the last one
 
     def last(self, name: str) -> int:
         """The largest argument that the curve's table covers."""
@@ -99,8 +99,8 @@ class Arithmetic:
         total = each.sum(1, keepdims=True)
         return np.asarray((each * PROBABILITY + total // 2) // total)
 
-    def sums(self, x: Signals, W: Floats, b: Floats) -> Ints:
-        """Add a layer that gives W x + b, rounded. No row can overflow it, or take it past ROOM.
+    def sums(self, x: Signals, W: Floats, b: Floats, parts: int = 1) -> Ints:
+        """Add a layer that gives W x + b, rounded. No row can take it past ROOM / `parts`.
 
         Each unit's constants are scaled up by as many bits as that allows, and its sum is shifted
         back. The lowest five bits of the bias hold that shift.
@@ -109,13 +109,13 @@ class Arithmetic:
         reach = np.abs(W) @ x.bound + np.abs(b) + 1
         spare = INT32 - x.bound.sum() - 64  # for the rounding of the constants
         factor = np.minimum(spare / reach, INT16 / np.abs(W).max(1).clip(1e-9))
-        if not (factor >= 2).all():
+        if not (factor >= 2 * parts).all():
             raise InputError("integers would spoil this model, since its weights are too large")
         shift = np.log2(factor).astype(np.int64).clip(max=30)
         weights = np.rint(W * 2.0 ** shift[:, None]).astype(np.int64)
         bias = np.rint(((b + 0.5) * 2.0**shift - shift) / 32).astype(np.int64) * 32 + shift
         halves = [bias >> 16, bias.astype(np.int16)]
-        self.layers.append(Layer(np.column_stack([*halves, weights])))
+        self.networks[-1].append(Layer(np.column_stack([*halves, weights])))
         # Doubles hold these sums exactly, and multiply far faster.
         products = x.values.astype(float) @ weights.T.astype(float)
         return np.asarray(products.astype(np.int64) + bias >> shift)
@@ -138,5 +138,5 @@ class Arithmetic:
             gain = HEADROOM * most.clip(1e-30) / INT16
             y = self.sums(x, W / gain[:, None], b / gain)
             y = y.clip(0 if activation == "relu" else -INT16, INT16)
-        self.layers[-1] = self.layers[-1]._replace(activation=activation, shift=shift)
+        self.networks[-1][-1] = self.networks[-1][-1]._replace(activation=activation, shift=shift)
         return Signals(y, gain, ones * offset, ones * INT16)

@@ -33,10 +33,10 @@ class Reading(NamedTuple):
 
 
 class Feature(NamedTuple):
-    """A call of one of the template's macros, and its results on the trial rows."""
+    """One of the template's formulas with its constants, and its results on the trial rows."""
 
     column: int
-    macro: str
+    formula: str
     constants: tuple[int, ...]
     values: Ints
     gain: float = 1 / FLAG

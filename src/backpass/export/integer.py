@@ -1,7 +1,8 @@
-"""The C header in integers only. The code is in templates/integer.h; here it is fitted and tried."""
+"""The C header in integers only. Here the code of templates/integer.h is fitted and tried."""
 
 import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,12 +14,12 @@ from backpass.export import fixed, fixed_inputs
 from backpass.export.fixed import INT32, ONE, PROBABILITY, Arithmetic, Ints, Signals
 from backpass.export.fixed_inputs import Feature, Reading
 from backpass.export.header import _TEMPLATES, _identifier
-from backpass.export.parts import Export, Names, pruned
-from backpass.export.precision import standard_layers
+from backpass.export.parts import Export, Names
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
+from backpass.model.size import pruned, standard_layers
 from backpass.model.tasks import Classification
 from backpass.tables.columns import Column
 
@@ -70,14 +71,10 @@ def integer_header(model: Model, file_name: str, prefix: str | None) -> Export:
 
 
 def _check(model: Model) -> None:
-    if len(model.members) > 1:
-        raise InputError(
-            f"an integer header holds one network, and this model has {len(model.members)}. "
-            "Train it with --max-bytes or --members 1"
-        )
-    (network,), inputs = model.members, model.encoding.inputs
-    if len(network.sizes) > 2 and str(network.hidden) not in fixed.UNITS:
-        raise InputError(f"an integer header has no {network.hidden} units. {ADVICE}")
+    inputs = model.encoding.inputs
+    for network in model.members:
+        if len(network.sizes) > 2 and str(network.hidden) not in fixed.UNITS:
+            raise InputError(f"an integer header has no {network.hidden} units. {ADVICE}")
     for block in model.encoding.blocks:
         if isinstance(block, blocks.Means):
             names = " and ".join(repr(inputs[axis.column].name) for axis in block.axes)
@@ -134,13 +131,11 @@ def _program(
 ) -> Program:
     features = fixed_inputs.features(model.encoding, readings, rows, arithmetic)
     x = fixed_inputs.signals(features)
-    *hidden, (W, b) = standard_layers(model, 0)
-    for layer in hidden:
-        x = arithmetic.hidden(x, *layer, str(model.members[0].hidden))
     if model.task.decision:
-        outputs = _probabilities(model, arithmetic, x, W, b)
+        each = (_probabilities(model, arithmetic, *last) for last in _members(model, arithmetic, x))
+        outputs = sum(map(np.multiply, _shares(model), each)) + np.int64(2**15) >> 16
         return Program(arithmetic, features, [], outputs, abs(outputs / PROBABILITY - exact).max(0))
-    targets, outputs = _values(model, arithmetic, x, W, b)
+    targets, outputs = _values(model, arithmetic, x)
     scales = 10.0 ** np.array([target.decimals for target in targets])
     # Logarithms err in proportion, and at a far corner can pass what 32 bits hold.
     logs = [target.in_logs for target in targets]
@@ -148,6 +143,23 @@ def _program(
     unit = np.maximum(model.task.scaling[1], exact * logs)
     errors = (abs(outputs / scales - exact) / unit).max(0)
     return Program(arithmetic, features, targets, outputs, errors)
+
+
+def _members(
+    model: Model, arithmetic: Arithmetic, features: Signals
+) -> Iterator[tuple[Signals, Floats, Floats]]:
+    """Add each member's hidden layers in turn, and give its last layer's inputs, W and b."""
+    for m, member in enumerate(model.members):
+        *hidden, (W, b) = layers = standard_layers(model, m)
+        x = Signals(*(part[..., : layers[0][0].shape[1]] for part in features))  # type: ignore[arg-type]
+        arithmetic.networks.append([])
+        for layer in hidden:
+            x = arithmetic.hidden(x, *layer, str(member.hidden))
+        yield x, W, b
+
+
+def _shares(model: Model) -> list[int]:
+    return [round(share * 2**16) for share in model.shares]
 
 
 def _probabilities(model: Model, arithmetic: Arithmetic, x: Signals, W: Floats, b: Floats) -> Ints:
@@ -160,9 +172,7 @@ def _probabilities(model: Model, arithmetic: Arithmetic, x: Signals, W: Floats, 
     return np.hstack([PROBABILITY - second, second])
 
 
-def _values(
-    model: Model, arithmetic: Arithmetic, x: Signals, W: Floats, b: Floats
-) -> tuple[list[Target], Ints]:
+def _values(model: Model, arithmetic: Arithmetic, features: Signals) -> tuple[list[Target], Ints]:
     targets, gains, offsets, link = [], [], [], model.link
     each = zip(*model.task.scaling, *model.learned_task.scaling, strict=True)
     for k, (mean, deviation, centre, scale) in enumerate(each):
@@ -174,13 +184,15 @@ def _values(
             gains.append(scale * bits)
             offsets.append((centre + link.shifts[k] + decimals * np.log(10)) * bits)
         else:
-            reach = abs(W[k] * x.gain) @ x.bound + abs(b[k] + W[k] @ x.offset)
-            decimals = fixed.decimals(deviation, abs(centre) + scale * max(reach, 1) * 64)
+            decimals = fixed.decimals(deviation, abs(centre) + scale * 2**12)
             whole = round(centre * 10.0**decimals)
             targets.append(Target(decimals, whole, False, bool(link and link.floors[k])))
             gains.append(scale * 10.0**decimals)
             offsets.append(centre * 10.0**decimals - whole)
-    nets = arithmetic.sums(x, W * np.c_[gains], b * gains + offsets)
+    nets = np.zeros((len(features.values), len(targets)), np.int64)
+    for share, (x, W, b) in zip(model.shares, _members(model, arithmetic, features), strict=True):
+        W, b = W * np.c_[gains], b * gains + offsets
+        nets += arithmetic.sums(x, share * W, share * b, len(model.members))
     outputs = [
         arithmetic.power(net) if t.in_logs else (net + t.centre).clip(0 if t.has_floor else -INT32)
         for t, net in zip(targets, nets.T, strict=True)
@@ -208,22 +220,28 @@ def _names(model: Model, readings: list[Reading]) -> dict[str, Any]:
 
 def _facts(model: Model, program: Program) -> dict[str, Any]:
     arithmetic, task = program.arithmetic, model.task
-    hidden = [len(layer.words) for layer in arithmetic.layers[:-1]]
-    buffers = {"a": max(hidden[::2], default=0), "b": max(hidden[1::2], default=0)}
-    words = [*arithmetic.tables.values(), *(layer.words for layer in arithmetic.layers)]
-    # Two classes are told apart on the sum, which is finer than the probability.
+    hidden = [[len(layer.words) for layer in layers[:-1]] for layers in arithmetic.networks]
+    buffers = {
+        name: max((size for sizes in hidden for size in sizes[n::2]), default=0)
+        for n, name in enumerate("ab")
+    }
+    words = [layer.words for layers in arithmetic.networks for layer in layers]
+    words += arithmetic.tables.values()
+    # One network tells two classes apart on its sum, which is finer than the probability.
     cut = 1
     if isinstance(task, Classification) and task.threshold is not None:
         with np.errstate(divide="ignore"):
             logit = np.log(task.threshold) - np.log1p(-task.threshold)
         cut = int(np.clip(np.ceil(logit * ONE / 2), -INT32, INT32))
         cut = cut if task.positive else 1 - max(cut, 1 - INT32)
+    means = task.outputs if len(model.members) > 1 else 0
     return program._asdict() | {
         "model": model,
         "buffers": buffers,
         "cut": cut,
+        "shares": _shares(model),
         "flash": 2 * sum(each.size for each in words),
-        "stack": 2 * (model.encoding.width + sum(buffers.values())),
+        "stack": 2 * (model.encoding.width + sum(buffers.values())) + 4 * means,
         "one": ONE,
         "FLAG": fixed_inputs.FLAG,
         "PROBABILITY": PROBABILITY,

@@ -1,5 +1,5 @@
-{% set task, tables, layers = model.task, arithmetic.tables, arithmetic.layers %}
-{% set is_class, macros = task.decision == "argmax", features | map(attribute="macro") | list %}
+{% set task, tables, networks = model.task, arithmetic.tables, arithmetic.networks %}
+{% set is_class, formulas = task.decision == "argmax", features | map(attribute="formula") | list %}
 {% macro among(v, values) %}{% for value in values %}{{ v }} == {{ P ~ "_MISSING" if value == -2 ** 31 else value }}{{ " || " if not loop.last }}{% endfor %}{% endmacro %}
 {% macro scale(decimals) %}{{ 10 ** decimals ~ "L" if 0 <= decimals <= 9 else "1e%d" % decimals }}{% endmacro %}
 {% macro table(values) %}{{ values.tolist() | join(", ") | wordwrap(96, wrapstring="\n    ", break_on_hyphens=False) }},{% endmacro %}
@@ -47,12 +47,15 @@ enum {
 };
 
 /* For each unit, the high and low halves of its bias, and then its weights. */
+{% for layers in networks %}
+{% set m = loop.index %}
 {% for layer in layers %}
-static const int16_t {{ p }}_layer{{ loop.index }}[] {{ P }}_FLASH = {
+static const int16_t {{ p }}_net{{ m }}_layer{{ loop.index }}[] {{ P }}_FLASH = {
 {% for unit in layer.words %}
     {{ table(unit) }}
 {% endfor %}
 };
+{% endfor %}
 {% endfor %}
 {% for name, values in tables.items() %}
 static const int16_t {{ p }}_{{ name }}_table[] {{ P }}_FLASH = {
@@ -119,7 +122,27 @@ static inline int32_t {{ p }}_power(int32_t net)
     return (((int32_t){{ p }}_curve({{ p }}_power_table, u % {{ one }} * 2) + 32768) << 15) >> (30 - u / {{ one }});
 }
 {% endif %}
-{% if "ramp" in macros %}
+{% if is_class and task.outputs != 2 %}
+
+/* Turns sums, in powers of two, into probabilities. Returns the place of the largest. */
+static inline int {{ p }}_softmax(int32_t *out)
+{
+    int best = 0;
+    for (int k = 1; k < {{ P }}_OUTPUTS; k++) best = out[k] > out[best] ? k : best;
+    const int32_t least = out[best] - {{ 16 * one }};
+    int32_t total = 0;
+    for (int k = 0; k < {{ P }}_OUTPUTS; k++) total += out[k] = {{ p }}_power(out[k] < least ? 0 : out[k] - least);
+    for (int k = 0; k < {{ P }}_OUTPUTS; k++) out[k] = (out[k] * {{ PROBABILITY }} + total / 2) / total;
+    return best;
+}
+{% elif task.decision %}
+
+static inline int32_t {{ p }}_logistic(int32_t half_net)
+{
+    return (((int32_t){{ p }}_tanh(half_net) + 32768) * {{ PROBABILITY }} + 32768) >> 16;
+}
+{% endif %}
+{% if "ramp" in formulas %}
 
 /* A number, held between two ends, centred and brought to 16 bits. */
 static inline int16_t {{ p }}_ramp(int32_t v, int32_t low, int32_t high, int8_t shift)
@@ -128,7 +151,7 @@ static inline int16_t {{ p }}_ramp(int32_t v, int32_t low, int32_t high, int8_t 
     return (int16_t)(shift < 0 ? (int16_t)v * (1 << -shift) : v >> shift);
 }
 {% endif %}
-{% if "soft" in macros %}
+{% if "soft" in formulas %}
 
 /* A number's distance from its centre, softly clipped. */
 static inline int16_t {{ p }}_soft(int32_t v, int32_t centre, uint16_t factor, int8_t shift)
@@ -141,7 +164,7 @@ static inline int16_t {{ p }}_soft(int32_t v, int32_t centre, uint16_t factor, i
     return (int16_t)(v < centre ? -y : y);
 }
 {% endif %}
-{% if "level" in macros %}
+{% if "level" in formulas %}
 
 /* A category's level, or -1 for one that training did not see. */
 static inline int16_t {{ p }}_level(int32_t v, int16_t last, int16_t blank)
@@ -155,7 +178,7 @@ static inline void {{ p }}_encode(const int32_t *in, int16_t *x)
 {
 {% for name, column, read, levels in inputs %}
 {% set n, given = loop.index0, "in[%s_%s]" % (P, name) %}
-{% set own = features | selectattr("column", "eq", n) | map(attribute="macro") | list %}
+{% set own = features | selectattr("column", "eq", n) | map(attribute="formula") | list %}
 {% if own %}
     {
 {% if "level" in own %}
@@ -165,9 +188,9 @@ static inline void {{ p }}_encode(const int32_t *in, int16_t *x)
 {% endif %}
 {% for feature in features %}
 {% if feature.column == n %}
-        x[{{ loop.index0 }}] = {% if feature.macro == "level" %}level < 0 ? {{ feature.constants[1] }} : level == {{ feature.constants[0] }} ? {{ FLAG }} : 0;
-{% elif feature.macro in ("gap", "flag") %}{{ among(given, feature.constants or read.gaps) }} ? {{ FLAG }} : 0;
-{% else %}{{ p }}_{{ feature.macro }}(v, {{ feature.constants | join(", ") }});
+        x[{{ loop.index0 }}] = {% if feature.formula == "level" %}level < 0 ? {{ feature.constants[1] }} : level == {{ feature.constants[0] }} ? {{ FLAG }} : 0;
+{% elif feature.formula in ("gap", "flag") %}{{ among(given, feature.constants or read.gaps) }} ? {{ FLAG }} : 0;
+{% else %}{{ p }}_{{ feature.formula }}(v, {{ feature.constants | join(", ") }});
 {% endif %}
 {% endif %}
 {% endfor %}
@@ -180,11 +203,21 @@ static inline void {{ p }}_encode(const int32_t *in, int16_t *x)
 static inline {{ "int" if is_class else "void" }} {{ p }}_predict(const int32_t *in, int32_t *out)
 {
     int16_t x[{{ features | length }}]{% for name, size in buffers.items() if size %}, {{ name }}[{{ size }}]{% endfor %};
+{% set several = networks | length > 1 %}
+{% if several %}
+    int32_t mean[{{ P }}_OUTPUTS] = {0};
+{% endif %}
+{% if is_class %}
+    int best = 0;
+{% endif %}
     {{ p }}_encode(in, x);
+{% for layers, share in zip(networks, shares) %}
+{% set m = loop.index %}
+
 {% for layer in layers %}
 {% set units, step = layer.words.shape %}
 {% set y, before = loop.cycle("a", "b"), "x" if loop.first else loop.cycle("b", "a") %}
-{% set net = "%s_unit(%s_layer%d + j * %d, %s, %d)" % (p, p, loop.index, step, before, step - 2) %}
+{% set net = "%s_unit(%s_net%d_layer%d + j * %d, %s, %d)" % (p, p, m, loop.index, step, before, step - 2) %}
     for (int j = 0; j < {{ units }}; j++)
 {% if loop.last %}
         out[j] = {{ net }};
@@ -196,7 +229,30 @@ static inline {{ "int" if is_class else "void" }} {{ p }}_predict(const int32_t 
         {{ y }}[j] = (int16_t){{ p }}_clamp({{ net }}, {{ 0 if layer.activation == "relu" else -32767 }}, 32767);
 {% endif %}
 {% endfor %}
-{% macro logistic(net) %}(((int32_t){{ p }}_tanh({{ net }}) + 32768) * {{ PROBABILITY }} + 32768) >> 16{% endmacro %}
+{% if is_class and task.outputs == 2 %}
+{% if not several %}
+    best = out[0] >= {{ cut }};
+{% endif %}
+    out[1] = {{ p }}_logistic(out[0]);
+    out[0] = {{ PROBABILITY }} - out[1];
+{% elif is_class %}
+    {{ "best = " if not several }}{{ p }}_softmax(out);
+{% elif task.decision %}
+    for (int k = 0; k < {{ P }}_OUTPUTS; k++) out[k] = {{ p }}_logistic(out[k]);
+{% endif %}
+{% if several %}
+    for (int k = 0; k < {{ P }}_OUTPUTS; k++) mean[k] += out[k]{{ " * %d" % share if task.decision }};
+{% endif %}
+{% endfor %}
+{% if several %}
+
+    for (int k = 0; k < {{ P }}_OUTPUTS; k++) out[k] = {{ "(mean[k] + 32768) >> 16" if task.decision else "mean[k]" }};
+{% if is_class and task.threshold is not none %}
+    best = mean[{{ task.positive }}] >= {{ (task.threshold * PROBABILITY * 2 ** 16) | round(0, "ceil") | int }} ? {{ task.positive }} : {{ 1 - task.positive }};
+{% elif is_class %}
+    for (int k = 1; k < {{ P }}_OUTPUTS; k++) best = mean[k] > mean[best] ? k : best;
+{% endif %}
+{% endif %}
 {% for target in targets %}
 {% set out = "out[%d]" % loop.index0 %}
     {{ out }} {{ "= %s_power(%s)" % (p, out) if target.in_logs else "+= %d" % target.centre }};
@@ -204,21 +260,8 @@ static inline {{ "int" if is_class else "void" }} {{ p }}_predict(const int32_t 
     if ({{ out }} < 0) {{ out }} = 0;
 {% endif %}
 {% endfor %}
-{% if is_class and task.outputs == 2 %}
-    const int best = out[0] >= {{ cut }};
-    out[1] = {{ logistic("out[0]") }};
-    out[0] = {{ PROBABILITY }} - out[1];
+{% if is_class %}
     return best;
-{% elif is_class %}
-    int best = 0;
-    for (int k = 1; k < {{ P }}_OUTPUTS; k++) best = out[k] > out[best] ? k : best;
-    const int32_t least = out[best] - {{ 16 * one }};
-    int32_t total = 0;
-    for (int k = 0; k < {{ P }}_OUTPUTS; k++) total += out[k] = {{ p }}_power(out[k] < least ? 0 : out[k] - least);
-    for (int k = 0; k < {{ P }}_OUTPUTS; k++) out[k] = (out[k] * {{ PROBABILITY }} + total / 2) / total;
-    return best;
-{% elif task.decision %}
-    for (int k = 0; k < {{ P }}_OUTPUTS; k++) out[k] = {{ logistic("out[k]") }};
 {% endif %}
 }
 
