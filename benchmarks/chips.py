@@ -1,7 +1,8 @@
 """Error, flash, RAM and cycles on a simulated ATmega328P, against emlearn and FANN's fixed point.
 
 All run the same tanh network. The peers are handed its features, while backpass also pays for
-making them from raw values. Flash and RAM are what a program gains over one with no model.
+making them from raw values. Flash and RAM are what a program gains over one with no model, and
+RAM includes the whole stack.
 FANN needs its source: `apt-get source libfann`, and then FANN_SOURCE=fann-2.2.0/src.
 """
 
@@ -177,7 +178,7 @@ def on_the_chip(entry, folder):
 
 def prepared(table, units):
     X, y = table()
-    estimator = bp.MLPRegressor((units,), activation="tanh", members=1, random_state=0)
+    estimator = bp.MLPRegressor((units,), activation="tanh", solver="lm", members=1, random_state=0)
     model = estimator.fit(X[ROWS:], y[ROWS:]).model_
     layers = standard_layers(model, 0)
     features = model.encoding.encode([Column("", ColumnKind.NUMBER, x) for x in X.T])
@@ -207,6 +208,6 @@ def main(wanted):
                 float(np.sqrt(np.mean((found - case.y[:ROWS]) ** 2))),
                 float(100 * np.abs(found - exact).max() / case.y.std()),
                 run.flash - bare.flash,
-                run.ram + run.stack - bare.ram - bare.stack,
+                run.ram + run.stack - bare.ram,
                 round(np.mean(run.cycles) - np.mean(bare.cycles)),
             )

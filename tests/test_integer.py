@@ -36,7 +36,9 @@ def table(rows, seed):
 
 
 def regressor(activation, hidden=(6,), members=1, **options):
-    return bp.MLPRegressor(hidden, activation=activation, members=members, random_state=0, **options)
+    return bp.MLPRegressor(
+        hidden, activation=activation, members=members, random_state=0, **options
+    )
 
 
 def classifier(members=1, **options):
@@ -110,6 +112,7 @@ def extremes(rows, count):
     return np.choose(random.integers(0, 3, ends.shape), [ends, anything, rows[0]])
 
 
+@functools.cache
 def header_of(estimator):
     return integer_header(estimator.model_, "m.h", None).content.decode()
 

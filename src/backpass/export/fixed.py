@@ -54,12 +54,16 @@ class Arithmetic:
     """The operations at one fineness. It collects the tables and layers that they need."""
 
     pieces: int  # of a curve between 0 and 1, and again in each octave above
+    farthest: float  # argument that soft clipping must follow
     tables: dict[str, Ints] = field(default_factory=dict)
     networks: list[list[Layer]] = field(default_factory=list)  # layers go to the last one
 
     def last(self, name: str) -> int:
         """The largest argument that the curve's table covers."""
-        return _CURVES[name][1] * ONE - 1
+        end = _CURVES[name][1]
+        if name == "clip":
+            end = 2 ** int(np.ceil(np.log2(np.clip(self.farthest, 4, end))))
+        return end * ONE - 1
 
     def curve(self, name: str, u: Ints) -> Ints:
         if name not in self.tables:
@@ -71,7 +75,7 @@ class Arithmetic:
         return np.asarray(table[at] + ((table[at + 1] - table[at]) * part + 2**15 >> 16))
 
     def _table(self, name: str) -> Ints:
-        function, end = _CURVES[name]
+        function, end = _CURVES[name][0], (self.last(name) + 1) // ONE
         steps = np.arange(self.pieces) / self.pieces
         octaves = [2**n * (1 + steps) for n in range(end.bit_length() - 1)]
         knots = np.concatenate([steps, *octaves, [end]])

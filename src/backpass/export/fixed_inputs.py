@@ -49,6 +49,14 @@ def extent(each: NumberInput) -> tuple[float, float]:
     return each.extent or (each.centre - 3 * each.scale, each.centre + 3 * each.scale)
 
 
+def farthest(encoding: Encoding) -> float:
+    """The largest argument of soft clipping, up to twice as far out as any value in training."""
+    soft = [b.column for b in encoding.blocks if isinstance(b, blocks.Scale) and b.clipped]
+    numbers = [each for n in soft if isinstance(each := encoding.inputs[n], NumberInput)]
+    reaches = [abs(end - each.centre) / each.scale for each in numbers for end in extent(each)]
+    return 2 * max(reaches, default=0) / blocks.CLIP
+
+
 def reading(encoding: Encoding, n: int) -> Reading:
     each = encoding.inputs[n]
     if isinstance(each, CategoryInput):

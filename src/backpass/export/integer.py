@@ -111,8 +111,9 @@ def smallest(model: Model, readings: list[Reading], columns: list[Column]) -> Pr
     each = zip(model.encoding.inputs, readings, columns, strict=True)
     rows = np.column_stack([read.whole(one.values(column)) for one, read, column in each])
     exact, tried = model.outputs(columns), []
+    farthest = fixed_inputs.farthest(model.encoding)
     for pieces in PIECES:
-        tried.append(_program(model, readings, rows, exact, Arithmetic(pieces)))
+        tried.append(_program(model, readings, rows, exact, Arithmetic(pieces, farthest)))
         if tried[-1].errors.max() <= ENOUGH:
             return tried[-1]
     least = np.min([program.errors.max() for program in tried])
@@ -133,7 +134,7 @@ def _program(
     x = fixed_inputs.signals(features)
     if model.task.decision:
         each = (_probabilities(model, arithmetic, *last) for last in _members(model, arithmetic, x))
-        outputs = sum(map(np.multiply, _shares(model), each)) + np.int64(2**15) >> 16
+        outputs = np.asarray(sum(map(np.multiply, _shares(model), each)) + 2**15 >> 16)
         return Program(arithmetic, features, [], outputs, abs(outputs / PROBABILITY - exact).max(0))
     targets, outputs = _values(model, arithmetic, x)
     scales = 10.0 ** np.array([target.decimals for target in targets])

@@ -12,6 +12,9 @@
 #include <stdint.h>
 
 #ifdef __AVR__
+{% if flash > AVR_REACH %}
+#error "The constants pass the 64 KB of flash that a pointer reaches on AVR. Train with --max-bytes."
+{% endif %}
 #include <avr/pgmspace.h>
 #define {{ P }}_FLASH PROGMEM
 #define {{ P }}_READ(at) ((int16_t)pgm_read_word(at))
@@ -157,8 +160,8 @@ static inline int16_t {{ p }}_ramp(int32_t v, int32_t low, int32_t high, int8_t 
 static inline int16_t {{ p }}_soft(int32_t v, int32_t centre, uint16_t factor, int8_t shift)
 {
     uint32_t u = v < centre ? (uint32_t)centre - (uint32_t)v : (uint32_t)v - (uint32_t)centre;
-    const uint32_t most = shift < 0 ? (uint32_t)2147483647 >> -shift : 0;
-    u = shift < 0 ? (u < most ? u : most) << -shift : u >> shift;
+    for (; shift > 0; shift--) u >>= 1;
+    for (; shift < 0 && !(u >> 31); shift++) u <<= 1;
     u = (u >> 16) * factor + (((uint32_t)(uint16_t)u * factor + 32768) >> 16);
     const int16_t y = {{ curve("clip", "u") }};
     return (int16_t)(v < centre ? -y : y);
