@@ -13,7 +13,7 @@ from backpass.model.size import constant_bytes
 from benchmarks.accuracy import TABLES, load, ours, score
 from benchmarks.timing import heading, row
 
-BUDGETS = 512, 2048
+BUDGETS = 1024, 2048
 
 
 def within(budget, classify):

@@ -102,6 +102,12 @@ def test_logarithms_are_kept(loss):
     assert model.predict([[3], [6]]) == pytest.approx(np.exp([3, 6]), rel=0.1)
 
 
+def test_several_labels_each_keep_their_input():
+    X = np.random.default_rng(0).normal(size=(200, 5))
+    model = bp.MLPClassifier(max_bytes=400, random_state=0).fit(X, X[:, :3] > 0)
+    assert model.score(X, X[:, :3] > 0) > 0.9
+
+
 def test_the_surgeon_keeps_one_of_two_twins_and_makes_up_for_the_other():
     X = np.random.default_rng(0).normal(size=(500, 3))
     X[:, 1] = X[:, 0] + 0.01 * X[:, 1]

@@ -96,8 +96,8 @@ def _error_against_size(outcome: Outcome) -> Iterator[Picture]:
         label += ", in standard deviations"
     yield picture(
         figures.error_against_size(errors, full, size["max_bytes"], label),
-        f"Error against size, for other budgets too. Every model here is scored on the same {rows:,}"
-        " held-out rows, those of the last fold, so the level may differ from the scores above.",
+        f"Error against size, for other budgets too. All are scored on the same {rows:,} "
+        "held-out rows, those of the last fold, so the level may differ from the scores above.",
     )
 
 

@@ -39,8 +39,9 @@ def error_against_size(errors: Mapping[int, float], full: float, budget: int, la
         axes.axvline(budget, color=style.GREY, linewidth=1, linestyle="dotted"),
     ]
     every = [full, *errors.values()]
-    axes.set(xscale="log", yscale="log" if max(every) > 20 * min(every) > 0 else "linear")
-    axes.set_xticks([*errors], [f"{size:,}" for size in errors])
+    axes.set_yscale("log" if max(every) > 20 * min(every) > 0 else "linear")
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_locator(NullLocator())
     style.label_axes(axes, "bytes of constants", label)
     style.add_legend(figure, marks, ["small models", "full model", "budget"], across=3)

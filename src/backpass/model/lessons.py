@@ -22,7 +22,7 @@ from backpass.solvers.search import Solver
 from backpass.solvers.stop import Stop
 from backpass.tables.columns import Column
 from backpass.training.driver import train
-from backpass.training.runs import Run
+from backpass.training.runs import Reason, Run
 
 ROWS, FEWEST_ROWS, CELLS = 30_000, 2_000, 6_000_000
 SAMPLE = 2_000  # rows, for the surgeon
@@ -120,7 +120,7 @@ class Lesson:
             seed=self.seed,
             threads=1,
         )
-        if run.reason == "interrupted":
+        if run.reason == Reason.INTERRUPTED:
             raise KeyboardInterrupt
         return Pupil(plan, transform, run)
 

@@ -9,7 +9,9 @@ from backpass.model.examples import Examples
 from backpass.tables.columns import Column, ColumnKind
 
 BEYOND, TOWARDS = 0.3, 0.5  # how far a row may move away from its partner, and towards it
-REPEATS, ON_LEVELS = 20, 0.8
+REAL = 0.1  # the share of rows that stay as they are
+REPEATS = 20  # a number has levels if its values each occur so often on average
+ON_LEVELS = 0.8  # the share of rows that keep to those levels
 
 
 def rows_like(
@@ -24,6 +26,7 @@ def rows_like(
     chances = None if weights is None else weights / weights.sum()
     own, partners = random.choice(len(examples), (2, count), p=chances)
     share, found = random.uniform(-BEYOND, TOWARDS, count), []
+    share[random.random(count) < REAL] = 0
     on_levels = random.random(count) < ON_LEVELS
     for column, each in zip(examples.columns, encoding.inputs, strict=True):
         values = column.values[np.where(random.random(count) < np.abs(share), partners, own)]

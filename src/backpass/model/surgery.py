@@ -29,7 +29,7 @@ def signals(network: Network, X: Floats) -> list[Floats]:
 
 
 def ranked(network: Network, layer: int, X: Floats, costs: Floats | float = 1.0) -> list[int]:
-    """A layer's inputs X, from the one that earns its cost best to the one that is removed first."""
+    """A layer's inputs X, from the one that earns its cost best to the first to be removed."""
     (W, _), *later = network.layers[layer:]
     if later:  # an error in a unit matters as much as the unit does
         W = W * np.sqrt((later[0][0] ** 2).sum(0))[:, None]

@@ -301,7 +301,8 @@ class MultiLabel(_Labelled, frozen=True):
         return np.asarray(self.classes[(outputs > 0.5).astype(int)])
 
     def losses(self, T: Floats, z: Floats) -> Floats:
-        return np.asarray(-np.log(np.where(T, z, 1 - z).clip(LEAST_PROBABILITY)).sum(1))
+        yes, no = (np.log(p.clip(LEAST_PROBABILITY)) for p in (z, 1 - z))
+        return np.asarray(-(T * yes + (1 - T) * no).sum(1))
 
     def columns(self, outputs: Floats) -> dict[str, Any]:
         chosen = (outputs > 0.5).astype(int)
