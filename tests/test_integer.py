@@ -199,9 +199,20 @@ def test_what_it_cannot_serve_is_refused():
     with pytest.raises(InputError, match="cycles of the date 'day'"):
         header_of(regressor("tanh").fit(dates, np.arange(60.0) % 7))
 
+    x = np.linspace(0, 1, 60)
+    with pytest.raises(InputError, match=r"would spoil this model.*values of 'time'"):
+        header_of(regressor("tanh").fit(pd.DataFrame({"time": 1e12 + x}), x))
+    with pytest.raises(InputError, match=r"would spoil this model.*values of 'y'"):
+        header_of(regressor("tanh").fit(x[:, None], 1e9 + x))
+
+    shop = np.arange(3000) % 600
+    shops = pd.DataFrame({"shop": [f"shop {n}" for n in shop]})
+    with pytest.raises(InputError, match="no table of means for 'shop'"):
+        header_of(regressor("tanh", max_iter=2).fit(shops, np.sin(shop)))
+
     # Two units that all but cancel, each with a huge weight.
     (W, b), (V, c) = model.members[0].layers
     W, b = np.vstack([W, W[0], W[0] * 1.0001]), np.r_[b, b[0], b[0]]
     network = bp.Network([(W, b), (np.c_[V, 3e4, -3e4], c)], hidden="tanh", output="identity")
-    with pytest.raises(InputError, match=r"would spoil this model.*off by up to"):
+    with pytest.raises(InputError, match=r"would spoil this model.*weights need more"):
         integer_header(replace(model, members=(network,)), "m.h", None)

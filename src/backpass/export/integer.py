@@ -26,6 +26,7 @@ from backpass.tables.columns import Column
 # Worst errors, as shares of the target's deviation, or in a probability. The first is half of the
 # 0.5% that is aimed for, since some real row will do worse than the trial rows.
 ENOUGH, SPOILED = 0.0025, 0.02
+FEW_STEPS = 500.0
 PIECES = (4, 8, 16, 32, 64, 128)
 ROWS, MOST_CELLS = 20_000, 4_000_000
 ADVICE = "Train it with --max-bytes, or export it without --integer"
@@ -120,11 +121,27 @@ def smallest(model: Model, readings: list[Reading], columns: list[Column]) -> Pr
     if not least <= SPOILED:
         of = "in a probability" if model.task.decision else "of the target's deviation"
         raise InputError(
-            f"integers would spoil this model: 16 bits are too few for its weights or its inputs' "
-            f"ranges, and it would be off by up to {least:.1%} {of}, where {SPOILED:.0%} is the "
-            "limit. Train it with a larger --alpha, or export it without --integer"
+            f"integers would spoil this model: it would be off by up to {least:.1%} {of}, and the "
+            f"limit is {SPOILED:.0%}. {_cause(model, readings, tried[-1])}"
         )
     return next(program for program in tried if program.errors.max() <= 1.1 * least)
+
+
+def _cause(model: Model, readings: list[Reading], program: Program) -> str:
+    """Blame the column whose usual spread has the fewest steps, if they are few."""
+    inputs, steps = model.encoding.inputs, [(FEW_STEPS, "")]
+    for feature in program.features:
+        if feature.formula in ("ramp", "soft"):
+            each, read = inputs[feature.column], readings[feature.column]
+            steps.append((min(each.scale * 10.0**read.decimals, 1 / feature.gain), each.name))
+    outputs = zip(program.targets, model.task.scaling[1], model.task.names, strict=False)
+    steps += [(deviation * 10.0**target.decimals, name) for target, deviation, name in outputs]
+    if name := min(steps)[1]:
+        return (
+            f"The largest values of {name!r} are too large beside its usual spread. Subtract an "
+            "offset from that column, take its logarithm, or drop its outliers"
+        )
+    return "Its weights need more than 16 bits. Train it with a larger --alpha"
 
 
 def _program(
