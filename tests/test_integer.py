@@ -50,7 +50,7 @@ CASES = {
     "relu": lambda y: (regressor("relu", (8, 5, 4)), np.c_[y * 1e-6, abs(y) * 1e12]),
     "silu": lambda y: (regressor("silu", (8, 6)), (y * 3).clip(0)),
     "logistic": lambda y: (regressor("logistic"), y),
-    "logarithms": lambda y: (bp.MLPRegressor(max_bytes=500, random_state=0), np.exp(2 * y)),
+    "logarithms": lambda y: (regressor("tanh"), np.exp(2 * y)),
     "counts": lambda y: (regressor("tanh", loss="poisson"), np.exp(y + 1).round()),
     "threshold": lambda y: (classifier(threshold=0.2), np.where(y > 0.5, "on", "off")),
     "classes": lambda y: (classifier(), np.digitize(y, [-0.5, 0.5])),
@@ -64,7 +64,12 @@ CASES = {
 def fitted(case):
     X, y = table(300, 0)
     estimator, target = CASES[case](y)
-    return estimator.fit(X, target)
+    if case != "logarithms":
+        return estimator.fit(X, target)
+    model = estimator.fit(X, np.log(target)).model_  # a lone member does not try them by itself
+    link = replace(model.link, logs=(True,), floors=(True,), shifts=(0.1,))
+    estimator.model_ = replace(model, link=link, task=model.task.rescaled(target))
+    return estimator
 
 
 def scales(header, side):
@@ -181,6 +186,17 @@ def test_a_rising_line_saturates_and_never_turns_back(activation, tmp_path):
     assert np.diff(found).min() > -1
     assert found[0] == found[1] < -50
     assert found[-1] == found[-2] > 250
+
+
+def test_a_thermistor_made_to_a_budget_runs_on_the_chip(tmp_path):
+    celsius = np.linspace(-20, 100, 300)
+    ratio = np.exp(3950 * (1 / (celsius + 273.15) - 1 / 298.15))
+    X = pd.DataFrame({"adc": 1023 * ratio / (1 + ratio)})
+    estimator = bp.MLPRegressor(max_bytes=256, random_state=0).fit(X, celsius)
+    header = header_of(estimator)
+    found = run(chips.AVR, header, as_integers(X, header), tmp_path)[0][:, 2]
+    error = np.abs(found / scales(header, "OUT") - estimator.predict(X)).max()
+    assert error < 0.005 * celsius.std()
 
 
 def test_it_is_also_cpp(tmp_path):
