@@ -31,11 +31,14 @@ def export(
         str | None, Option(metavar="NAME", help="Begins every C name.  [default: FILE's name]")
     ] = None,
     always_float: Annotated[
-        bool, Option("--float", help="C networks in float, even if that costs accuracy.")
+        bool, Option("--float", help="Work in float32, even if that costs accuracy.")
     ] = False,
     interval: Annotated[
         float | None, Option(metavar="COVERAGE", help="Give prediction intervals too, such as 0.9.")
     ] = None,
+    integer: Annotated[
+        bool, Option("--integer", help="C in fixed point, for a chip without floating point.")
+    ] = False,
 ) -> None:
     """Write a model as ONNX or as one C header. Either takes raw values, as predict does."""
     from backpass.cli import terminal
@@ -46,7 +49,7 @@ def export(
     files.check_output(out, [model])
     try:
         with terminal.announcing_compilation():
-            usage = write(file.load(model), out, format, prefix, always_float, interval)
+            usage = write(file.load(model), out, format, prefix, always_float, interval, integer)
     except ModuleNotFoundError as missing:
         raise InputError(str(missing)) from None
     terminal.tell(f"Wrote {out}. Call it like this:\n\n{usage}")

@@ -205,6 +205,7 @@ class FittedMixin:
         prefix: str | None = None,
         always_float: bool = False,
         interval: float | None = None,
+        integer: bool = False,
     ) -> str:
         """Write the model as ONNX or as a C header. Either takes raw values.
 
@@ -217,13 +218,17 @@ class FittedMixin:
         prefix : str, optional
             For C: the start of every name. By default the file's name.
         always_float : bool, default=False
-            For C: keep the networks in float, even if double would be more exact.
+            Work in float32, even if float64 would be more exact.
         interval : float, optional
             For a regression: give prediction intervals too, with this coverage.
+        integer : bool, default=False
+            For C: write fixed-point code, with no floating point and no libm.
 
         Returns
         -------
         str
             How to call what was written.
         """
-        return export.write(self._whole_model(), Path(path), format, prefix, always_float, interval)
+        return export.write(
+            self._whole_model(), Path(path), format, prefix, always_float, interval, integer
+        )

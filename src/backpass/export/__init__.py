@@ -18,6 +18,7 @@ def write(
     prefix: str | None = None,
     always_float: bool = False,
     interval: float | None = None,
+    integer: bool = False,
 ) -> str:
     """Write the file, and return how to call it. By default its name gives format and prefix."""
     implied = FORMATS.get(path.suffix.lower())
@@ -26,7 +27,7 @@ def write(
     checks.choice("format", format, ("onnx", "c"))
     if implied not in (None, format):
         raise InputError(f"the format is {format}, but {path} is named as a {implied} file")
-    content, usage = exported(model, format, path.name, prefix, always_float, interval)
+    content, usage = exported(model, format, path.name, prefix, always_float, interval, integer)
     write_atomically(path, content)
     return usage
 
@@ -38,7 +39,14 @@ def exported(
     prefix: str | None = None,
     always_float: bool = False,
     interval: float | None = None,
+    integer: bool = False,
 ) -> Export:
+    if integer:
+        if format != "c" or always_float or interval is not None:
+            raise InputError("integers are for a C header, without float or intervals")
+        from backpass.export.integer import integer_header
+
+        return integer_header(model, file_name, prefix)
     if interval is not None:
         model.calibration()[1].ends(interval)  # or say why there is none
     if format == "c":

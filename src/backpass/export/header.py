@@ -1,30 +1,19 @@
 """The C99 header. The code is in templates/model.h, and its tables come from model/size.py."""
 
-import json
-import re
-import textwrap
-import unicodedata
-import zlib
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
-from numpy.typing import NDArray
 
-from backpass import __version__
-from backpass.common.errors import InputError
 from backpass.engine.activations import ACTIVATIONS
 from backpass.export import precision
-from backpass.export.parts import MOST_LISTED, Export, Names, Symbol
+from backpass.export.c_text import checked_prefix, identifier, number, rendered, type_name
+from backpass.export.parts import Export, Names, Symbol
 from backpass.model import blocks, size
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.model.link import LARGEST_LOG
 
 LONGEST_TEXT = 4095  # bytes in a string literal, in C99
-AVR_REACH = 2**16  # bytes of flash that a pointer can address
 DTYPES = {"float": "float32", "double": "float64"}
 
 
@@ -36,7 +25,7 @@ class _Code:
         self._f = "f" if ctype == "float" else ""
 
     def _text(self, value: Any) -> str:
-        return value.name if isinstance(value, Symbol) else _number(value, self.ctype)
+        return value.name if isinstance(value, Symbol) else number(value, self.ctype)
 
     def _kept(self, expression: str) -> Symbol:
         self.lines.append(f"const {self.ctype} t{len(self.lines)} = {expression};")
@@ -99,10 +88,10 @@ class _Call:
 
     def name(self, table: str) -> str:
         """It has the type in it, so that two calls share the tables that are the same."""
-        return f"{self.prefix}_{_ctype(self.tables[table])}_{table}"
+        return f"{self.prefix}_{type_name(self.tables[table])}_{table}"
 
     def read(self, table: str, address: str) -> str:
-        return f"{self.prefix}_read_{_ctype(self.tables[table])}({address})"
+        return f"{self.prefix}_read_{type_name(self.tables[table])}({address})"
 
     def at(self, table: str, row: str, column: int | str = 0) -> str:
         """An expression for one entry of a table."""
@@ -145,11 +134,7 @@ class _Call:
 def header(
     model: Model, file_name: str, prefix: str | None, always_float: bool, coverage: float | None
 ) -> Export:
-    if prefix is None:
-        prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
-    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
-        raise InputError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
-    model, prefix = size.pruned(model, coverage is not None), prefix.rstrip("_")
+    model, prefix = size.pruned(model, coverage is not None), checked_prefix(prefix, file_name)
     always_float = always_float or bool(model.training and model.training.recipe.max_bytes)
     real = "float" if always_float or precision.float_is_enough(model) else "double"
     float_error, ends = precision.float_error(model), _interval_tables(model, coverage)
@@ -166,9 +151,9 @@ def header(
         "P": prefix.upper(),
         "file_name": file_name,
         "model": model,
-        "columns": {names.claim(_identifier(c.name).upper()): c for c in model.encoding.inputs},
+        "columns": {names.claim(identifier(c.name).upper()): c for c in model.encoding.inputs},
         "used": size.used_inputs(model.encoding),
-        "targets": {targets.claim(_identifier(name).upper()): name for name in model.task.names},
+        "targets": {targets.claim(identifier(name).upper()): name for name in model.task.names},
         "classes": classes,
         "name_bytes": max((len(name.encode()) + 1 for name in classes), default=0),
         "coverage": coverage,
@@ -183,13 +168,7 @@ def header(
         "tables": tables,
         "overlong": any(t.size > LONGEST_TEXT for t in tables.values() if t.dtype.kind == "S"),
     }
-    text = _TEMPLATES.get_template("model.h").render(facts)
-    # The include guard has a hash of the content, so including a different model with the same
-    # prefix is a compile error, and is not silently skipped.
-    guard = f"{prefix.upper()}_{zlib.crc32(text.encode()):08X}_H"
-    comment, code = text.split("*/\n", 1)
-    whole = f"{comment}*/\n#ifndef {guard}\n#define {guard}\n{code}\n#endif\n"
-    return Export(whole.encode(), _TEMPLATES.get_template("usage.txt").render(facts))
+    return rendered("model.h", "usage.txt", facts)
 
 
 def _interval_tables(model: Model, coverage: float | None) -> size.Tables:
@@ -200,64 +179,3 @@ def _interval_tables(model: Model, coverage: float | None) -> size.Tables:
         (W, b), (V, c) = model.intervals.noise.layers
         found |= {"noise": np.column_stack([b, W, V.T]), "noise_biases": c}
     return found
-
-
-def _identifier(text: str) -> str:
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return re.sub("[^A-Za-z0-9]+", "_", plain)[:40].strip("_") or "column"
-
-
-def _literal(text: bytes) -> str:
-    """A string literal of UTF-8 bytes. The question mark is escaped because of trigraphs."""
-    plain = set(range(32, 127)) - set(b'"\\?*')
-    return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in text) + '"'
-
-
-def _quoted(text: str) -> str:
-    """For a comment: readable, on one line, and unable to end it or to begin another."""
-    shown = "".join(c if c.isprintable() else "?" for c in json.dumps(text, ensure_ascii=False))
-    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", r"\\", shown)
-
-
-def _ctype(table: NDArray[Any]) -> str:
-    names = {"float32": "float", "float64": "double", "bytes8": "char"}
-    return names.get(table.dtype.name, f"{table.dtype.name}_t")
-
-
-def _number(value: float, ctype: str) -> str:
-    """The shortest text that reads back as the same number."""
-    if ctype not in DTYPES:
-        return str(int(value))
-    if np.isnan(value):
-        return f"({ctype})NAN"
-    if np.isinf(value):
-        return f"({ctype}){'' if value > 0 else '-'}INFINITY"
-    return f"{np.float32(value)!s}f" if ctype == "float" else repr(float(value))
-
-
-def _initialiser(table: NDArray[Any]) -> str:
-    """Each row begins a line. Texts are joined by NUL, and C adds the last."""
-    if (ctype := _ctype(table)) == "char":
-        *texts, last = table.tobytes().split(b"\0")[:-1]
-        return "".join(f"\n    {_literal(t)}" for t in [*(t + b"\0" for t in texts), last]).strip()
-    rows = [" ".join(f"{_number(v, ctype)}," for v in row) for row in np.atleast_2d(table)]
-    if table.size <= 6:
-        return f"{{{' '.join(rows)[:-1]}}}"
-    lines = [line for row in rows for line in textwrap.wrap(row, 96, break_on_hyphens=False)]
-    return "{\n    " + "\n    ".join(lines) + "\n}"
-
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("backpass.export"),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters.update(quoted=_quoted, number=_number, ctype=_ctype, initialiser=_initialiser)
-_TEMPLATES.globals.update(
-    version=__version__,
-    MOST_LISTED=MOST_LISTED,
-    LARGEST_LOG=LARGEST_LOG,
-    AVR_REACH=AVR_REACH,
-    zip=zip,
-)

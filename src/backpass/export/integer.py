@@ -1,9 +1,6 @@
 """The C header in integers only. Here the code of templates/integer.h is fitted and tried."""
 
-import re
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +8,9 @@ import numpy as np
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.export import fixed, fixed_inputs
+from backpass.export.c_text import checked_prefix, identifier, rendered
 from backpass.export.fixed import INT32, ONE, PROBABILITY, Arithmetic, Ints, Signals
 from backpass.export.fixed_inputs import Feature, Reading
-from backpass.export.header import _TEMPLATES, _identifier
 from backpass.export.parts import Export, Names
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
@@ -53,22 +50,14 @@ class Program(NamedTuple):
 
 def integer_header(model: Model, file_name: str, prefix: str | None) -> Export:
     """The header and how to call it, or an InputError that says why integers cannot serve."""
-    if prefix is None:
-        prefix = re.sub("^(?![a-z])", "model_", _identifier(Path(file_name).stem).lower())
-    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
-        raise InputError(f"the prefix must be a letter, then letters, digits or _; not {prefix!r}")
-    model, prefix = pruned(model, False), prefix.rstrip("_")
+    model, prefix = pruned(model, False), checked_prefix(prefix, file_name)
     _check(model)
     readings = [fixed_inputs.reading(model.encoding, n) for n in range(len(model.encoding.inputs))]
     columns = trial_rows(model.encoding)
     program = smallest(model, readings, columns)
     facts = {"p": prefix, "P": prefix.upper(), "file_name": file_name, "rows": len(columns[0])}
     facts |= _names(model, readings) | _facts(model, program)
-    text = _TEMPLATES.get_template("integer.h").render(facts)
-    guard = f"{prefix.upper()}_{zlib.crc32(text.encode()):08X}_H"
-    comment, code = text.split("*/\n", 1)
-    whole = f"{comment}*/\n#ifndef {guard}\n#define {guard}\n{code}\n#endif\n"
-    return Export(whole.encode(), _TEMPLATES.get_template("integer_usage.txt").render(facts))
+    return rendered("integer.h", "integer_usage.txt", facts)
 
 
 def _check(model: Model) -> None:
@@ -223,7 +212,7 @@ def _names(model: Model, readings: list[Reading]) -> dict[str, Any]:
     names, task = Names(), model.task
 
     def claim(*parts: object) -> str:
-        return names.claim("_".join(_identifier(str(part)).upper() for part in parts))
+        return names.claim("_".join(identifier(str(part)).upper() for part in parts))
 
     places = [claim("IN", each.name) for each in model.encoding.inputs]
     is_class = task.decision == "argmax"
