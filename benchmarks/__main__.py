@@ -17,6 +17,7 @@ SUITES = [
     "estimators",
     "accuracy",
     "boosters",
+    "budget",
     "ingredients",
     "intervals",
     "dependence",

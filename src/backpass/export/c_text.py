@@ -18,6 +18,7 @@ from backpass.export.parts import MOST_LISTED, Export
 from backpass.model.link import LARGEST_LOG
 
 AVR_REACH = 2**16  # bytes of flash that a pointer can address
+DTYPES = {"float": "float32", "double": "float64"}
 
 
 def checked_prefix(prefix: str | None, file_name: str) -> str:

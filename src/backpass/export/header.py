@@ -7,14 +7,13 @@ import numpy as np
 
 from backpass.engine.activations import ACTIVATIONS
 from backpass.export import precision
-from backpass.export.c_text import checked_prefix, identifier, number, rendered, type_name
+from backpass.export.c_text import DTYPES, checked_prefix, identifier, number, rendered, type_name
 from backpass.export.parts import Export, Names, Symbol
 from backpass.model import blocks, size
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 
 LONGEST_TEXT = 4095  # bytes in a string literal, in C99
-DTYPES = {"float": "float32", "double": "float64"}
 
 
 class _Code:
