@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from test_export import assert_agrees, run_c, run_onnx
 from threadpoolctl import threadpool_limits
 
 import backpass as bp
@@ -72,6 +73,13 @@ def test_it_is_saved_with_its_budget_and_is_not_trained_further(small, tmp_path)
     for further in (loaded.fit, loaded.partial_fit, bp.MLPRegressor(max_bytes=330).partial_fit):
         with pytest.raises(bp.InputError, match="partial_fit and warm_start do not apply"):
             further(X, y)
+
+
+@pytest.mark.parametrize("run", [run_onnx, run_c])
+def test_its_exports_take_the_same_columns_and_agree(run, small, tmp_path):
+    X = mixed(40, 1)[0]
+    X.loc[:1, "kind"], X.loc[2, "a"] = ["new", None], np.nan
+    assert_agrees(run, small.model_, X, tmp_path)
 
 
 def test_threads_do_not_change_it(small):

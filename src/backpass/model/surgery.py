@@ -36,7 +36,11 @@ def ranked(network: Network, layer: int, X: Floats, costs: Floats | float = 1.0)
     worth = (W**2).sum(0) * X.var(0) / costs
     left = np.argsort(-worth, kind="stable")[:MOST_RANKED]
     costs = np.broadcast_to(costs, len(worth))[left]
-    W, inverse, removed = W[:, left], _inverse(_covariance(X[:, left])), []
+    # Any one level of a category can go for nothing. With the least weights that give the same
+    # sums, it is a typical level, and not one that all the others would have to stand in for.
+    X = X[:, left]
+    W, _ = _least_squares(X, np.einsum("pi,ji->pj", X, W[:, left]))
+    inverse, removed = _inverse(_covariance(X)), []
     while len(left):
         i = np.argmin((W**2).sum(0) / inverse.diagonal() / costs)
         removed.append(int(left[i]))
