@@ -1,8 +1,8 @@
 """Optimal Brain Surgeon, a layer at a time: which of a layer's inputs it can best do without.
 
-A zeroed weight saves no bytes in a dense layer, so all the weights from an input go together. The
-Hessian of a layer's own squared error is the covariance C of its inputs. Removing input i then
-costs ‖wᵢ‖² / [C⁻¹]ᵢᵢ, once the other weights have made up for it.
+A zeroed weight saves no bytes in a dense layer, so all the weights from an input go together. A
+layer's Hessian is taken as C ⊗ A: the covariance of its inputs, and the curvature in its sums.
+Removing input i then costs wᵢᵀ A wᵢ / [C⁻¹]ᵢᵢ, once the other weights have made up for it.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from backpass.model.linear import gram
 from backpass.network import Network
 
 RIDGE = 1e-5  # of each variance, since one-hot features and twin units depend on each other
+PROBES = 500  # rows at which the outputs' slopes are measured
 MOST_RANKED = 300  # the work grows with the cube
 
 
@@ -30,9 +31,8 @@ def signals(network: Network, X: Floats) -> list[Floats]:
 
 def ranked(network: Network, layer: int, X: Floats, costs: Floats | float = 1.0) -> list[int]:
     """A layer's inputs X, from the one that earns its cost best to the first to be removed."""
-    (W, _), *later = network.layers[layer:]
-    if later:  # an error in a unit matters as much as the unit does
-        W = W * np.sqrt((later[0][0] ** 2).sum(0))[:, None]
+    onwards = Network(network.layers[layer:], network.hidden, network.output)
+    W = np.einsum("kj,ji->ki", _sensitivity(onwards, X[:PROBES]), onwards.layers[0][0])
     worth = (W**2).sum(0) * X.var(0) / costs
     left = np.argsort(-worth, kind="stable")[:MOST_RANKED]
     costs = np.broadcast_to(costs, len(worth))[left]
@@ -59,6 +59,22 @@ def cut(network: Network, X: Floats, fewer: Floats, units: Sequence[Sequence[int
         nets = Network([(W[kept], b[kept])], output="identity").predict(inputs[n], 1)
         layers.append(_least_squares(inputs[n][:, list(units[n - 1])] if n else fewer, nets))
     return Network(layers, network.hidden, network.output)
+
+
+def _sensitivity(network: Network, X: Floats) -> Floats:
+    """A root R of A = RᵀR, the Gauss–Newton matrix of the first layer's net activations."""
+    (W, b), *later = network.layers
+    rest = Network([(np.eye(len(b)), b), *later], network.hidden, network.output)
+    sums = np.einsum("pi,ji->pj", X, W)
+    z = np.array([rest.predict(sums + step, 1) for step in 1e-4 * np.eye(len(b) + 1, len(b))])
+    if network.output != "identity":  # near a probability, log-loss is the square of this
+        z = np.sqrt(z)
+    A = gram((z[:-1] - z[-1]).reshape(len(b), -1).T / 1e-4)
+    A, R = A + (1e-9 * A.trace() + 1e-30) * np.eye(len(b)), np.zeros_like(A)
+    for j in range(len(b)):  # Cholesky's method
+        R[j] = A[j] / np.sqrt(A[j, j])
+        A = A - np.outer(R[j], R[j])
+    return R
 
 
 def _least_squares(X: Floats, nets: Floats) -> tuple[Floats, Floats]:
