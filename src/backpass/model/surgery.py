@@ -74,7 +74,7 @@ def _sensitivity(network: Network, X: Floats) -> Floats:
     for j in range(len(b)):  # Cholesky's method
         R[j] = A[j] / np.sqrt(A[j, j])
         A = A - np.outer(R[j], R[j])
-    return R
+    return np.asarray(R)
 
 
 def _least_squares(X: Floats, nets: Floats) -> tuple[Floats, Floats]:
