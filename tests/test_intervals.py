@@ -106,6 +106,15 @@ def beams(random, rows):
     return X, pd.DataFrame({"deflection (mm)": deflection, "tilt": X.force - X.length})
 
 
+def test_intervals_narrow_as_far_as_finishing_helps(random):
+    X = random.uniform(1, 4, (3_000, 4))
+    y = np.column_stack(
+        [X[:, 0] * X[:, 1], X[:, 2] / X[:, 3], X[:, 0] + random.normal(size=len(X))]
+    )
+    shares = covered(interval(fit(X[:800], y[:800]), X[800:]), y[800:]).mean(0)
+    assert ((shares > 0.86) & (shares < 0.95)).all()
+
+
 def test_logarithms_are_learned_where_they_help(random):
     (X, y), (new, truth) = beams(random, 500), beams(random, 500)
     model = fit(X, y)

@@ -24,6 +24,7 @@ class HeldOut(NamedTuple):
     gains: Floats  # of those features
     mean: Floats
     stops: float = 0  # how many networks' best epochs were chosen on them, weighted by share
+    excess: Floats | float = 1.0  # their error over that of the finished model
 
 
 Attempt = Callable[..., tuple[Any, HeldOut | None]]  # fits some rows, with or without `logs`
@@ -79,7 +80,7 @@ def calibrated(model: Model, held: HeldOut | None, seed: int, threads: int | Non
     if not (held and model.link and np.isfinite(held.mean).all()):
         return model
     rows, unbiased = held.examples, model.link.unbiased(held.examples.y, held.mean)
-    found = errors(unbiased, rows.y, held.mean, held.stops)
+    found = errors(unbiased, rows.y, held.mean, held.stops) / held.excess
     X = np.hstack([held.features, unbiased.standardised(held.mean)], dtype=held.features.dtype)
     # A column that does not move the mean may still move the noise.
     gains = np.append(np.sqrt(held.gains.clip(0.5 * (held.gains > 0))), np.ones(found.shape[1]))

@@ -20,6 +20,7 @@ from backpass.training.many import side_by_side
 from backpass.training.runs import Progress, Reason, Run
 
 BRIEF_CELLS = 100_000  # below this, one epoch takes less time than starting threads
+PROBE_ROWS = 500
 LAST_ROUND = 0.2  # its share of the progress bar
 
 
@@ -38,6 +39,7 @@ class Trained(NamedTuple):
     runs: list[Run]
     shares: list[float]  # empty if no rows were held out to choose them by
     held_out: Floats | None  # the mean outputs for each fold's test rows in turn, or the given ones
+    excess: Floats | float = 1.0  # for each output, their error over that of the finished ensemble
 
 
 def train(jobs: Sequence[Job], settings: Recipe, task: Task, resources: Resources) -> Trained:
@@ -59,6 +61,7 @@ def train(jobs: Sequence[Job], settings: Recipe, task: Task, resources: Resource
             by_kind = blending.shares(outputs, rows.T, rows.weights, task)
             shares = [by_kind.get(kind, 0) / kinds.count(kind) for kind in kinds]
         held_out = np.sum([share * outputs[kind] for kind, share in by_kind.items() if share], 0)
+    before = list(jobs), list(runs)
     if folded and len(jobs) > 1 and Ingredient.ALL_ROWS not in settings.without:
         sound = [m for m, each in enumerate(runs) if each.reason != Reason.DIVERGED]
         again = [m for m in sound if not shares or shares[m]]
@@ -71,7 +74,36 @@ def train(jobs: Sequence[Job], settings: Recipe, task: Task, resources: Resource
                 runs[m] = replace(runs[m], network=finished.network)
     if resources.report:
         resources.report(1.0)
-    return Trained(runs, shares, held_out)
+    if not (folded and shares and held_out is not None) or task.decision:
+        return Trained(runs, shares, held_out)
+    error = np.abs(rows.T - task.expected(held_out)).mean(0) + 1e-300
+    early, late = _training_errors(*before, runs, shares, task)
+    # New rows fare worse than training rows, by a gap that the last round widens.
+    expected = late + 1.75 * (error - early).clip(0)
+    return Trained(runs, shares, held_out, 1 / (expected / error).clip(0.3, 1))
+
+
+def _training_errors(
+    jobs: Sequence[Job],
+    runs: Sequence[Run],
+    finished: Sequence[Run],
+    shares: Sequence[float],
+    task: Task,
+) -> Floats:
+    """The mean error on each fold's training rows: of its members, and of the finished ensemble."""
+    kinds, errors = [job.spec.kind for job in jobs], []
+    folds = {job.spec.fold: job.fold.train for job in jobs if job.fold}
+    for fold in range(min(map(kinds.count, kinds))):
+        rows = folds[fold][:: len(folds[fold]) // PROBE_ROWS + 1]
+        own = {job.spec.kind: m for m, job in enumerate(jobs) if job.spec.fold == fold}
+        X = {k: jobs[m].transform(jobs[m].data.X[rows], jobs[m].spec.dtype) for k, m in own.items()}
+        early = [
+            shares[m] * kinds.count(k) * runs[m].network.predict(X[k], 1) for k, m in own.items()
+        ]
+        late = [shares[m] * finished[m].network.predict(X[k], 1) for m, k in enumerate(kinds)]
+        T = jobs[0].data.T[rows]
+        errors.append([np.abs(task.expected(np.sum(z, 0)) - T).mean(0) for z in (early, late)])
+    return np.asarray(np.mean(errors, 0))
 
 
 class _Runner:

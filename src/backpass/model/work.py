@@ -197,7 +197,7 @@ class Work:
             jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
             if spec.in_raw_units:
                 jobs[-1] = penalty.penalised(jobs[-1], self.encoding, own, self.task, self.recipe)
-        runs, chosen, outputs = rounds.train(jobs, self.recipe, self.task, self.resources)
+        runs, chosen, outputs, excess = rounds.train(jobs, self.recipe, self.task, self.resources)
         if outputs is not None and self.link:
             tests = (
                 np.concatenate([f.test for f in folds])[: len(outputs)] if folds else slice(None)
@@ -210,7 +210,7 @@ class Work:
             ]
             stops = sum(early) * max(len(folds), 1)
             held = (validation or self.examples)[tests]
-            self.held_out = HeldOut(held, X, gains, centre + scale * outputs, stops)
+            self.held_out = HeldOut(held, X, gains, centre + scale * outputs, stops, excess)
         kinds = tuple(spec.kind for spec in specs)
         transforms = {kind: self.transforms[kind] for kind in kinds}
         model = Model(
