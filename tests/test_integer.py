@@ -67,7 +67,7 @@ def fitted(case):
     if case != "logarithms":
         return estimator.fit(X, target)
     model = estimator.fit(X, np.log(target)).model_  # a lone member does not try them by itself
-    link = replace(model.link, logs=(True,), floors=(True,), shifts=(0.1,))
+    link = replace(model.link, logs=(True,), floors=(True,), shifts=(0.1,), ceilings=(20.0,))
     estimator.model_ = replace(model, link=link, task=model.task.rescaled(target))
     return estimator
 

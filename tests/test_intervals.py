@@ -120,6 +120,9 @@ def test_logarithms_are_learned_where_they_help(random):
     model = fit(X, y)
     assert model.model_.link.logs == (True, False)
     assert np.median(abs(model.predict(new)[:, 0] / truth.iloc[:, 0] - 1)) < 0.002
+    assert (
+        model.predict(new.assign(length=1e3, height=1e-3))[:, 0].max() < 4.001 * y.iloc[:, 0].max()
+    )
     amounts = random.lognormal(0, 2, (500, 2))
     assert fit(amounts, amounts.sum(1)).model_.link.logs == (False,)
 

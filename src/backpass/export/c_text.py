@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from backpass import __version__
 from backpass.common.errors import InputError
 from backpass.export.parts import MOST_LISTED, Export
-from backpass.model.link import LARGEST_LOG
 
 AVR_REACH = 2**16  # bytes of flash that a pointer can address
 DTYPES = {"float": "float32", "double": "float64"}
@@ -94,7 +93,6 @@ _TEMPLATES.filters.update(quoted=_quoted, number=number, ctype=type_name, initia
 _TEMPLATES.globals.update(
     version=__version__,
     MOST_LISTED=MOST_LISTED,
-    LARGEST_LOG=LARGEST_LOG,
     AVR_REACH=AVR_REACH,
     zip=zip,
 )

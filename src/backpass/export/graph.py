@@ -30,7 +30,6 @@ from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput, Input
-from backpass.model.link import LARGEST_LOG
 from backpass.model.size import pruned, spellings
 from backpass.model.tasks import Classification
 from backpass.network import Network
@@ -261,7 +260,9 @@ def _quantify(
     link, predicted = model.link, mean
     logs = np.array(link.logs if link else False, float)  # not every runtime has boolean constants
     if link and any(link.logs):
-        power = node.exp(node.clip(mean * logs + np.array(link.shifts), -math.inf, LARGEST_LOG))
+        power = node.exp(
+            node.min(mean * logs + np.array(link.shifts), np.array(link.ceilings) * logs)
+        )
         predicted = power * logs + mean * (1 - logs)
 
     def floored(x: Symbol) -> Symbol:

@@ -36,6 +36,7 @@ class Target(NamedTuple):
     centre: int
     in_logs: bool
     has_floor: bool
+    highest: int = 0  # for a target in logarithms
 
 
 class Program(NamedTuple):
@@ -187,7 +188,10 @@ def _values(model: Model, arithmetic: Arithmetic, features: Signals) -> tuple[li
             small = min(deviation, np.exp(centre - scale))
             decimals = fixed.decimals(small, abs(mean) + 100 * deviation)
             bits = ONE / np.log(2)
-            targets.append(Target(decimals, 0, True, False))
+            highest = round(
+                np.exp(min(link.ceilings[k] + decimals * np.log(10), np.log(INT32 - 1)))
+            )
+            targets.append(Target(decimals, 0, True, False, highest))
             gains.append(scale * bits)
             offsets.append((centre + link.shifts[k] + decimals * np.log(10)) * bits)
         else:
@@ -201,7 +205,9 @@ def _values(model: Model, arithmetic: Arithmetic, features: Signals) -> tuple[li
         W, b = W * np.c_[gains], b * gains + offsets
         nets += arithmetic.sums(x, share * W, share * b, len(model.members))
     outputs = [
-        arithmetic.power(net) if t.in_logs else (net + t.centre).clip(0 if t.has_floor else -INT32)
+        arithmetic.power(net).clip(max=t.highest)
+        if t.in_logs
+        else (net + t.centre).clip(0 if t.has_floor else -INT32)
         for t, net in zip(targets, nets.T, strict=True)
     ]
     return targets, np.column_stack(outputs)

@@ -7,7 +7,6 @@ from backpass.model import blocks
 from backpass.model.blocks import FARTHEST, Line, Scale
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
-from backpass.model.link import LARGEST_LOG
 from backpass.model.size import standard_layers, used_inputs
 from backpass.network import Network
 from backpass.tables.columns import Column
@@ -94,7 +93,8 @@ def _values(nets: Floats, model: Model) -> Floats:
     values = centre + scale * np.einsum("m,mpk->pk", np.array(model.shares, nets.dtype), nets)
     if not model.link:
         return np.asarray(values)
-    logs = (values + np.array(model.link.shifts, nets.dtype)).clip(max=LARGEST_LOG)
+    logs = values + np.array(model.link.shifts, nets.dtype)
+    logs = logs.clip(max=np.array(model.link.ceilings, nets.dtype))
     return np.asarray(np.where(model.link.logs, np.exp(logs), values))
 
 

@@ -12,7 +12,7 @@ from backpass.common.errors import InputError
 from backpass.model.tasks import Regression
 
 LEAST_SPAN = 30  # of the 99th percentile over the 1st, for logarithms to be worth a trial
-LARGEST_LOG = 700.0  # beyond it, exp overflows
+HEADROOM = 4  # times the largest target; exp would turn one mistyped input into a vast prediction
 
 
 class Rates(Regression, frozen=True):
@@ -37,10 +37,12 @@ class Link(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     logs: tuple[bool, ...]  # whether that is the logarithm
     floors: tuple[bool, ...]  # whether the target cannot be negative
     shifts: tuple[float, ...]  # added to a mean of logarithms, to give the logarithm of the mean
+    ceilings: tuple[float, ...]  # on that logarithm
     poisson: bool = False
 
     def __post_init__(self) -> None:
-        if len({*map(len, (self.centre, self.scale, self.logs, self.floors, self.shifts))}) > 1:
+        parts = self.centre, self.scale, self.logs, self.floors, self.shifts, self.ceilings
+        if len({*map(len, parts)}) > 1:
             raise InputError("the link's parts differ in length")
 
     @classmethod
@@ -48,7 +50,9 @@ class Link(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         Y = y.reshape(len(y), -1)
         logs, zeros = np.broadcast_to(logs | poisson, Y.shape[1]), (0.0,) * Y.shape[1]
         floors = tuple(bool(log or _stops_at_zero(t)) for log, t in zip(logs, Y.T, strict=True))
-        link = cls(zeros, (1.0,) * len(zeros), tuple(logs.tolist()), floors, zeros, poisson)
+        link = cls(
+            zeros, (1.0,) * len(zeros), tuple(logs.tolist()), floors, zeros, _ceilings(Y), poisson
+        )
         learned = link.forward(Y)
         if poisson:
             return replace(link, centre=tuple(np.log(Y.mean(0).clip(1e-30)).tolist()))
@@ -78,7 +82,7 @@ class Link(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     def inverse(self, mean: Floats) -> Floats:
         """Predictions, from the members' mean output."""
         if any(self.logs):
-            mean = np.where(self.logs, np.exp((mean + self.shifts).clip(max=LARGEST_LOG)), mean)
+            mean = np.where(self.logs, np.exp((mean + self.shifts).clip(max=self.ceilings)), mean)
         return np.maximum(mean, self.lowest)
 
     def standardised(self, mean: Floats) -> Floats:
@@ -97,9 +101,10 @@ class Link(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         return replace(self, shifts=tuple(np.log(np.exp(errors.clip(-9, 9)).mean(0)).tolist()))
 
     def admitting(self, y: Floats) -> Self:
-        """Without a floor that these further rows fall below."""
-        above = y.reshape(len(y), -1).min(0) >= 0
-        return replace(self, floors=tuple((above & self.floors).tolist()))
+        """With floors and ceilings that leave room for these further rows."""
+        Y = y.reshape(len(y), -1)
+        floors, ceilings = (Y.min(0) >= 0) & self.floors, map(max, self.ceilings, _ceilings(Y))
+        return replace(self, floors=tuple(floors.tolist()), ceilings=tuple(ceilings))
 
 
 def spans_magnitudes(y: Floats) -> Any:
@@ -123,6 +128,10 @@ def favours_logs(y: Floats, plain: Floats, logged: Floats) -> Any:
         # One huge row can make a standard error, so a clear case is allowed two.
         allowed = np.where(ratio < 0.5, 2, 1) * excess.std(0) / np.sqrt(len(Y))
         return (ratio < 1) & (excess.mean(0) <= allowed)
+
+
+def _ceilings(Y: Floats) -> tuple[float, ...]:
+    return tuple(np.log(HEADROOM * Y.max(0).astype(float).clip(1e-300, 1e300)).tolist())
 
 
 def _stops_at_zero(t: Floats) -> bool:

@@ -122,6 +122,7 @@ def _outputs(model: Model) -> Tables:
     found: Tables = {"targets": np.column_stack(model.learned_task.scaling).astype(float)}
     if model.link and any(model.link.logs):
         found |= {"logs": _whole(model.link.logs), "shifts": np.array(model.link.shifts, float)}
+        found["ceilings"] = np.array(model.link.ceilings, float)
     if model.link and any(model.link.floors):
         found["floors"] = _whole(model.link.floors)
     return found

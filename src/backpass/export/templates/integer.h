@@ -259,6 +259,9 @@ static inline {{ "int" if is_class else "void" }} {{ p }}_predict(const int32_t 
 {% for target in targets %}
 {% set out = "out[%d]" % loop.index0 %}
     {{ out }} {{ "= %s_power(%s)" % (p, out) if target.in_logs else "+= %d" % target.centre }};
+{% if target.in_logs %}
+    if ({{ out }} > {{ target.highest }}) {{ out }} = {{ target.highest }};
+{% endif %}
 {% if target.has_floor %}
     if ({{ out }} < 0) {{ out }} = 0;
 {% endif %}

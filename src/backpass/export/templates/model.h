@@ -237,7 +237,7 @@ static inline {{ T }} {{ p }}_output{{ s }}(int k, {{ T }} mean)
 {
     {{ T }} value = {{ c.at("targets", "k") }} + {{ c.at("targets", "k", 1) }} * mean;
 {% if "logs" in has %}
-    if ({{ c.at("logs", "k") }}) value = exp{{ f }}(fmin{{ f }}(value + {{ c.at("shifts", "k") }}, {{ LARGEST_LOG | number(T) }}));
+    if ({{ c.at("logs", "k") }}) value = exp{{ f }}(fmin{{ f }}(value + {{ c.at("shifts", "k") }}, {{ c.at("ceilings", "k") }}));
 {% endif %}
 {% if "floors" in has %}
     if ({{ c.at("floors", "k") }} && value < 0) value = 0;
