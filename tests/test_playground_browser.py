@@ -274,3 +274,24 @@ def test_two_tabs_do_not_disturb_each_other(open_tab):
     expect(busy.epoch).not_to_have_text(busy.epoch.text_content())
     expect(busy.verdict).to_have_text("Training…")
     expect(busy.control("data")).not_to_contain_text("plants.csv")
+
+
+def test_quick_clicks_keyboard_focus_limits_and_weight_decay(tab):
+    last = tab.epoch.text_content()
+    tab.press("+ 1")
+    tab.page.get_by_role("button", name="Pin run").press("Enter")
+    expect(tab.page.get_by_role("button", name="Unpin")).to_be_focused()
+    expect(tab.epoch).to_have_text(last)
+    expect(tab.page.get_by_role("slider", name="Learning rate")).to_be_visible()
+    box = tab.page.locator("#regions .plot").bounding_box()
+    for n in range(6):
+        tab.page.mouse.click(box["x"] + 150 + 20 * n, box["y"] + 100)
+    expect(tab.score).to_contain_text("of 10 right")
+    tab.press("Clear")
+    expect(tab.verdict).to_have_text(tab.opening)
+    tab.choose("weight_decay", "0.01")
+    expect(tab.verdict).to_contain_text(f"after {tab.script()['run'].epochs:,} epochs")
+    tab.control("units1").fill("20")
+    tab.control("units1").press("Enter")
+    expect(tab.notice).to_contain_text("up to 12 units")
+    expect(tab.control("units1")).to_have_value("12")

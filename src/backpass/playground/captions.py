@@ -33,7 +33,7 @@ def _explained(finding: Finding, experiment: Experiment) -> str:
     if finding.kind == FindingKind.OVERFITTING:  # the library advises remedies that the page lacks
         return (
             "The network overfits: J kept falling on the training rows, but rose again on those "
-            "held out. Move the epoch slider back, or try fewer hidden units."
+            "held out. Move the epoch slider back, or try weight decay or fewer hidden units."
         )
     largest = np.abs(experiment.dataset.X).max()
     if (
@@ -85,6 +85,7 @@ def _phrases(experiment: Experiment) -> list[str]:
         settings.activation,
         settings.solver,
         *(of_solver[name] for name in settings.solver_arguments),
+        f"λ = {settings.weight_decay:g}",
         f"θ = {settings.theta:g}",
         f"limit {settings.epochs:,}",
         "standardised" if settings.standardise else "raw inputs",

@@ -36,6 +36,7 @@ _CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
     "theta": ("Stop at ‖∇J‖ < θ", _THETAS),
     "epochs": ("Epoch limit", {f"{n:,}": n for n in (100, 500, 2000, 10**4, 10**5, 10**6)}),
     "average": ("J over rows", {"summed": False, "averaged": True}),
+    "weight_decay": ("Weight decay λ", {f"{x:g}": x for x in (0.0, 1e-4, 1e-3, 0.01, 0.1, 1.0)}),
     "held_out": ("Held out", {f"{n / 10:.0%}": n / 10 for n in range(6)}),
 }
 
@@ -57,7 +58,7 @@ class Controls:
         self._layers = Select(title="Hidden layers", name="layers", **_FULL)
         self._layers.options = [str(n) for n in range(MOST_LAYERS + 1)]
         self._units = [
-            Spinner(title=f"Units {n}", name=f"units{n}", value=2, low=1, high=MOST_UNITS, **_FULL)
+            Spinner(title=f"Units {n}", name=f"units{n}", value=2, low=1, **_FULL)
             for n in range(1, MOST_LAYERS + 1)
         ]
         self._seed = Spinner(title="Seed", name="seed", low=0, high=2**32, **_FULL)
@@ -73,7 +74,7 @@ class Controls:
             "row_controls": [self._columns, _pair(chosen["held_out"], self._standardise)],
             "network_controls": [_pair(self._layers, chosen["activation"]), _pair(*self._units)],
             "training_controls": [
-                chosen["solver"],
+                _pair(chosen["solver"], chosen["weight_decay"]),
                 chosen["rate"],
                 chosen["momentum"],
                 chosen["theta"],
@@ -94,6 +95,10 @@ class Controls:
             standardise=self._standardise.active,
             **chosen,
         )
+
+    @property
+    def too_many_units(self) -> bool:
+        return any((box.value or 0) > MOST_UNITS for box in self._units)
 
     def show_settings(self, settings: Settings) -> None:
         with self._quietly():

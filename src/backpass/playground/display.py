@@ -50,13 +50,14 @@ class Display:
         self.brush = Select(name="brush", align="center", margin=(0, 3), max_width=170)
         self.brush.update(stylesheets=[COMPACT], css_classes=["brush"])
         self.undo = Button(label="Undo", name="Undo", align="center", margin=(0, 3))
+        self.clear = Button(label="Clear", name="Clear", align="center", margin=(0, 3))
         transport = self.play, self.back, self.forward, self.slider
         self.roots: list[Any] = [
             *(view.plot for view in (self.regions, self._network, self._losses, self._norms)),
             *self._texts.values(),
             self.pin,
             row(*transport, name="transport", sizing_mode="stretch_width"),
-            row(self.brush, self.undo, name="clicks"),
+            row(self.brush, self.undo, self.clear, name="clicks"),
         ]
 
     def notice(self, problem: str) -> None:
@@ -83,7 +84,7 @@ class Display:
             brushes = [("0", "a point")]
         if self.brush.options != brushes:
             self.brush.update(options=brushes, value=brushes[0][0])
-        self.undo.disabled = not dataset.added
+        self.undo.disabled = self.clear.disabled = not dataset.added
 
     def show_network(self, network: Network, epoch: int, last: int | None) -> None:
         self.regions.show(self.scene, network)
@@ -100,18 +101,19 @@ class Display:
         held, theta = experiment.held, experiment.settings.theta
         if held.any():
             entries.append(_key("╍", HELD_OUT, "held out"))
-            if not experiment.settings.average:  # scale the sum to the number of training rows
-                held_out = held_out * (~held).sum() / held.sum()
         if theta:
             entries.append(_key("┈", style.INK, "θ"))
-        pinned_losses = pinned_norms = NO_CURVE
+        pinned_losses = pinned_norms = pinned_held_out = NO_CURVE
         if pinned:
             entries.append(_key("━", PINNED, captions.pinned_label(pinned, experiment)))
             earlier = pinned.history
             pinned_losses = earlier.epochs, earlier.losses
             pinned_norms = earlier.epochs, earlier.gradient_norms
-        self._losses.show((epochs, losses), (epochs, held_out), pinned_losses)
-        self._norms.show((epochs, norms), NO_CURVE, pinned_norms, theta)
+            pinned_held_out = earlier.epochs, earlier.held_out_losses
+            if pinned.experiment.held.any():
+                entries.append(_key("╍", PINNED, "its held out"))
+        self._losses.show((epochs, losses), (epochs, held_out), pinned_losses, pinned_held_out)
+        self._norms.show((epochs, norms), NO_CURVE, pinned_norms, NO_CURVE, theta)
         self._texts["curve_key"].text = " ".join(entries)
 
     def show_status(self, headline: str, *findings: str) -> None:

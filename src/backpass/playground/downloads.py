@@ -2,10 +2,12 @@
 
 import io
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 
 from backpass import figures
+from backpass.figures import style
 from backpass.lab import wine_data
 from backpass.lab.settings import SOLVERS
 from backpass.model import blocks, file
@@ -16,8 +18,9 @@ from backpass.model.tasks import AnyTask, Classification, Regression
 from backpass.network import Network
 from backpass.playground import captions
 from backpass.playground.datasets import axis_names
-from backpass.playground.recording import Recording
+from backpass.playground.recording import Recording, on_training_scale
 from backpass.playground.scene import Scene
+from backpass.training.runs import Run
 
 
 def model(recording: Recording, epoch: int) -> bytes:
@@ -93,6 +96,7 @@ def script(recording: Recording, epoch: int) -> bytes:
         f"    solver=bp.{SOLVERS[settings.solver][0].__name__}({given}),",
         f"    stop=bp.Stop(gradient={settings.theta}, epochs={epochs}),",
         f'    loss="{experiment.loss}", average={settings.average}, seed={settings.seed},',
+        f"    weight_decay={settings.weight_decay},",
         ")",
         f"network = {'run.network' if epoch else 'start'}",
         "print(run)",
@@ -100,13 +104,23 @@ def script(recording: Recording, epoch: int) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
+def _curves(recording: Recording, name: str, held_out_name: str) -> dict[str, Run]:
+    """The run and, if rows are held out, a copy that has their J and no gradient."""
+    run = recording.run
+    if run.validation_losses is None:
+        return {name: run}
+    losses = on_training_scale(run.validation_losses, recording.experiment)
+    held_out = replace(run, losses=losses, gradient_norms=np.full(len(losses), np.nan))
+    return {name: run, held_out_name: held_out}
+
+
 def figures_zip(recording: Recording, epoch: int, pinned: Recording | None = None) -> bytes:
     """A zip of each view, as PNG and as SVG."""
     experiment, network = recording.experiment, recording.networks[epoch]
     scene, dataset = Scene(experiment), experiment.dataset
-    runs = {"this run": recording.run}
+    runs = _curves(recording, "this run", "held out")
     if pinned:
-        runs[captions.pinned_label(pinned, experiment)] = pinned.run
+        runs |= _curves(pinned, captions.pinned_label(pinned, experiment), "pinned, held out")
     drawn = {
         "regions": figures.painted_plane(
             *scene.regions(network), scene.plane, axis_names(dataset), scene.points, scene.key
@@ -115,6 +129,10 @@ def figures_zip(recording: Recording, epoch: int, pinned: Recording | None = Non
         "network": figures.network_diagram(network, dataset.inputs, scene.output_names),
         "curves": figures.learning_curves(runs, experiment.settings.theta),
     }
+    for axes in drawn["curves"].axes:
+        axes.axvline(max(epoch, 1), color=style.INK, linewidth=1)
+    for figure in drawn.values():
+        figure.suptitle(f"Epoch {epoch:,} of {recording.last:,}")
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, figure in drawn.items():
             archive.writestr(f"{name}.png", figures.render(figure, "png"))

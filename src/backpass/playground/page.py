@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from bokeh.document import Document
-from bokeh.events import Tap
+from bokeh.events import DoubleTap, Tap
 
 from backpass.common.errors import InputError
 from backpass.lab.dataset import Dataset
@@ -17,7 +17,7 @@ from backpass.lab.experiment import Experiment
 from backpass.lab.settings import Settings
 from backpass.network import Network
 from backpass.playground import captions, datasets
-from backpass.playground.controls import Controls
+from backpass.playground.controls import MOST_UNITS, Controls
 from backpass.playground.datasets import PRESETS, TABLE_PRESET, LoadedTable
 from backpass.playground.display import Display
 from backpass.playground.recording import Recording, history_so_far
@@ -45,6 +45,8 @@ class Page:
         self._slider_epochs = [0]  # the epoch at each of the slider's positions
         self.recording: Recording | None = None
         self.pinned: Recording | None = None
+        self._pin_when_trained = False
+        self._replay_stopped = False
         self.epoch = 0
 
         self._controls = Controls(self._settings_changed, self._data_chosen, self._columns_chosen)
@@ -55,7 +57,9 @@ class Page:
         display.pin.on_click(self._pin)
         display.undo.on_click(self._undo)
         display.slider.on_change("value", self._slid)
-        display.regions.plot.on_event(Tap, self._clicked)
+        display.clear.on_click(self._clear)
+        for event in (Tap, DoubleTap):  # Bokeh reports the second of two quick clicks as a double
+            display.regions.plot.on_event(event, self._clicked)
         for root in (*self._controls.roots, *display.roots):
             document.add_root(root)
         if table:
@@ -113,7 +117,10 @@ class Page:
             self._begin(dataset, self.experiment.settings)
 
     def _settings_changed(self) -> None:
+        too_many = self._controls.too_many_units
         self._begin(self.experiment.dataset, self._controls.settings())
+        if too_many:
+            self._display.notice(f"A layer on this page can have up to {MOST_UNITS} units.")
 
     def _clicked(self, tap: Any) -> None:
         (low, high), position = self._display.scene.plane, (tap.x, tap.y)
@@ -124,6 +131,12 @@ class Page:
 
     def _undo(self) -> None:
         self._begin(datasets.without_last_point(self.experiment.dataset), self.experiment.settings)
+
+    def _clear(self) -> None:
+        dataset = self.experiment.dataset
+        while dataset.added:
+            dataset = datasets.without_last_point(dataset)
+        self._begin(dataset, self.experiment.settings)
 
     # Training
 
@@ -150,6 +163,7 @@ class Page:
         """
         self._cancel()
         self._job = job = threading.Event()
+        self._replay_stopped = False
         reports: list[Progress] = []
         due = time.monotonic() + FRAME_SECONDS
 
@@ -189,7 +203,7 @@ class Page:
         display = self._display
         display.play.label, display.slider.disabled = "Stop", True
         display.show_network(reports[-1].network, reports[-1].epoch, None)
-        display.show_curves(history_so_far(reports), self.pinned)
+        display.show_curves(history_so_far(reports, self.experiment), self.pinned)
         display.show_status("Training…")
 
     def _trained(self, recording: Recording) -> None:
@@ -197,12 +211,16 @@ class Page:
         self.epoch, self._display.play.label = recording.last, "Play"
         self._display.slider.update(end=max(len(self._slider_epochs) - 1, 1), disabled=False)
         self._go(recording.last)
+        if self._pin_when_trained:
+            self.pinned, self._pin_when_trained = recording, False
         self._display.show_curves(recording.history, self.pinned)
         self._display.show_status(*captions.status(recording))
 
     def _pin(self) -> None:
-        self.pinned = None if self.pinned else self.recording
-        self._display.pin.label = "Unpin" if self.pinned else "Pin run"
+        pin = not (self.pinned or self._pin_when_trained)
+        self.pinned = self.recording if pin else None
+        self._pin_when_trained = pin and not self.recording
+        self._display.pin.label = "Unpin" if pin else "Pin run"
         if self.recording:
             self._display.show_curves(self.recording.history, self.pinned)
 
@@ -222,12 +240,20 @@ class Page:
             self._start(partial(self.recording.replay, epoch), self._replayed, self._replaying)
 
     def _replaying(self, reports: list[Progress]) -> None:
+        self._display.play.label = "Stop"
         self._display.show_status(f"Replaying to reach that epoch: now at {reports[-1].epoch:,}…")
 
     def _replayed(self, networks: dict[int, Network]) -> None:
         if self.recording and not self._closed():
-            self.recording.networks.update(networks)
+            stopped, self._replay_stopped = self._replay_stopped, False
+            if not stopped:
+                self.recording.networks.update(networks)
             self._display.show_status(*captions.status(self.recording))
+            self._display.play.label = "Pause" if self._playing else "Play"
+            if stopped:  # show the next epoch that was kept
+                self.epoch = self._slider_epochs[
+                    bisect.bisect_left(self._slider_epochs, self.epoch)
+                ]
             self._go(self.epoch)
 
     def _slid(self, attr: str, old: float, new: float) -> None:
@@ -238,10 +264,11 @@ class Page:
     def _step(self, epochs: int) -> None:
         self._pause()
         end = self._slider_epochs[-1]
-        self._go(0 if self.epoch + epochs > end else max(self.epoch + epochs, 0))
+        self._go(min(max(self.epoch + epochs, 0), end))
 
     def _play_or_stop(self) -> None:
         if self._job and self._display.play.label == "Stop":
+            self._replay_stopped = self.recording is not None
             self._job.set()
         elif self._playing:
             self._pause()

@@ -3,18 +3,33 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, FixedTicker, PlainText, Range1d, Span
+from bokeh.models import (
+    ColumnDataSource,
+    CustomJSTickFormatter,
+    FixedTicker,
+    PlainText,
+    Range1d,
+    Span,
+)
 from bokeh.plotting import figure
 
+from backpass.common.names import shortened_together
 from backpass.figures import style
 from backpass.figures.content.curves import Curve, log_plot
 from backpass.figures.content.diagram import edges, unit_heights
 from backpass.figures.content.regions import Pixels, markers
 from backpass.network import Network
-from backpass.playground.datasets import axis_names
 from backpass.playground.scene import Scene
+from backpass.tables.columns import ColumnKind
 
 PINNED, HELD_OUT = "#9aa3ab", style.VERMILION
+# A date is held as days since 1970.
+_TICK = """
+if (dates) return new Date(tick * 864e5).toISOString().slice(0, tick % 1 ? 16 : 10).replace("T", " ")
+const size = Math.max(...ticks.map(Math.abs))
+const notation = size < 1e-4 || size >= 1e12 ? "scientific" : "standard"
+return (tick || 0).toLocaleString("en-US", {notation, maximumSignificantDigits: 12})
+"""
 
 
 def _plot(name: str, **options: Any) -> Any:
@@ -49,6 +64,8 @@ class RegionsPlot:
         plot.scatter(source=self._points, marker="marker", size="size", **look)
         plot.line(source=self._line, color=style.INK, line_width=2)
         self._names: list[str] = []
+        for axis in plot.axis:
+            axis.formatter = CustomJSTickFormatter(code=_TICK, args={"dates": False})
 
     def show_data(self, scene: Scene) -> None:
         (left, bottom), (right, top) = scene.plane
@@ -56,11 +73,15 @@ class RegionsPlot:
         self.plot.y_range.update(start=bottom, end=top)
         # With one input, the y axis of classes would only repeat the legend.
         self.plot.yaxis.visible = not (scene.one_input and scene.dataset.classes)
-        if self._names != (names := axis_names(scene.dataset)):
+        dates = [column.kind == ColumnKind.DATE for column in scene.dataset.columns]
+        for axis, is_date in zip(self.plot.axis, [*dates, False], strict=False):
+            axis.formatter.args = {"dates": is_date}
+        names = shortened_together([*scene.dataset.inputs, scene.dataset.target][:2], 50)
+        if self._names != names:
             self._names = names
             for axis, name in zip(self.plot.axis, self._names, strict=True):
                 # A bare string could be taken for TeX.
-                axis.axis_label = PlainText(style.shortened(name, 50))
+                axis.axis_label = PlainText(name)
         points = markers(scene.points)
         if points != self._points.data:
             self._points.data = points
@@ -128,7 +149,7 @@ class NetworkPlot:
         labels = {
             "x": [x[0]] * sizes[0] + [x[-1]] * sizes[-1],
             "y": [y - h[n] / 2 - 3 / height for n in (0, -1) for y in heights[n]],
-            "text": [style.shortened(name, 13) for name in names],
+            "text": shortened_together(names, 13),
         }
         if labels != self._names.data:
             self._names.data = labels
@@ -143,17 +164,29 @@ class CurvePlot:
         plot.grid.grid_line_color = style.GRID
         for axis, grid in zip(plot.axis, plot.grid, strict=True):
             axis.ticker = grid.ticker = FixedTicker()
-        self._sources = training, held_out, pinned = [_source("x", "y") for _ in range(3)]
+        self._sources = training, held_out, pinned, pinned_held_out = [
+            _source("x", "y") for _ in range(4)
+        ]
         plot.line(source=pinned, color=PINNED, line_width=4)
         plot.line(source=held_out, color=HELD_OUT, line_width=2, line_dash="6 3")
         plot.line(source=training, color=style.BLUE, line_width=2)
+        plot.line(source=pinned_held_out, color=PINNED, line_width=2, line_dash="6 3")
         self._threshold = Span(dimension="width", line_color=style.INK, line_dash="dotted")
         self._mark = Span(dimension="height", line_color=style.INK, line_width=1.5)
         plot.add_layout(self._threshold)
         plot.add_layout(self._mark)
 
-    def show(self, training: Curve, held_out: Curve, pinned: Curve, threshold: float = 0) -> None:
-        curves, x_axis, y_axis = log_plot((training, held_out, pinned), threshold, intervals=150)
+    def show(
+        self,
+        training: Curve,
+        held_out: Curve,
+        pinned: Curve,
+        pinned_held_out: Curve,
+        threshold: float = 0,
+    ) -> None:
+        curves, x_axis, y_axis = log_plot(
+            (training, held_out, pinned, pinned_held_out), threshold, intervals=150
+        )
         for source, (x, y) in zip(self._sources, curves, strict=True):
             if len(x) or len(source.data["x"]):
                 source.data = {"x": x.tolist(), "y": y.tolist()}

@@ -23,9 +23,18 @@ class History(NamedTuple):
     held_out_losses: Floats  # NaN if no row is held out
 
 
-def history_so_far(reports: Iterable[Progress]) -> History:
+def on_training_scale(losses: Floats, experiment: Experiment) -> Floats:
+    """A held-out J that is summed is scaled to the number of training rows."""
+    held = experiment.held
+    if experiment.settings.average or not held.any():
+        return losses
+    return losses * float((~held).sum() / held.sum())
+
+
+def history_so_far(reports: Iterable[Progress], experiment: Experiment) -> History:
     rows = [(p.epoch, p.loss, p.gradient_norm, p.validation_loss) for p in reports]
-    return History(*np.array(rows, float).T)
+    epochs, losses, norms, held_out = np.array(rows, float).T
+    return History(epochs, losses, norms, on_training_scale(held_out, experiment))
 
 
 class Recording:
@@ -45,6 +54,7 @@ class Recording:
         run, held_out = self.run, self.run.validation_losses
         if held_out is None:
             held_out = np.full(len(run.losses), np.nan)
+        held_out = on_training_scale(held_out, self.experiment)
         curves = np.array([run.recorded_epochs, run.losses, run.gradient_norms, held_out])
         return History(*curves[:, run.recorded_epochs <= self.last])
 
