@@ -8,7 +8,8 @@ import numpy as np
 
 from backpass import activations
 from backpass.common.checks import Floats
-from backpass.solvers.search import Search
+from backpass.solvers.problem import Data
+from backpass.solvers.search import Search, Solver
 
 SAMPLE = 512  # rows examined: enough to estimate a fraction, and cheap compared with training
 
@@ -19,6 +20,7 @@ class FindingKind(StrEnum):
     OSCILLATING = "oscillating"
     LOCAL_MINIMUM = "local_minimum"
     OVERFITTING = "overfitting"
+    UNDERFITTING = "underfitting"
     UNFINISHED = "unfinished"
 
 
@@ -29,7 +31,8 @@ class Finding:
     Attributes
     ----------
     kind : str
-        "diverged", "saturated", "oscillating", "local_minimum", "overfitting" or "unfinished".
+        "diverged", "saturated", "oscillating", "local_minimum", "overfitting", "underfitting"
+        or "unfinished".
     message : str
         What happened and what to try. `str(finding)` gives the same.
     """
@@ -41,11 +44,14 @@ class Finding:
         return self.message
 
 
-def diverged(epoch: int) -> Finding:
+def diverged(epoch: int, data: Data, solver: Solver) -> Finding:
+    remedy = "a smaller learning rate" if _has_rate(solver) else "smaller starting weights"
+    if _is_large(data.X) or _is_large(data.T):
+        remedy += ", and standardised data"
     return Finding(
         FindingKind.DIVERGED,
         f"Training diverged: J grew without bound by epoch {epoch:,}, so these are the best "
-        "weights from before that. Try a smaller learning rate, and standardised data.",
+        f"weights from before that. Try {remedy}.",
     )
 
 
@@ -61,7 +67,7 @@ def oscillating(rises: int, epochs: int, averaged: bool) -> list[Finding]:
     return [Finding(FindingKind.OSCILLATING, message)]
 
 
-def unfinished(theta: float, norm: float) -> Finding:
+def unfinished(theta: float, norm: float, solver: Solver) -> Finding:
     if theta == 0:
         message = (
             "With θ = 0 the rule ‖∇J‖ < θ can never fire, because a norm is never negative, so "
@@ -70,17 +76,24 @@ def unfinished(theta: float, norm: float) -> Finding:
     else:
         message = (
             f"At the epoch limit ‖∇J‖ was still {norm:.3g}, above θ = {theta:g}. "
-            "Try more epochs, or another learning rate."
+            f"Try more epochs, or another {'learning rate' if _has_rate(solver) else 'start'}."
         )
     return Finding(FindingKind.UNFINISHED, message)
 
 
 def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
-    best = int(np.argmin(validation_losses))
-    excess = validation_losses[-1] / max(validation_losses[best], 1e-300) - 1
+    # Mini-batches make the curves jitter, so compare their levels, and not their luckiest points.
+    width = int(np.clip(len(losses) // 20, 1, 50))
+    levels, training = (
+        np.median(curve[len(curve) % width :].reshape(-1, width), axis=1)
+        for curve in (validation_losses, losses)
+    )
+    best = int(np.argmin(levels))
+    last = np.quantile(validation_losses[-max(len(losses) // 10, 1) :], 0.25)
+    excess = min(last, levels[-1]) / max(levels[best], 1e-300) - 1
     # Near 0, even a harmless rise is a large fraction.
-    near_zero = validation_losses[-1] < 0.05 * validation_losses[0]
-    if near_zero or not (excess > 0.25 and losses[-1] < losses[best]):
+    near_zero = last < 0.05 * validation_losses[0]
+    if near_zero or not (excess > 0.25 and training[-1] < training[best]):
         return []
     message = (
         f"The network overfits: J fell while the validation loss rose {excess:.0%} above its "
@@ -89,7 +102,7 @@ def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
     return [Finding(FindingKind.OVERFITTING, message)]
 
 
-def stuck(search: Search, weights: Floats, at_rest: bool) -> list[Finding]:
+def stuck(search: Search, weights: Floats, at_rest: bool, solver: Solver) -> list[Finding]:
     """Report saturated units or, if the weights stopped moving (`at_rest`), a local minimum."""
     problem = search.problem
     network, data = problem.network, problem.data
@@ -121,30 +134,47 @@ def stuck(search: Search, weights: Floats, at_rest: bool) -> list[Finding]:
     flat_outputs = (
         0.0 if problem.loss == "cross_entropy" else _saturated_fraction(z, network.output)
     )
-    flat_hidden = max((_saturated_fraction(y, network.hidden) for y in hidden), default=0.0)
+    functions = (
+        network.hidden
+        if isinstance(network.hidden, list | tuple)
+        else [network.hidden] * len(hidden)
+    )
+    flat_hidden = max(map(_saturated_fraction, hidden, functions), default=0.0)
     useless = unexplained > 0.9 and max(flat_outputs, flat_hidden) > 0.9
     if useless or (at_rest and flat_outputs > 0.98):
         share, units = (flat_outputs, "output") if flat_outputs > 0.9 else (flat_hidden, "hidden")
         answers = (
             "the answers are no better than a constant" if useless else "some answers are wrong"
         )
-        remedy = "standardising the inputs, or " if np.abs(X).mean() > 1 else ""
+        remedy = "standardising the inputs, or " if _is_large(X) else ""
+        remedy += "a smaller learning rate" if _has_rate(solver) else "smaller starting weights"
         message = (
             f"The network is saturated: {share:.0%} of its {units} values lie where the activation "
             f"is flat, so the gradient vanishes while {answers}. "
-            f"Try {remedy}a smaller learning rate."
+            f"Try {remedy}."
         )
         return [Finding(FindingKind.SATURATED, message)]
     if not at_rest or problem.has_decay:
         return []
+    if all(function == "identity" for function in functions):
+        message = (
+            "The network does no better than a constant answer. With no nonlinear hidden layer "
+            "it can only draw straight boundaries. Try a hidden layer of tanh units."
+        )
+        return [Finding(FindingKind.UNDERFITTING, message)] if unexplained > 0.99 else []
     if positions is not None:  # equal values at other positions are other inputs
         X = np.hstack([X, positions])
     if any(y.shape[1] > 1 and not np.ptp(y, axis=1).any() for y in hidden):
         why = "its hidden units are all alike, as they stay if they start with equal weights"
     elif unexplained > 0.99:
         why = "it does no better than a constant answer (or the inputs say nothing of the targets)"
-    elif hidden and problem.rows <= SAMPLE and _could_fit_exactly(X, T, len(weights)):
+    elif problem.rows <= SAMPLE and _could_fit_exactly(X, T, len(weights)):
         why = f"{unexplained:.0%} of the error is left, though there are so few patterns"
+    elif positions is None and unexplained > 0.25 and _neighbours_error(X, T, shares) < error / 2:
+        why = (
+            f"{unexplained:.0%} of the error is left, and it is not noise, since nearby patterns "
+            "have like targets (the network may also be too small)"
+        )
     else:
         return []
     message = (
@@ -152,6 +182,23 @@ def stuck(search: Search, weights: Floats, at_rest: bool) -> list[Finding]:
         "Try another start, more hidden units, or a smaller θ."
     )
     return [Finding(FindingKind.LOCAL_MINIMUM, message)]
+
+
+def _has_rate(solver: Solver) -> bool:
+    return hasattr(solver, "rate")
+
+
+def _is_large(values: Floats) -> bool:
+    """Whether standardising would shrink some column. It leaves a mean size of at most 1."""
+    return bool(np.abs(values).mean(0).max(initial=0) > 1.001)
+
+
+def _neighbours_error(X: Floats, T: Floats, shares: Floats) -> float:
+    """The error of answering with the nearest other pattern's target: about twice the noise."""
+    X = X - X.mean(0, dtype=np.float64)
+    distances = (X**2).sum(1) - 2 * X @ X.T  # squared, less a constant in each row
+    np.fill_diagonal(distances, np.inf)
+    return float((shares * (T - T[distances.argmin(1)]) ** 2).sum())
 
 
 def _saturated_fraction(y: Floats, activation: activations.Activation) -> float:

@@ -255,17 +255,17 @@ def _make_run(
 
     found: list[Finding] = []
     if reason == Reason.DIVERGED:
-        found.append(diagnostics.diverged(monitor.epoch))
+        found.append(diagnostics.diverged(monitor.epoch, problem.data, solver))
     elif monitor.epoch and reason != Reason.INTERRUPTED:
         at_rest = reason in (Reason.GRADIENT, Reason.STALLED)
         with np.errstate(all="ignore"):
-            found += diagnostics.stuck(search, weights, at_rest)
+            found += diagnostics.stuck(search, weights, at_rest, solver)
             if problem.validation and not take_best:
                 found += diagnostics.overfitting(validation_losses, losses)
         if isinstance(solver, GradientDescent) and (solver.batch_size or math.inf) >= problem.rows:
             found += diagnostics.oscillating(monitor.rises, monitor.epoch, problem.average)
         if reason == Reason.EPOCHS and stop.gradient is not None:
-            found.append(diagnostics.unfinished(stop.gradient, monitor.norm))
+            found.append(diagnostics.unfinished(stop.gradient, monitor.norm, solver))
     return Run(
         network=problem.network_with(weights),
         epochs=monitor.epoch,
