@@ -57,11 +57,11 @@ def learning_curves(runs: Run | Mapping[str, Run], theta: float | None = None) -
             axis.set_minor_locator(NullLocator())
         axes.grid(color=style.GRID, linewidth=0.7)
         style.label_axes(axes, "epoch", name)
-    marks, labels = [*left.lines], [*runs]
+    marks, labels = [*left.lines], style.fitted([*runs], 100)
     if theta:
         marks.append(right.axhline(theta, color=style.INK, linewidth=1, linestyle="dashdot"))
         labels.append(f"θ = {theta:g}")
-    style.add_legend(figure, marks, labels, across=4)
+    style.add_legend(figure, marks, labels, across=min(4, style.fitting_across(figure, labels)))
     return figure
 
 

@@ -60,7 +60,7 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
         (inputs, columns[0], "right", -diameter / 5 - 6),
         (outputs, columns[-1], "left", diameter / 2 + 6),
     ):
-        for name, (x, y) in zip(names, places, strict=True):
+        for name, (x, y) in zip(style.fitted(names, 22), places, strict=True):
             label = axes.annotate(name, (x, y), (gap, 0), textcoords="offset points")
             label.set(ha=side, va="center", parse_math=False)
     marks = [Line2D([], [], color=style.BLUE), Line2D([], [], color=style.VERMILION, ls="dashed")]

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
+from backpass.common.errors import InputError
 from backpass.figures import style
 from backpass.figures.content import regions
 from backpass.network import Network
@@ -23,21 +24,23 @@ def decision_regions(
     inputs: Sequence[str],
     classes: Sequence[str],
 ) -> Figure:
-    """Plot the regions of two classes, their boundary z = 0 and the patterns.
+    """Plot the regions of the classes, their boundaries and the patterns.
 
     Parameters
     ----------
     predict : callable
-        Takes an array of shape (n, inputs) in the units of `X`, and returns the output z, of
-        shape (n,) or (n, 1).
+        Takes an array of shape (n, inputs) in the units of `X`, and returns the outputs z: of
+        shape (n,) or (n, 1) for two classes, or else a column for each class.
     X : ndarray of shape (rows, inputs)
         The patterns. The first two columns are plotted, and any others are held at their means.
-    T : ndarray of shape (rows,)
-        The targets: positive for the first class, and negative for the second.
+    T : ndarray of shape (rows,), (rows, 1) or (rows, classes)
+        The targets. With one output, the first class has the higher target, and the boundary is
+        z = 0, or midway between the two targets if neither is negative. With several outputs,
+        a column for each class, or each row's class as a number from 0.
     inputs : sequence of str
         The names of the columns of `X`.
     classes : sequence of str
-        The names of the positive class and of the negative class.
+        The names of the classes: with one output, that of the higher target first.
 
     Returns
     -------
@@ -50,18 +53,45 @@ def decision_regions(
     >>> figure.axes[0].get_xlabel()
     'x1'
     """
+    X, T = np.asarray(X, float), np.asarray(T, float)
+    if X.ndim != 2 or X.shape[1] < 2 or T.shape[:1] != X.shape[:1]:
+        raise InputError("X needs at least two columns, and T a row for each row of X")
     plane, side = regions.plane_around(X[:, :2]), regions.RESOLUTION
     others = np.tile(X[:, 2:].mean(0), (side * side, 1))
-    z = predict(np.hstack([plane.grid(side), others])).reshape(side, side, 1)
+    z = np.reshape(predict(np.hstack([plane.grid(side), others])), (side, side, -1))
+    T, n_classes = T.reshape(len(X), -1), max(z.shape[-1], 2)
+    if len(classes) != n_classes or n_classes > len(regions.COLOURS):
+        raise InputError(
+            f"the outputs stand for {n_classes} classes, and {len(classes)} are named; "
+            f"name each class, of at most {len(regions.COLOURS)}"
+        )
+    if z.shape[-1] == T.shape[1] == 1:
+        middle = _boundary(T)
+        z, members, line = z - middle, np.where(T[:, 0] > middle, 0, 1), f"z = {middle:g}"
+    elif T.shape[1] == z.shape[-1]:
+        members, line = T.argmax(1), "boundary"
+    elif T.shape[1] == 1 and np.isin(T, range(n_classes)).all():
+        members, line = T[:, 0].astype(int), "boundary"
+    else:
+        raise InputError("T needs a column for each output, or each row's class as a number from 0")
     points = [
         (position, regions.COLOURS[n], regions.SHAPES[n], False)
-        for position, n in zip(X[:, :2], np.where(T > 0, 0, 1), strict=True)
+        for position, n in zip(X[:, :2], members, strict=True)
     ]
-    key = [*zip(classes, regions.COLOURS, regions.SHAPES, strict=False)]
-    key.append(("z = 0", style.INK, "line"))
+    classes = style.fitted(classes, 18)  # this figure is narrow
+    key = [*zip(classes, regions.COLOURS, regions.SHAPES, strict=False), (line, style.INK, "line")]
     figure = painted_plane(*regions.class_regions(plane, z), plane, inputs, points, key)
     figure.set_size_inches(style.HALF)
     return figure
+
+
+def _boundary(T: Floats) -> float:
+    """The output that parts two classes: 0 for ±1 targets, and ½ for 0/1 or 0.1/0.9."""
+    if T.min() < 0:
+        return 0.0
+    if len(np.unique(T)) > 2:
+        raise InputError("one output parts two classes, but T has more than two values")
+    return float(T.min() + T.max()) / 2 if np.ptp(T) else 0.5
 
 
 def hidden_space(network: Network, X: Floats, T: Floats, classes: Sequence[str]) -> Figure:
@@ -86,7 +116,12 @@ def hidden_space(network: Network, X: Floats, T: Floats, classes: Sequence[str])
     matplotlib.figure.Figure
     """
     *hidden_layers, (W, b) = network.layers
-    Y = Network(hidden_layers, network.hidden, network.hidden).predict(X)
+    if isinstance(network.hidden, list | tuple):
+        Y = Network(hidden_layers, network.hidden[:-1] or "tanh", network.hidden[-1]).predict(X)
+    else:
+        Y = Network(hidden_layers, network.hidden, network.hidden).predict(X)
+    # These plots show the net input, whose boundary is 0 however the targets are coded.
+    T = np.where(np.ravel(T) > _boundary(np.asarray(T)), 1.0, -1.0)
     if Y.shape[1] == 2:
         names = ("hidden output y₁", "hidden output y₂")
         return decision_regions(lambda plane: plane @ W[0] + b[0], Y, T, names, classes)
@@ -141,9 +176,9 @@ def painted_plane(
         dots.set_sizes((_POINTS_PER_PIXEL * group["size"]) ** 2)
     axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
-    style.label_axes(axes, names[0], names[1])
+    style.label_axes(axes, *style.fitted(names[:2], 36))
 
-    labels = [label for label, *_ in key]
+    labels = style.fitted([label for label, *_ in key], 24)
     marks = [
         Line2D([], [], color=colour, marker=_MARKERS.get(shape), ls="-" if shape == "line" else "")
         for _, colour, shape in key

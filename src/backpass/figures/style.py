@@ -1,6 +1,7 @@
 """What all figures share. Labels go through here, so that a `$` in one is not read as TeX."""
 
 import io
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -12,6 +13,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from backpass.common.names import shortened as shortened
+from backpass.common.names import shortened_together
+from backpass.figures import fonts
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE = (
@@ -70,9 +73,20 @@ def add_legend(figure: Figure, marks: Iterable[Artist], labels: Sequence[str], a
         text.set(text=label, parse_math=False)
 
 
+def fitted(names: Sequence[str], most: int) -> list[str]:
+    """Names that stay distinct, cut to about the width of `most` Latin letters."""
+    widest = max((_width(name) / len(name) for name in names if _width(name) > most), default=1)
+    return shortened_together(names, int(most / widest))
+
+
+def _width(text: str) -> int:
+    """In Latin letters. A Japanese or Chinese character is as wide as two."""
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
 def fitting_across(figure: Figure, labels: Sequence[str]) -> int:
     """How many of a legend's entries fit side by side."""
-    inches = 0.55 + 0.072 * max(map(len, labels), default=0)
+    inches = 0.55 + 0.072 * max(map(_width, labels), default=0)
     return max(int(figure.get_figwidth() / inches), 1)
 
 
@@ -96,6 +110,7 @@ def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
     b'PNG'
     """
     file = io.BytesIO()
+    fonts.add_fallbacks(figure)
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)  # or each save would draw it twice
