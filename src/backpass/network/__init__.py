@@ -225,6 +225,11 @@ class Network:
         )
         self._initialise(tuple(state["sizes"]), hidden, output, state["weights"])
 
+    def _repr_html_(self) -> str:
+        from backpass.figures import notebook  # Matplotlib is slow to import
+
+        return notebook.network_html(self)
+
     def __repr__(self) -> str:
         shape = "-".join(map(str, self.sizes))
         return f"<Network {shape}, hidden {self.hidden}, output {self.output}, {self.dtype}>"

@@ -148,17 +148,21 @@ class Run:
     @property
     def converged(self) -> bool:
         """bool: Whether it met the `gradient` or `loss` rule, and is not saturated or stuck."""
-        stuck = any(
-            f.kind in (FindingKind.SATURATED, FindingKind.LOCAL_MINIMUM) for f in self.findings
-        )
+        failures = FindingKind.SATURATED, FindingKind.LOCAL_MINIMUM, FindingKind.UNDERFITTING
+        stuck = any(finding.kind in failures for finding in self.findings)
         return self.reason in (Reason.GRADIENT, Reason.LOSS) and not stuck
 
     def __repr__(self) -> str:
         J = f", J = {self.losses[-1]:.6g}" if self.epochs else ""
         return f"<Run of {self.epochs:,} epochs{J}, reason {self.reason}>"
 
+    def _repr_html_(self) -> str:
+        from backpass.figures import notebook  # Matplotlib is slow to import
+
+        return notebook.run_html(self)
+
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))  # what a notebook shows
+        printer.text(str(self))  # what IPython shows in a terminal
 
     def __str__(self) -> str:
         J = f" with J = {self.losses[-1]:.6g}" if self.epochs else ""

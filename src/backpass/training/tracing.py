@@ -138,6 +138,11 @@ class Trace:
         """ndarray of shape (n_rows, n_outputs): The network's outputs before the update."""
         return self.layers[-1].y
 
+    def _repr_html_(self) -> str:
+        from backpass.figures import notebook  # Matplotlib is slow to import
+
+        return notebook.trace_html(self)
+
     def __str__(self) -> str:
         lines = [f"J = {self.J:.9g}, ‖∇J‖ = {self.gradient_norm:.9g}"]
         for n, layer in enumerate(self.layers, start=1):
