@@ -1,6 +1,7 @@
 """Decision regions, in the space of the inputs or of the hidden units."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -116,10 +117,11 @@ def hidden_space(network: Network, X: Floats, T: Floats, classes: Sequence[str])
     matplotlib.figure.Figure
     """
     *hidden_layers, (W, b) = network.layers
-    if isinstance(network.hidden, list | tuple):
-        Y = Network(hidden_layers, network.hidden[:-1] or "tanh", network.hidden[-1]).predict(X)
-    else:
-        Y = Network(hidden_layers, network.hidden, network.hidden).predict(X)
+    below: Any = network.hidden
+    last = below
+    if isinstance(network.hidden, list | tuple):  # an activation for each layer
+        below, last = below[:-1] or below[-1], below[-1]
+    Y = Network(hidden_layers, below, last).predict(X)
     # These plots show the net input, whose boundary is 0 however the targets are coded.
     T = np.where(np.ravel(T) > _boundary(np.asarray(T)), 1.0, -1.0)
     if Y.shape[1] == 2:
