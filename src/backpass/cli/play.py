@@ -1,5 +1,6 @@
 """`backpass play`."""
 
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -41,18 +42,23 @@ def play(
     import webbrowser
 
     from backpass.cli import terminal
-    from backpass.playground import server
+    from backpass.playground import server, uploads
 
     def ready(url: str) -> None:
         print(f"The playground is at {url} (Ctrl-C stops it)", flush=True)
         if browser:  # some browsers do not return until they are closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    given = (
-        server.read(table, table.name, hints([], sheet, assume, encoding, missing))[0]
-        if table
-        else None
-    )
+    given = None
+    if table:
+        # Standard input can be read only once, and a choice on the page reads the table again.
+        source = sys.stdin.buffer.read() if str(table) == "-" else table
+        name = "standard input" if str(table) == "-" else table.name
+        given = uploads.read(
+            uploads.Upload(name, source, hints([], sheet, assume, encoding, missing))
+        )
+        if given.error:
+            raise given.error
     sockets = server.listen(port)
     with terminal.announcing_compilation():
         server.warm_up()

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from backpass.common.errors import InputError
+from backpass.common.errors import InputError, OptionError
 
 # Other code pages are left to --encoding: a table has too few words to tell them apart by.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
@@ -39,9 +39,9 @@ def as_text(file: Any, encoding: str = "") -> Iterator[io.TextIOWrapper]:
     try:
         yield text
     except UnicodeError as error:
-        raise InputError(
-            f"its text is not all {text.encoding} ({error}); --encoding names another"
-        ) from None
+        cause = f"its text is not all {text.encoding}"
+        message = f"{cause} ({error}); --encoding names another"
+        raise OptionError(message, cause, "encoding") from None
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from backpass.common.text import count, rounded
+from backpass.figures import style
 from backpass.lab.experiment import Experiment
 from backpass.network import Network
-from backpass.playground.datasets import axis_names
-from backpass.playground.recording import Recording
+from backpass.playground.recording import AnyRun, Recording
 from backpass.training.diagnostics import Finding, FindingKind
 from backpass.training.runs import Reason
 
@@ -29,11 +29,18 @@ def status(recording: Recording) -> list[str]:
     return [_ending(recording), *findings]
 
 
+def replaying(wanted: int, reached: int) -> str:
+    return f"Epoch {wanted:,} was not kept, so the run is being repeated: now at {reached:,}…"
+
+
 def _explained(finding: Finding, experiment: Experiment) -> str:
     if finding.kind == FindingKind.OVERFITTING:  # the library advises remedies that the page lacks
+        settings = experiment.settings
+        remedy = "more weight decay" if settings.weight_decay else "weight decay"
+        remedy += " or fewer hidden units" if settings.hidden else ""
         return (
             "The network overfits: J kept falling on the training rows, but rose again on those "
-            "held out. Move the epoch slider back, or try weight decay or fewer hidden units."
+            f"held out. Move the epoch slider back, or try {remedy}."
         )
     largest = np.abs(experiment.dataset.X).max()
     if (
@@ -41,7 +48,7 @@ def _explained(finding: Finding, experiment: Experiment) -> str:
         and not experiment.settings.standardise
         and largest > 3
     ):
-        return f"{finding} Raw inputs of up to {largest:.3g} push the units far from 0."
+        return f"{finding} Raw inputs of up to {rounded(largest, 3)} push the units far from 0."
     return str(finding)
 
 
@@ -59,14 +66,15 @@ def score(experiment: Experiment, network: Network) -> str:
     return " · ".join(parts)
 
 
-def pinned_label(pinned: Recording, current: Experiment) -> str:
+def pinned_label(pinned: AnyRun, current: Experiment) -> str:
     """Name the pinned run by how it differs from the current one."""
     if pinned.experiment.dataset.name != current.dataset.name:
         differences = [pinned.experiment.dataset.name]
     else:
         same = _phrases(current)
         differences = [phrase for phrase in _phrases(pinned.experiment) if phrase not in same]
-    return f"pinned ({', '.join(differences) or 'this run'}): {count(pinned.last, 'epoch')}"
+    named = ", ".join(style.fitted(differences, 40)) or "this run"
+    return f"pinned ({named}): {count(pinned.last, 'epoch')}"
 
 
 def _phrases(experiment: Experiment) -> list[str]:
@@ -78,7 +86,7 @@ def _phrases(experiment: Experiment) -> list[str]:
         "batch_size": f"batches of {settings.batch_size or 'all rows'}",
     }
     return [
-        *axis_names(dataset),
+        *dataset.inputs,
         dataset.target,
         count(len(dataset.y), "row"),
         f"hidden units {'-'.join(map(str, settings.hidden)) or 'none'}",

@@ -11,9 +11,9 @@ from backpass.lab.dataset import Dataset
 from backpass.lab.settings import SOLVERS, Settings
 from backpass.playground.datasets import LoadedTable
 
-MOST_LAYERS, MOST_UNITS = 4, 12
+MOST_LAYERS, UNITS, SEEDS = 4, range(1, 13), range(2**32)
 NO_INPUT = "(none)"
-_FULL: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": (3, 4), "min_width": 0}
+_FULL: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": (2, 4), "min_width": 0}
 COMPACT = """
 .bk-input { font: inherit; min-height: 1.8rem; padding-left: 0.5em }
 .bk-spin-wrapper input.bk-input { padding-right: 1.2em }
@@ -24,7 +24,8 @@ input[type="checkbox"] { width: 1em; height: 1em; font: inherit }
 _RATES = [float(f"{digit}e{power}") for power in range(-3, 1) for digit in (1, 2, 5)]
 _MOMENTA = [*(n / 10 for n in range(10)), 0.95, 0.99]
 _THETAS = {"0": 0.0} | {f"{10**-n:.{n}f}": 1 / 10**n for n in range(6, 0, -1)}
-_SLIDERS = "rate", "momentum", "theta"
+_DECAYS = [0.0, *(float(f"{digit}e{power}") for power in range(-5, 0) for digit in (1, 3)), 1.0]
+_SLIDERS = "rate", "momentum", "weight_decay", "theta"
 
 #: The settings that are picked from a list: the control's title, and each value by its label.
 _CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -36,7 +37,7 @@ _CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
     "theta": ("Stop at ‖∇J‖ < θ", _THETAS),
     "epochs": ("Epoch limit", {f"{n:,}": n for n in (100, 500, 2000, 10**4, 10**5, 10**6)}),
     "average": ("J over rows", {"summed": False, "averaged": True}),
-    "weight_decay": ("Weight decay λ", {f"{x:g}": x for x in (0.0, 1e-4, 1e-3, 0.01, 0.1, 1.0)}),
+    "weight_decay": ("Weight decay λ", {f"{x:.5f}".rstrip("0").rstrip("."): x for x in _DECAYS}),
     "held_out": ("Held out", {f"{n / 10:.0%}": n / 10 for n in range(6)}),
 }
 
@@ -57,11 +58,12 @@ class Controls:
         self._columns = column(self.target, *self.inputs, sizing_mode="stretch_width")
         self._layers = Select(title="Hidden layers", name="layers", **_FULL)
         self._layers.options = [str(n) for n in range(MOST_LAYERS + 1)]
+        # These have no bounds of their own: Bokeh would ignore a number beyond them, yet show it.
         self._units = [
-            Spinner(title=f"Units {n}", name=f"units{n}", value=2, low=1, **_FULL)
+            Spinner(title=f"Units {n}", name=f"units{n}", value=2, **_FULL)
             for n in range(1, MOST_LAYERS + 1)
         ]
-        self._seed = Spinner(title="Seed", name="seed", low=0, high=2**32, **_FULL)
+        self._seed = Spinner(title="Seed", name="seed", **_FULL)
         self._standardise = Checkbox(label="Standardise", name="standardise", margin=(4, 4))
         self._choices = chosen = {name: _choice_widget(name) for name in _CHOICES}
 
@@ -74,9 +76,10 @@ class Controls:
             "row_controls": [self._columns, _pair(chosen["held_out"], self._standardise)],
             "network_controls": [_pair(self._layers, chosen["activation"]), _pair(*self._units)],
             "training_controls": [
-                _pair(chosen["solver"], chosen["weight_decay"]),
+                chosen["solver"],
                 chosen["rate"],
                 chosen["momentum"],
+                chosen["weight_decay"],
                 chosen["theta"],
                 _pair(chosen["average"], chosen["batch_size"]),
                 _pair(chosen["epochs"], self._seed),
@@ -90,15 +93,21 @@ class Controls:
         chosen = {name: _CHOICES[name][1][widget.value] for name, widget in self._choices.items()}
         units = self._units[: int(self._layers.value)]
         return Settings(
-            hidden=tuple(min(max(round(box.value or 1), 1), MOST_UNITS) for box in units),
-            seed=max(round(self._seed.value or 0), 0),
+            hidden=tuple(_nearest(box.value, UNITS) for box in units),
+            seed=_nearest(self._seed.value, SEEDS),
             standardise=self._standardise.active,
             **chosen,
         )
 
-    @property
-    def too_many_units(self) -> bool:
-        return any((box.value or 0) > MOST_UNITS for box in self._units)
+    def corrections(self) -> str:
+        """A sentence for each box whose number `settings` had to change."""
+        boxes = [*((box, UNITS) for box in self._units), (self._seed, SEEDS)]
+        return " ".join(
+            f"{box.title} takes a whole number from {allowed[0]} to {allowed[-1]:,}, "
+            f"so it is now {_nearest(box.value, allowed):,}."
+            for box, allowed in boxes
+            if box.value != _nearest(box.value, allowed)
+        )
 
     def show_settings(self, settings: Settings) -> None:
         with self._quietly():
@@ -122,8 +131,9 @@ class Controls:
             self._columns.visible = table is not None
             if table:
                 first, second, *_ = [*dataset.inputs, ""]
-                numeric = [(name, name) for name in table.numeric]
-                self.target.update(options=table.targets, value=dataset.target)
+                numeric = [(name, table.labels[name]) for name in table.numeric]
+                targets = [(name, table.labels[name]) for name in table.targets]
+                self.target.update(options=targets, value=dataset.target)
                 self.inputs[0].update(options=numeric, value=first)
                 self.inputs[1].update(options=[("", NO_INPUT), *numeric], value=second)
 
@@ -139,6 +149,10 @@ class Controls:
             yield
         finally:
             self._quiet = False
+
+
+def _nearest(typed: float | None, allowed: range) -> int:
+    return round(min(max(typed or 0, allowed[0]), allowed[-1]))
 
 
 def _choice_widget(name: str) -> Any:

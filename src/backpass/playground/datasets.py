@@ -11,6 +11,7 @@ from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.common.text import count
 from backpass.evaluation.screening import has_classes, why_useless
+from backpass.figures import style
 from backpass.lab import wine_data
 from backpass.lab.dataset import Dataset, Label
 from backpass.lab.settings import Settings
@@ -20,6 +21,7 @@ from backpass.tables.reading import Table
 
 MOST_CLASSES = 10
 MOST_ROWS = 20_000  # of a larger table, a random sample is used
+MOST_SHORTENED = 300  # names; the work grows as their square
 LARGEST = 1e30
 
 _SCALED = Settings(standardise=True, average=True)
@@ -65,15 +67,6 @@ def _with_columns(dataset: Dataset) -> Dataset:
     return replace(dataset, columns=tuple(Column(name, ColumnKind.NUMBER, x) for name, x in pairs))
 
 
-def axis_names(dataset: Dataset) -> list[str]:
-    """The labels of a plot's x and y axes. With one input, y is the target."""
-    names = [
-        f"{column.name} (days since 1970)" if column.kind == ColumnKind.DATE else column.name
-        for column in dataset.columns
-    ]
-    return [*names, dataset.target][:2]
-
-
 def with_point(dataset: Dataset, position: tuple[float, float], y: float) -> Dataset:
     """Add a clicked row with the target y. With one input, the click's height is the target."""
     if len(dataset.inputs) == 1:
@@ -84,10 +77,11 @@ def with_point(dataset: Dataset, position: tuple[float, float], y: float) -> Dat
     return replace(dataset, X=X, y=np.append(dataset.y, y), added=dataset.added + 1)
 
 
-def without_last_point(dataset: Dataset) -> Dataset:
-    if not dataset.added:
-        return dataset
-    return replace(dataset, X=dataset.X[:-1], y=dataset.y[:-1], added=dataset.added - 1)
+def without_last_points(dataset: Dataset, most: int) -> Dataset:
+    """Only clicked rows are removed."""
+    removed = min(most, dataset.added)
+    kept = len(dataset.y) - removed
+    return replace(dataset, X=dataset.X[:kept], y=dataset.y[:kept], added=dataset.added - removed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,22 +90,34 @@ class LoadedTable:
 
     name: str
     columns: dict[str, Column]
-    notes: str = ""
+    labels: dict[str, str]  # each column's name, cut to fit a control
+    notes: str
+    problems: list[InputError]  # one for each column that cannot be read
 
     @classmethod
-    def of(cls, table: Table) -> Self:
+    def of(cls, table: Table, sheet: str = "") -> Self:
         """Keep the columns that can be read and are not constant."""
         columns, problems = {}, []
         for name in table.names:
             try:
                 column = table.column(name)
             except InputError as error:
-                problems.append(f"A column is left out: {error}")
+                problems.append(error)
                 continue
             if _varies(column.values[~column.missing]):
                 columns[name] = column
-        notes = [*problems[:3], *table.notes[:3]]
-        return cls(table.source, columns, "".join(f" {n.removesuffix('.')}." for n in notes))
+        notes = [*dict.fromkeys(table.layout.notes)][:3]
+        if problems:
+            notes.insert(0, f"{count(len(problems), 'column')} could not be read")
+        names = [*columns]
+        labels = style.fitted(names, 26) if len(names) <= MOST_SHORTENED else names
+        return cls(
+            f"{table.source} ({sheet})" if sheet else table.source,
+            columns,
+            dict(zip(names, labels, strict=True)),
+            "".join(f" {note.removesuffix('.')}." for note in notes),
+            problems,
+        )
 
     @property
     def numeric(self) -> list[str]:

@@ -7,19 +7,19 @@ from bokeh.layouts import row
 from bokeh.models import Button, Div, Select, Slider
 
 from backpass.figures import style
-from backpass.figures.content.curves import NO_CURVE
 from backpass.lab.experiment import Experiment
 from backpass.network import Network
 from backpass.playground import captions
 from backpass.playground.controls import COMPACT
-from backpass.playground.plots import HELD_OUT, PINNED, CurvePlot, NetworkPlot, RegionsPlot
-from backpass.playground.recording import History, Recording
+from backpass.playground.curves import LOOKS, learning_curves
+from backpass.playground.plots import CurvePlot, NetworkPlot, RegionsPlot
+from backpass.playground.recording import AnyRun
 from backpass.playground.scene import Scene
 
 _GLYPHS = {"circle": "●", "triangle": "▲", "square": "■", "diamond": "◆", "inverted_triangle": "▼"}
 _LOOK = """
 p { margin: 0 0 0.45em }
-.key { margin-right: 0.8em; white-space: nowrap }
+.key { display: inline-block; margin-right: 0.8em }
 .finding { padding-left: 0.55em; border-left: 3px solid #e69f00 }
 .problem { padding: 0.6em 1em; background: #fdeee3; border: 1px solid #d55e00; border-radius: 6px }
 """
@@ -47,7 +47,7 @@ class Display:
         self.slider = Slider(start=0, end=1, value=0, show_value=False, tooltips=False)
         self.slider.update(name="slider", sizing_mode="stretch_width", align="center")
         self.slider.update(margin=(0, 14), bar_color=style.BLUE)
-        self.brush = Select(name="brush", align="center", margin=(0, 3), max_width=170)
+        self.brush = Select(name="brush", align="center", margin=(0, 3), max_width=210)
         self.brush.update(stylesheets=[COMPACT], css_classes=["brush"])
         self.undo = Button(label="Undo", name="Undo", align="center", margin=(0, 3))
         self.clear = Button(label="Clear", name="Clear", align="center", margin=(0, 3))
@@ -68,7 +68,11 @@ class Display:
         self.scene = scene = Scene(experiment)
         dataset, key = experiment.dataset, scene.key
         self.regions.show_data(scene)
-        entries = [_key(_GLYPHS[shape], colour, label) for label, colour, shape in key]
+        labels = style.fitted([label for label, *_ in key], 26)
+        entries = [
+            _key(_GLYPHS[shape], colour, label, name)
+            for label, (name, colour, shape) in zip(labels, key, strict=True)
+        ]
         if experiment.held.any():
             entries.append(_key("○", style.INK, "held out"))
         self._texts["key"].text = " ".join(entries)
@@ -79,7 +83,7 @@ class Display:
 
         # The brush is the target that a clicked point gets.
         targets = range(len(key)) if dataset.classes else scene.target_range[::-1]
-        brushes = [(str(y), label) for y, (label, *_) in zip(targets, key, strict=False)]
+        brushes = [(str(y), label) for y, label in zip(targets, labels, strict=False)]
         if scene.one_input:
             brushes = [("0", "a point")]
         if self.brush.options != brushes:
@@ -95,25 +99,17 @@ class Display:
         total = "" if last is None else f" of {last:,}"
         self._texts["epoch"].text = f"Epoch <b>{epoch:,}</b>{total}"
 
-    def show_curves(self, history: History, pinned: Recording | None) -> None:
-        experiment, entries = self.scene.experiment, [_key("━", style.BLUE, "training")]
-        epochs, losses, norms, held_out = history
-        held, theta = experiment.held, experiment.settings.theta
-        if held.any():
-            entries.append(_key("╍", HELD_OUT, "held out"))
+    def show_curves(self, run: AnyRun, pinned: AnyRun | None) -> None:
+        labels, losses, norms = learning_curves(run, pinned)
+        theta = run.experiment.settings.theta
+        self._losses.show(losses)
+        self._norms.show(norms, theta)
+        entries = [
+            _key("╍" if LOOKS[role].dashed else "━", LOOKS[role].colour, label)
+            for role, label in labels.items()
+        ]
         if theta:
             entries.append(_key("┈", style.INK, "θ"))
-        pinned_losses = pinned_norms = pinned_held_out = NO_CURVE
-        if pinned:
-            entries.append(_key("━", PINNED, captions.pinned_label(pinned, experiment)))
-            earlier = pinned.history
-            pinned_losses = earlier.epochs, earlier.losses
-            pinned_norms = earlier.epochs, earlier.gradient_norms
-            pinned_held_out = earlier.epochs, earlier.held_out_losses
-            if pinned.experiment.held.any():
-                entries.append(_key("╍", PINNED, "its held out"))
-        self._losses.show((epochs, losses), (epochs, held_out), pinned_losses, pinned_held_out)
-        self._norms.show((epochs, norms), NO_CURVE, pinned_norms, NO_CURVE, theta)
         self._texts["curve_key"].text = " ".join(entries)
 
     def show_status(self, headline: str, *findings: str) -> None:
@@ -125,6 +121,6 @@ def _tag(name: str, text: str, attributes: str = "") -> str:
     return f"<{name} {attributes}>{escape(text)}</{name}>"
 
 
-def _key(glyph: str, colour: str, label: str) -> str:
+def _key(glyph: str, colour: str, label: str, in_full: str = "") -> str:
     mark = _tag("span", glyph, f'style="color: {colour}"')
-    return f'<span class="key">{mark} {escape(label)}</span>'
+    return f'<span class="key" title="{escape(in_full)}">{mark} {escape(label)}</span>'

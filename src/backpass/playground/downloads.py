@@ -1,13 +1,7 @@
-"""What a user can download for one epoch of a run: a model file, figures and a script."""
-
-import io
-import zipfile
-from dataclasses import replace
+"""One epoch of a run as a file to download: a model, or a script that repeats the run."""
 
 import numpy as np
 
-from backpass import figures
-from backpass.figures import style
 from backpass.lab import wine_data
 from backpass.lab.settings import SOLVERS
 from backpass.model import blocks, file
@@ -16,11 +10,7 @@ from backpass.model.ensemble import Model
 from backpass.model.inputs import NumberInput
 from backpass.model.tasks import AnyTask, Classification, Regression
 from backpass.network import Network
-from backpass.playground import captions
-from backpass.playground.datasets import axis_names
-from backpass.playground.recording import Recording, on_training_scale
-from backpass.playground.scene import Scene
-from backpass.training.runs import Run
+from backpass.playground.recording import Recording
 
 
 def model(recording: Recording, epoch: int) -> bytes:
@@ -64,6 +54,8 @@ def script(recording: Recording, epoch: int) -> bytes:
     if dataset.about == wine_data.CREDIT:
         lines.append(f"# {wine_data.CREDIT}")
     lines += [f"# Inputs {list(dataset.inputs)!a}, target {dataset.target!a}."]
+    if any(column.kind == "date" for column in dataset.columns):
+        lines += ["# A date is given as days since 1970."]
     lines += [f"X = np.array({dataset.X.tolist()})"]
     if experiment.output == "tanh":
         lines += [f"# +1 is {dataset.classes[0]!a} and -1 is {dataset.classes[1]!a}."]
@@ -96,45 +88,9 @@ def script(recording: Recording, epoch: int) -> bytes:
         f"    solver=bp.{SOLVERS[settings.solver][0].__name__}({given}),",
         f"    stop=bp.Stop(gradient={settings.theta}, epochs={epochs}),",
         f'    loss="{experiment.loss}", average={settings.average}, seed={settings.seed},',
-        f"    weight_decay={settings.weight_decay},",
+        *([f"    weight_decay={settings.weight_decay},"] if settings.weight_decay else []),
         ")",
         f"network = {'run.network' if epoch else 'start'}",
         "print(run)",
     ]
     return "\n".join([*lines, ""]).encode()
-
-
-def _curves(recording: Recording, name: str, held_out_name: str) -> dict[str, Run]:
-    """The run and, if rows are held out, a copy that has their J and no gradient."""
-    run = recording.run
-    if run.validation_losses is None:
-        return {name: run}
-    losses = on_training_scale(run.validation_losses, recording.experiment)
-    held_out = replace(run, losses=losses, gradient_norms=np.full(len(losses), np.nan))
-    return {name: run, held_out_name: held_out}
-
-
-def figures_zip(recording: Recording, epoch: int, pinned: Recording | None = None) -> bytes:
-    """A zip of each view, as PNG and as SVG."""
-    experiment, network = recording.experiment, recording.networks[epoch]
-    scene, dataset = Scene(experiment), experiment.dataset
-    runs = _curves(recording, "this run", "held out")
-    if pinned:
-        runs |= _curves(pinned, captions.pinned_label(pinned, experiment), "pinned, held out")
-    drawn = {
-        "regions": figures.painted_plane(
-            *scene.regions(network), scene.plane, axis_names(dataset), scene.points, scene.key
-        ),
-        "units": figures.unit_pictures(scene.unit_images(network)[1:]),
-        "network": figures.network_diagram(network, dataset.inputs, scene.output_names),
-        "curves": figures.learning_curves(runs, experiment.settings.theta),
-    }
-    for axes in drawn["curves"].axes:
-        axes.axvline(max(epoch, 1), color=style.INK, linewidth=1)
-    for figure in drawn.values():
-        figure.suptitle(f"Epoch {epoch:,} of {recording.last:,}")
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, figure in drawn.items():
-            archive.writestr(f"{name}.png", figures.render(figure, "png"))
-            archive.writestr(f"{name}.svg", figures.render(figure, "svg"))
-    return packed.getvalue()

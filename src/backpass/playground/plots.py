@@ -3,33 +3,17 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import (
-    ColumnDataSource,
-    CustomJSTickFormatter,
-    FixedTicker,
-    PlainText,
-    Range1d,
-    Span,
-)
+from bokeh.models import ColumnDataSource, FixedTicker, PlainText, Range1d, Span
 from bokeh.plotting import figure
 
-from backpass.common.names import shortened_together
 from backpass.figures import style
 from backpass.figures.content.curves import Curve, log_plot
 from backpass.figures.content.diagram import edges, unit_heights
 from backpass.figures.content.regions import Pixels, markers
 from backpass.network import Network
+from backpass.playground.curves import LOOKS
 from backpass.playground.scene import Scene
-from backpass.tables.columns import ColumnKind
-
-PINNED, HELD_OUT = "#9aa3ab", style.VERMILION
-# A date is held as days since 1970.
-_TICK = """
-if (dates) return new Date(tick * 864e5).toISOString().slice(0, tick % 1 ? 16 : 10).replace("T", " ")
-const size = Math.max(...ticks.map(Math.abs))
-const notation = size < 1e-4 || size >= 1e12 ? "scientific" : "standard"
-return (tick || 0).toLocaleString("en-US", {notation, maximumSignificantDigits: 12})
-"""
+from backpass.playground.ticks import Ticks
 
 
 def _plot(name: str, **options: Any) -> Any:
@@ -40,7 +24,15 @@ def _plot(name: str, **options: Any) -> Any:
         axis.update(axis_label_text_font_style="normal", minor_tick_line_color=None)
         axis.update(axis_line_color=style.GREY, major_tick_line_color=style.GREY, major_tick_in=0)
         axis.update(axis_label_text_color=style.INK, axis_label_standoff=2)
+    for axis, grid in zip(plot.axis, plot.grid, strict=True):
+        axis.ticker = grid.ticker = FixedTicker()
     return plot
+
+
+def _show_ticks(plot: Any, *of_axes: Ticks) -> None:
+    for axis, ticks in zip(plot.axis, of_axes, strict=True):
+        if ticks != axis.major_label_overrides:
+            axis.ticker.ticks, axis.major_label_overrides = [*ticks], ticks
 
 
 def _source(*names: str) -> ColumnDataSource:
@@ -64,19 +56,14 @@ class RegionsPlot:
         plot.scatter(source=self._points, marker="marker", size="size", **look)
         plot.line(source=self._line, color=style.INK, line_width=2)
         self._names: list[str] = []
-        for axis in plot.axis:
-            axis.formatter = CustomJSTickFormatter(code=_TICK, args={"dates": False})
 
     def show_data(self, scene: Scene) -> None:
         (left, bottom), (right, top) = scene.plane
         self.plot.x_range.update(start=left, end=right)
         self.plot.y_range.update(start=bottom, end=top)
-        # With one input, the y axis of classes would only repeat the legend.
-        self.plot.yaxis.visible = not (scene.one_input and scene.dataset.classes)
-        dates = [column.kind == ColumnKind.DATE for column in scene.dataset.columns]
-        for axis, is_date in zip(self.plot.axis, [*dates, False], strict=False):
-            axis.formatter.args = {"dates": is_date}
-        names = shortened_together([*scene.dataset.inputs, scene.dataset.target][:2], 50)
+        self.plot.yaxis.visible = scene.has_y_axis
+        _show_ticks(self.plot, *scene.ticks)
+        names = style.fitted(scene.axis_names, 34)
         if self._names != names:
             self._names = names
             for axis, name in zip(self.plot.axis, self._names, strict=True):
@@ -145,11 +132,10 @@ class NetworkPlot:
         for source, chosen in zip(self._weights, (weights >= 0, weights < 0), strict=True):
             source.data = dict(zip(source.data, lines[:, chosen].tolist(), strict=True))
 
-        names = [*scene.dataset.inputs, *scene.output_names]
         labels = {
             "x": [x[0]] * sizes[0] + [x[-1]] * sizes[-1],
             "y": [y - h[n] / 2 - 3 / height for n in (0, -1) for y in heights[n]],
-            "text": shortened_together(names, 13),
+            "text": scene.unit_names,
         }
         if labels != self._names.data:
             self._names.data = labels
@@ -162,39 +148,24 @@ class CurvePlot:
         self.plot = plot = _plot(name, x_axis_type="log", y_axis_type="log")
         plot.xaxis.axis_label, plot.yaxis.axis_label = "epoch", label
         plot.grid.grid_line_color = style.GRID
-        for axis, grid in zip(plot.axis, plot.grid, strict=True):
-            axis.ticker = grid.ticker = FixedTicker()
-        self._sources = training, held_out, pinned, pinned_held_out = [
-            _source("x", "y") for _ in range(4)
-        ]
-        plot.line(source=pinned, color=PINNED, line_width=4)
-        plot.line(source=held_out, color=HELD_OUT, line_width=2, line_dash="6 3")
-        plot.line(source=training, color=style.BLUE, line_width=2)
-        plot.line(source=pinned_held_out, color=PINNED, line_width=2, line_dash="6 3")
+        self._sources = {role: _source("x", "y") for role in LOOKS}
+        for role, (colour, width, dashed) in reversed(LOOKS.items()):
+            look = {"color": colour, "line_width": width, "line_dash": "6 3" if dashed else "solid"}
+            plot.line(source=self._sources[role], name=f"{name}: {role}", **look)
         self._threshold = Span(dimension="width", line_color=style.INK, line_dash="dotted")
         self._mark = Span(dimension="height", line_color=style.INK, line_width=1.5)
         plot.add_layout(self._threshold)
         plot.add_layout(self._mark)
 
-    def show(
-        self,
-        training: Curve,
-        held_out: Curve,
-        pinned: Curve,
-        pinned_held_out: Curve,
-        threshold: float = 0,
-    ) -> None:
-        curves, x_axis, y_axis = log_plot(
-            (training, held_out, pinned, pinned_held_out), threshold, intervals=150
-        )
-        for source, (x, y) in zip(self._sources, curves, strict=True):
+    def show(self, curves: dict[str, Curve], threshold: float = 0) -> None:
+        thinned, x_axis, y_axis = log_plot(curves.values(), threshold, intervals=150)
+        for role, (x, y) in zip(curves, thinned, strict=True):
+            source = self._sources[role]
             if len(x) or len(source.data["x"]):
                 source.data = {"x": x.tolist(), "y": y.tolist()}
         self.plot.x_range.end = x_axis.high
         self.plot.y_range.update(start=y_axis.low, end=y_axis.high)
-        for axis, ticks in zip(self.plot.axis, (x_axis.ticks, y_axis.ticks), strict=True):
-            if [*ticks] != axis.ticker.ticks:
-                axis.ticker.ticks, axis.major_label_overrides = [*ticks], ticks
+        _show_ticks(self.plot, x_axis.ticks, y_axis.ticks)
         self._threshold.location = threshold or None
 
     def mark(self, epoch: int) -> None:

@@ -1,7 +1,7 @@
 """A run with snapshots of its network, so that the page can show any epoch."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,18 +23,26 @@ class History(NamedTuple):
     held_out_losses: Floats  # NaN if no row is held out
 
 
-def on_training_scale(losses: Floats, experiment: Experiment) -> Floats:
+def _history(experiment: Experiment, curves: Floats) -> History:
     """A held-out J that is summed is scaled to the number of training rows."""
-    held = experiment.held
+    history, held = History(*curves), experiment.held
     if experiment.settings.average or not held.any():
-        return losses
-    return losses * float((~held).sum() / held.sum())
+        return history
+    return history._replace(held_out_losses=history.held_out_losses * (~held).sum() / held.sum())
 
 
-def history_so_far(reports: Iterable[Progress], experiment: Experiment) -> History:
-    rows = [(p.epoch, p.loss, p.gradient_norm, p.validation_loss) for p in reports]
-    epochs, losses, norms, held_out = np.array(rows, float).T
-    return History(epochs, losses, norms, on_training_scale(held_out, experiment))
+class RunSoFar(NamedTuple):
+    """The curves of a run that has not ended."""
+
+    experiment: Experiment
+    history: History
+    last: int
+
+    @classmethod
+    def of(cls, experiment: Experiment, reports: Sequence[Progress]) -> Self:
+        rows = [(p.epoch, p.loss, p.gradient_norm, p.validation_loss) for p in reports]
+        history = _history(experiment, np.array(rows, float).reshape(-1, 4).T)
+        return cls(experiment, history, reports[-1].epoch if reports else 0)
 
 
 class Recording:
@@ -54,9 +62,8 @@ class Recording:
         run, held_out = self.run, self.run.validation_losses
         if held_out is None:
             held_out = np.full(len(run.losses), np.nan)
-        held_out = on_training_scale(held_out, self.experiment)
         curves = np.array([run.recorded_epochs, run.losses, run.gradient_norms, held_out])
-        return History(*curves[:, run.recorded_epochs <= self.last])
+        return _history(self.experiment, curves[:, run.recorded_epochs <= self.last])
 
     def replay(self, epoch: int, callback: Callback = None) -> dict[int, Network]:
         """Train again, which gives the same run, for the snapshots around an epoch."""
@@ -71,3 +78,6 @@ class Recording:
         return experiment.train(
             stop, validation=validation, snapshots=snapshots, callback=callback, threads=1
         )
+
+
+AnyRun = Recording | RunSoFar

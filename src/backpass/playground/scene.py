@@ -1,13 +1,18 @@
 """An experiment's data and networks as pictures, for both the page and the downloaded figures."""
 
+from functools import cached_property
+
 import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.common.text import rounded
+from backpass.figures import style
 from backpass.figures.content import regions
 from backpass.figures.content.regions import COLOURS, RESOLUTION, SHAPES, Pixels, signed, tinted
 from backpass.lab.experiment import Experiment
 from backpass.network import Network
+from backpass.playground.ticks import Ticks, date_ticks, number_ticks
+from backpass.tables.columns import ColumnKind
 
 MOST_POINTS = 1500
 
@@ -20,6 +25,8 @@ class Scene:
         self.dataset = dataset = experiment.dataset
         self.one_input = len(dataset.inputs) == 1
         positions = np.column_stack([dataset.X, dataset.y])[:, :2]
+        self.axis_names = [*dataset.inputs, dataset.target][:2]
+        self.has_y_axis = not (self.one_input and dataset.classes)  # it would repeat the legend
         # Clicked points do not count here, or each click would move the axes.
         given = len(dataset.y) - dataset.added
         self.plane = regions.plane_around(positions[:given])
@@ -44,7 +51,8 @@ class Scene:
             return list(zip(self.dataset.class_names, COLOURS, SHAPES, strict=False))
         if self.one_input:
             return [("data", COLOURS[0], SHAPES[0])]
-        low, high = (f"{self.dataset.target} {rounded(value)}" for value in self.target_range)
+        (target,) = style.fitted([self.dataset.target], 14)
+        low, high = (f"{target} {text}" for text in _told_apart(*self.target_range))
         return [(high, COLOURS[0], SHAPES[0]), (low, COLOURS[1], SHAPES[0])]
 
     @property
@@ -52,6 +60,20 @@ class Scene:
         if self.experiment.output == "softmax":
             return self.dataset.class_names
         return ["z" if self.dataset.classes else self.dataset.target]
+
+    @cached_property
+    def unit_names(self) -> list[str]:
+        """Those of the inputs and then the outputs, cut to fit under a unit."""
+        return style.fitted([*self.dataset.inputs, *self.output_names], 16)
+
+    @property
+    def ticks(self) -> list[Ticks]:
+        """Those of the x axis and of the y axis."""
+        dates = [column.kind == ColumnKind.DATE for column in self.dataset.columns]
+        return [
+            (date_ticks if is_date else number_ticks)(float(low), float(high))
+            for low, high, is_date in zip(*self.plane, [*dates, False], strict=False)
+        ]
 
     def regions(self, network: Network) -> tuple[Pixels, Floats]:
         """An image of the predictions, and the class boundaries or the fitted curve."""
@@ -89,6 +111,12 @@ class Scene:
     def _relative(self, y: Floats) -> Floats:
         """−1 at the data's lowest target, and 1 at its highest."""
         return np.interp(y, self.target_range, (-1, 1))
+
+
+def _told_apart(low: float, high: float) -> tuple[str, str]:
+    """Rounded, but not so far that they look equal."""
+    digits = next((n for n in range(4, 17) if rounded(low, n) != rounded(high, n)), 17)
+    return rounded(low, digits), rounded(high, digits)
 
 
 def _unit_image(y: Floats) -> Pixels:

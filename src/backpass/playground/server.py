@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from bokeh.document import Document
+from bokeh.events import ConnectionLost, DocumentReady
+from bokeh.models import CustomJS
 from bokeh.server.server import BaseServer
 from bokeh.server.tornado import BokehTornado
+from bokeh.util.token import get_session_id
 from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPServerRequest
 from tornado.ioloop import IOLoop
@@ -19,15 +22,12 @@ from tornado.netutil import bind_sockets
 from tornado.web import ErrorHandler, HTTPError, RequestHandler
 
 from backpass.common.errors import InputError
-from backpass.lab.dataset import Dataset
 from backpass.lab.experiment import Experiment
 from backpass.lab.settings import SOLVERS, Settings
-from backpass.playground import datasets, downloads
-from backpass.playground.datasets import LoadedTable
+from backpass.playground import datasets, downloads, pictures
 from backpass.playground.page import Page
 from backpass.playground.recording import Recording
-from backpass.tables.layout import Hints
-from backpass.tables.reading import read_table
+from backpass.playground.uploads import Reading, Upload
 
 ADDRESS, USUAL_PORT = "127.0.0.1", 5006
 MOST_BYTES = 100_000_000  # of an upload
@@ -37,11 +37,6 @@ _TYPES = {
     "figures.zip": "application/zip",
     "run.py": "text/plain; charset=utf-8",
 }
-
-
-def read(source: Path | bytes, name: str, hints: Hints = Hints()) -> tuple[LoadedTable, Dataset]:
-    table = LoadedTable.of(read_table(source, hints, name))
-    return table, table.first_choice()
 
 
 def listen(port: int | None) -> list[socket.socket]:
@@ -64,11 +59,11 @@ def warm_up() -> None:
 
 
 async def serve(
-    sockets: list[socket.socket], table: LoadedTable | None, ready: Callable[[str], None]
+    sockets: list[socket.socket], reading: Reading | None, ready: Callable[[str], None]
 ) -> None:
     """Serve until cancelled. `ready` is told the page's address."""
     port = sockets[0].getsockname()[1]
-    playground = _Playground(port, table)
+    playground = _Playground(port, reading)
     http = HTTPServer(playground, max_buffer_size=MOST_BYTES + 2**20)
     http.add_sockets(sockets)
     server = BaseServer(IOLoop.current(), playground, http)
@@ -83,9 +78,9 @@ async def serve(
 
 
 class _Playground(BokehTornado):  # type: ignore[misc]
-    def __init__(self, port: int, table: LoadedTable | None) -> None:
+    def __init__(self, port: int, reading: Reading | None) -> None:
         self.pages: dict[str, Page] = {}  # by the session's id, which only its own tab knows
-        self._sheet = table
+        self._reading = reading
         self._hosts = [f"{host}:{port}" for host in (ADDRESS, "localhost")]
         if port == 80:  # browsers leave the default port out
             self._hosts += [ADDRESS, "localhost"]
@@ -108,7 +103,16 @@ class _Playground(BokehTornado):  # type: ignore[misc]
         embedded = site in ("cross-site", "same-site") and use != "document"
         if host not in self._hosts or origin not in (None, f"http://{host}") or embedded:
             return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
+        if request.path == "/ws" and not self._knows_tab(request):  # Bokeh would log a traceback
+            return self.get_handler_delegate(request, ErrorHandler, {"status_code": 404})
         return super().find_handler(request, **options)
+
+    def _knows_tab(self, request: HTTPServerRequest) -> bool:
+        token = request.headers.get("Sec-WebSocket-Protocol", "").rpartition(",")[2].strip()
+        try:
+            return get_session_id(token) in self.pages
+        except (ValueError, KeyError, TypeError):
+            return False
 
     def log_request(self, handler: RequestHandler) -> None:
         pass
@@ -150,7 +154,12 @@ class _Playground(BokehTornado):  # type: ignore[misc]
             css=(ASSETS / "page.css").read_text("utf-8"),
             js=(ASSETS / "page.js").read_text("utf-8"),
         )
-        self.pages[tab] = Page(document, self._sheet, closed)
+        # A server that has restarted knows nothing of the tab, so page.js asks for a reload.
+        document.config.update(reconnect_session=False, notify_connection_status=False)
+        for event in (DocumentReady, ConnectionLost):
+            relay = CustomJS(code=f"dispatchEvent(new Event('{event.event_name}'))")
+            document.js_on_event(event, relay)
+        self.pages[tab] = Page(document, self._reading, closed)
         document.on_session_destroyed(lambda context: self.pages.pop(tab).close())
 
 
@@ -164,18 +173,17 @@ class _TabRequest(RequestHandler):
 
 
 class _Upload(_TabRequest):
-    async def post(self) -> None:
+    def post(self) -> None:
         """The name is only a label, and a hint at the format. No file is opened by it."""
         name, content = self.get_query_argument("name", "the table"), self.request.body
-        try:
-            if len(content) > MOST_BYTES:
-                raise InputError(
-                    f"{name} is over the limit of {MOST_BYTES / 1e6:g} MB for an upload; "
-                    "give it on the command line, as backpass play TABLE"
-                )
-            self.page.soon(self.page.open, *await asyncio.to_thread(read, content, name))
-        except InputError as error:
+        if len(content) > MOST_BYTES:
+            error = InputError(
+                f"{name} is over the limit of {MOST_BYTES / 1e6:g} MB for an upload; "
+                "give it on the command line, as backpass play TABLE"
+            )
             self.page.soon(self.page.show_error, error)
+        else:
+            self.page.soon(self.page.read, Upload(name, content))
 
 
 class _Download(_TabRequest):
@@ -184,10 +192,10 @@ class _Download(_TabRequest):
             await asyncio.sleep(0.02)
         recording, epoch, pinned = shown
         if not recording or name not in _TYPES:
-            raise HTTPError(404)
+            raise HTTPError(409, reason="There is no run to download")
         makers: dict[str, Callable[[Recording, int], bytes]] = {
             "model.json": downloads.model,
-            "figures.zip": partial(downloads.figures_zip, pinned=pinned),
+            "figures.zip": partial(pictures.figures_zip, pinned=pinned),
             "run.py": downloads.script,
         }
         self.set_header("Content-Type", _TYPES[name])

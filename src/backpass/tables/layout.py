@@ -55,6 +55,9 @@ class Layout:
     decimal_point: bool = True  # whether nothing suggests that 1.234 could be thousands
     unit: str = "row"  # or "line"
     notes: list[str] = field(default_factory=list)
+    sheet: str = ""  # of a workbook
+    encoding: str = ""  # of a text file
+    advice: str = ""  # a note on that sheet or encoding, with the flag that picks another
 
 
 def find_layout(head: Sequence[Row], hints: Hints, unit: str) -> Layout:

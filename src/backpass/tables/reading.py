@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from backpass.common.errors import InputError
+from backpass.common.errors import InputError, OptionError
 from backpass.common.text import count, listed
 from backpass.tables import frames, numerals, sources
 from backpass.tables.columns import CellError, Column, ColumnKind, TrainedColumn
@@ -43,7 +43,7 @@ class Table:
     def __init__(self, file: _File, cells: pl.DataFrame) -> None:
         self._file, self._cells, self._texts = file, cells, dict[int, TextColumn]()
         self.source, self.names = file.name, file.layout.names
-        self.has_header = file.layout.has_header
+        self.layout, self.has_header = file.layout, file.layout.has_header
         self.lines: NDArray[Any] = cells[LINE].to_numpy()  # each row's line in the file
 
     def __len__(self) -> int:
@@ -52,7 +52,7 @@ class Table:
     @property
     def notes(self) -> list[str]:
         """What was passed over or assumed, in the columns that have been asked for so far."""
-        return list(dict.fromkeys(self._file.layout.notes))
+        return list(filter(None, dict.fromkeys([self.layout.advice, *self.layout.notes])))
 
     def column(self, name: str, kind: ColumnKind | None = None) -> Column:
         """A column by name or number, read as `kind` or else as whatever it holds."""
@@ -186,10 +186,14 @@ class Table:
                 fix = "add " + " or ".join(f"--assume {choice}" for choice in error.assumptions)
             elif kind is None:
                 fix += "; or name the column in --drop or --categorical"
-            raise InputError(
+            cause = (
                 f"{self.source}, {unit} {self.lines[error.row]}, column {self.names[n]!r} has "
-                f"{error.text[:60]!r}, but {error}; {fix}"
-            ) from None
+                f"{error.text[:60]!r}, but {error}"
+            )
+            option, values = "assume", error.assumptions
+            if not values:
+                option, values = "missing", (error.text,)
+            raise OptionError(f"{cause}; {fix}", cause, option, values, error.text) from None
         # Earlier chunks have already been returned, so the format must not change mid-file.
         way = _way(column.spelling)
         if way and _way(file.spellings.setdefault((n, column.kind), column.spelling)) != way:
@@ -254,6 +258,9 @@ def read_parts(
                 raise InputError("it has no rows of data")
             if held:
                 yield Table(file, pl.concat(held)).without_totals()
+    except OptionError as error:
+        message, cause = (f"{name} cannot be read: {why}" for why in (error, error.cause))
+        raise OptionError(message, cause, error.option, error.values, error.cell) from None
     except InputError as error:
         raise InputError(f"{name} cannot be read: {error}") from None
 

@@ -20,6 +20,7 @@ from backpass.tables import delimited
 from backpass.tables.layout import Hints, Layout, numbered, unique_names
 
 BATCH_CELLS = 2**23
+WORKBOOK_MARKS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 
 Source = tuple[Layout, Iterator[pl.DataFrame]]  # and its batches of rows
 _DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError)
@@ -40,7 +41,7 @@ def opened(source: Path | bytes, hints: Hints) -> Iterator[Source]:
         file = file if hasattr(file, "peek") else io.BufferedReader(file)
         start = file.peek(5)[:5]
         is_parquet = bool(re.match(rb"PAR1[\0-\x08\x0e-\x1f]", start))
-        is_workbook = start[:4] in (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+        is_workbook = start[:4] in WORKBOOK_MARKS
         if hints.sheet and not is_workbook:
             raise InputError("--sheet is for a workbook, and this is none")
         if hints.encoding and (is_parquet or is_workbook):
@@ -79,13 +80,14 @@ def _text(file: io.TextIOWrapper, hints: Hints) -> Source:
         raise InputError(f"it is in {other} format; save it as CSV, with one row for each pattern")
     else:
         layout, batches = delimited.read(first, blocks, hints)
+    layout.encoding = file.encoding
     if not file.encoding.lower().startswith("utf-8"):
         note = f"Read the text in the encoding {file.encoding}."
         if not hints.encoding and (
             odd := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", first[:100_000])
         ):
             note += f" If {odd[0]!r} looks wrong, add --encoding, such as utf-8 or windows-1250."
-        layout.notes.insert(0, note)
+        layout.advice = note
     return layout, batches
 
 

@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -14,6 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from backpass.common.errors import InputError
 from backpass.tables.labels import folded
 from backpass.tables.layout import HEAD, Hints, Layout, data_rows, find_layout, numbered
+from backpass.tables.sources import WORKBOOK_MARKS
 
 _UNSAVED_FORMULA = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
@@ -24,10 +26,7 @@ def read(content: bytes, hints: Hints) -> tuple[Layout, Iterator[pl.DataFrame]]:
     """The sheet that is asked for, or else the longest visible one that has the wanted columns."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        tabs = [tab for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
-        names = [tab.name for tab in tabs if tab.visible == SheetVisibleEnum.Visible]
-        if hints.sheet:
-            names = [tab.name for tab in tabs if folded(tab.name) == folded(hints.sheet)]
+        names = _sheets(book, hints.sheet)
         if not names:
             raise InputError(f"it has no sheet {hints.sheet!r}, only {book.sheet_names}")
         merges = b"opendocument" not in content[:100]  # calamine cannot list those of ODS
@@ -49,12 +48,32 @@ def read(content: bytes, hints: Hints) -> tuple[Layout, Iterator[pl.DataFrame]]:
 
     head = [(n + 1, list(map(_text, row))) for n, row in enumerate(rows[:HEAD])]
     layout = find_layout(head, hints, "row")
+    layout.sheet = sheet.name
     if len(sheets) > 1:
-        told = f"Read the sheet {sheet.name!r}, of {len(sheets)}; --sheet picks another."
-        layout.notes.insert(0, told)
+        layout.advice = f"Read the sheet {sheet.name!r}, of {len(sheets)}; --sheet picks another."
     columns = list(zip(*rows[layout.start - 1 :], strict=True))[: len(layout.names)]
     frame = pl.DataFrame({str(n): _series(cells) for n, cells in enumerate(columns)})
     return layout, data_rows([numbered(frame, layout.start)], layout)
+
+
+def sheet_names(source: Path | bytes) -> list[str]:
+    """The visible sheets, without loading them. What is not a workbook has none."""
+    try:
+        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+            if file.read(4) not in WORKBOOK_MARKS:
+                return []
+            file.seek(0)
+            return _sheets(CalamineWorkbook.from_filelike(file))
+    except (CalamineError, OSError):
+        return []
+
+
+def _sheets(book: CalamineWorkbook, named: str = "") -> list[str]:
+    """The sheets of that name, or else the visible ones."""
+    tabs = [tab for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
+    if named:
+        return [tab.name for tab in tabs if folded(tab.name) == folded(named)]
+    return [tab.name for tab in tabs if tab.visible == SheetVisibleEnum.Visible]
 
 
 def _series(cells: Sequence[Any]) -> pl.Series:
