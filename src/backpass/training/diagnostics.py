@@ -3,15 +3,18 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
 from backpass import activations
 from backpass.common.checks import Floats
-from backpass.solvers.problem import Data
+from backpass.network import Network
+from backpass.solvers.descent import Adam, GradientDescent
+from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
 from backpass.solvers.search import Search, Solver
-
-SAMPLE = 512  # rows examined: enough to estimate a fraction, and cheap compared with training
+from backpass.training import trends
+from backpass.training.residuals import NOTABLE, Residuals, sample
 
 
 class FindingKind(StrEnum):
@@ -44,174 +47,226 @@ class Finding:
         return self.message
 
 
-def diverged(epoch: int, data: Data, solver: Solver) -> Finding:
-    remedy = "a smaller learning rate" if _has_rate(solver) else "smaller starting weights"
-    if _is_large(data.X) or _is_large(data.T):
-        remedy += ", and standardised data"
-    return Finding(
-        FindingKind.DIVERGED,
-        f"Training diverged: J grew without bound by epoch {epoch:,}, so these are the best "
-        f"weights from before that. Try {remedy}.",
-    )
+class Diagnosis:
+    """Examines a run that has ended with `weights`. Each method looks for one kind of trouble.
 
+    A finding says only what was measured, and advises only what this run could do differently.
+    """
 
-def oscillating(rises: int, epochs: int, averaged: bool) -> list[Finding]:
-    """For batch gradient descent, where J never rises if the step is small enough."""
-    if rises < max(5, min(0.2 * epochs, 100)):
-        return []
-    remedy = "" if averaged else ", or average J over the patterns"
-    message = (
-        f"J oscillates: it rose in {rises:,} of {epochs:,} epochs, because steps overshoot. "
-        f"Try a smaller learning rate{remedy}."
-    )
-    return [Finding(FindingKind.OSCILLATING, message)]
+    def __init__(self, search: Search, solver: Solver, weights: Floats) -> None:
+        self.search, self.problem, self.monitor = search, search.problem, search.monitor
+        self.weights = weights
+        # Rprop has a rate too, but only for its first step.
+        self.has_rate = isinstance(solver, GradientDescent | Adam)
+        self.has_momentum = isinstance(solver, GradientDescent) and solver.momentum > 0
+        self.has_batches = (getattr(solver, "batch_size", None) or math.inf) < self.problem.rows
+        self.is_batch_descent = isinstance(solver, GradientDescent) and not self.has_batches
+        self.is_bayesian = isinstance(solver, LevenbergMarquardt) and solver.bayesian
+        self.is_linear = all(f == "identity" for f in _hidden_activations(self.problem.network))
 
-
-def unfinished(theta: float, norm: float, solver: Solver) -> Finding:
-    if theta == 0:
-        message = (
-            "With θ = 0 the rule ‖∇J‖ < θ can never fire, because a norm is never negative, so "
-            "training ran to the epoch limit. Try θ = 0.001."
+    def diverged(self) -> Finding:
+        return _finding(
+            FindingKind.DIVERGED,
+            f"Training diverged: J grew without bound by epoch {self.monitor.epoch:,}, so these "
+            "are the best weights from before that.",
+            "a smaller learning rate" if self.has_rate else "another start",
+            self._standardising,
+            _are_large(sample(self.problem.data).T) and "standardising the targets",
         )
-    else:
-        message = (
-            f"At the epoch limit ‖∇J‖ was still {norm:.3g}, above θ = {theta:g}. "
-            f"Try more epochs, or another {'learning rate' if _has_rate(solver) else 'start'}."
+
+    def oscillating(self, losses: Floats) -> Finding | None:
+        """For batch gradient descent, where J never rises if the step is small enough."""
+        rises, epochs = self.monitor.rises, self.monitor.epoch
+        if not self.is_batch_descent or rises < (many := max(5, min(0.2 * epochs, 100))):
+            return None
+        # Steps across a kink, as of ReLU, raise J a little at any rate. Thinning may hide rises.
+        if self.monitor.spacing == 1 and (losses[1:] > 1.001 * losses[:-1]).sum() < many / 2:
+            return None
+        return _finding(
+            FindingKind.OSCILLATING,
+            f"J oscillates: it rose in {rises:,} of {epochs:,} epochs, because steps overshoot.",
+            "a smaller learning rate",
+            self.has_momentum and "less momentum",
+            self._standardising,
+            not self.problem.average and "averaging J over the patterns",
         )
-    return Finding(FindingKind.UNFINISHED, message)
 
+    def unfinished(self, theta: float, losses: Floats, explained: bool) -> Finding:
+        """`explained` says that another finding gives the cause, and so the advice."""
+        if theta == 0:
+            return _finding(
+                FindingKind.UNFINISHED,
+                "With θ = 0 the rule ‖∇J‖ < θ can never fire, because a norm is never negative, so "
+                "training ran to the epoch limit.",
+                "θ = 0.001",
+            )
+        text = f"At the epoch limit ‖∇J‖ was still {self.monitor.norm:.3g}, above θ = {theta:g}."
+        if explained:
+            return Finding(FindingKind.UNFINISHED, text)
+        if not trends.is_level(losses):
+            rate = self.has_rate and "another learning rate"
+            return _finding(FindingKind.UNFINISHED, text, "more epochs", self._standardising, rate)
+        return _finding(
+            FindingKind.UNFINISHED,
+            f"{text} J has almost stopped falling, so if the fit is good, only θ is too small.",
+            self._standardising,
+            self.has_batches and "larger batches",
+            "another learning rate" if self.has_rate else "another start",
+            lead="If not, try",
+        )
 
-def overfitting(validation_losses: Floats, losses: Floats) -> list[Finding]:
-    # Mini-batches make the curves jitter, so compare their levels, and not their luckiest points.
-    width = int(np.clip(len(losses) // 20, 1, 50))
-    levels, training = (
-        np.median(curve[len(curve) % width :].reshape(-1, width), axis=1)
-        for curve in (validation_losses, losses)
-    )
-    best = int(np.argmin(levels))
-    last = np.quantile(validation_losses[-max(len(losses) // 10, 1) :], 0.25)
-    excess = min(last, levels[-1]) / max(levels[best], 1e-300) - 1
-    # Near 0, even a harmless rise is a large fraction.
-    near_zero = last < 0.05 * validation_losses[0]
-    if near_zero or not (excess > 0.25 and training[-1] < training[best]):
-        return []
-    message = (
-        f"The network overfits: J fell while the validation loss rose {excess:.0%} above its "
-        "lowest. Try Stop(patience=...), weight decay, or fewer hidden units."
-    )
-    return [Finding(FindingKind.OVERFITTING, message)]
+    def overfitting(self, validation_losses: Floats, losses: Floats) -> Finding | None:
+        rise, validation = trends.rise(validation_losses), self.problem.validation
+        fell = np.median(losses[rise.last]) < np.median(losses[rise.lowest])
+        if not (validation and fell and rise.beyond_jitter > 0.2):
+            return None
+        held_out = Residuals.of(self.search, self.weights, validation)
+        if held_out and held_out.unexplained < 0.03:  # near 0, a harmless rise is a large fraction
+            return None
+        epoch = 1 + self.monitor.spacing * ((rise.lowest.start + rise.lowest.stop - 1) // 2)
+        return _finding(
+            FindingKind.OVERFITTING,
+            f"The network overfits: J fell while the validation loss rose {rise.excess:.0%} above "
+            f"its lowest, near epoch {epoch:,}.",
+            "Stop(patience=...)",
+            "more weight decay" if self.problem.has_decay else "weight decay",
+            not self.is_linear and "fewer hidden units",
+        )
 
-
-def stuck(search: Search, weights: Floats, at_rest: bool, solver: Solver) -> list[Finding]:
-    """Report saturated units or, if the weights stopped moving (`at_rest`), a local minimum."""
-    problem = search.problem
-    network, data = problem.network, problem.data
-    rows = np.arange(min(problem.rows, SAMPLE))
-    if problem.rows > SAMPLE:  # the seed is fixed, so that the same run gives the same findings
-        rows = np.random.default_rng(0).choice(problem.rows, SAMPLE, replace=False)
-    sample_weight = np.ones(len(rows))
-    if data.sample_weight is not None:
-        rows = rows[data.sample_weight[rows] > 0]
-        sample_weight = data.sample_weight[rows].astype(np.float64)
-    if len(rows) == 0:
-        return []
-    X, T = data.X[rows], data.T[rows].astype(np.float64)
-    positions = None if data.positions is None else data.positions[rows]
-    with search.workspace as space:  # a new one would cost as much as a short run
-        space.weights[:] = weights
-        z = space.outputs(X, positions)
-    shares = (sample_weight / sample_weight.sum())[:, None]
-    error = (shares * (T - z) ** 2).sum()
-    variance = (shares * (T - (shares * T).sum(0)) ** 2).sum()
-    # The error relative to that of predicting the mean; for constant targets, to their size.
-    mean_square = (T**2).sum() / T.size
-    unexplained = error / (variance if variance > 1e-12 * mean_square else max(mean_square, 1))
-    if not unexplained > (0.05 if at_rest else 0.9):
-        return []
-
-    space = problem.workspace(weights, len(X), one_tile=True)
-    *hidden, z = (y for _, y in space.layer_values(X, positions))
-    flat_outputs = (
-        0.0 if problem.loss == "cross_entropy" else _saturated_fraction(z, network.output)
-    )
-    functions = (
-        network.hidden
-        if isinstance(network.hidden, list | tuple)
-        else [network.hidden] * len(hidden)
-    )
-    flat_hidden = max(map(_saturated_fraction, hidden, functions), default=0.0)
-    useless = unexplained > 0.9 and max(flat_outputs, flat_hidden) > 0.9
-    if useless or (at_rest and flat_outputs > 0.98):
-        share, units = (flat_outputs, "output") if flat_outputs > 0.9 else (flat_hidden, "hidden")
+    def saturated(self, at_rest: bool) -> Finding | None:
+        fit, network = self._fit, self.problem.network
+        if not (fit and fit.unexplained > (0.05 if at_rest else 0.9)):
+            return None
+        *hidden, z = self._unit_values
+        # With cross-entropy f′ cancels, so flat outputs still learn.
+        outputs = 0.0 if self.problem.loss == "cross_entropy" else _flat_share(z, network.output)
+        inner = max(map(_flat_share, hidden, _hidden_activations(network)), default=0.0)
+        useless = fit.unexplained > 0.9 and max(outputs, inner) > 0.9
+        if not (useless or (at_rest and outputs > 0.98)):
+            return None
+        if fit.lead_over_linear > NOTABLE and not self._evidence(fit):
+            return None  # a good fit, which is sure of itself and wrong only on noise
+        if self.is_linear and at_rest and fit.lead_over_linear > -NOTABLE:
+            return None  # it could do no better unsaturated
+        share, units = (outputs, "output") if outputs > 0.9 else (inner, "hidden")
         answers = (
             "the answers are no better than a constant" if useless else "some answers are wrong"
         )
-        remedy = "standardising the inputs, or " if _is_large(X) else ""
-        remedy += "a smaller learning rate" if _has_rate(solver) else "smaller starting weights"
-        message = (
+        return _finding(
+            FindingKind.SATURATED,
             f"The network is saturated: {share:.0%} of its {units} values lie where the activation "
-            f"is flat, so the gradient vanishes while {answers}. "
-            f"Try {remedy}."
+            f"is flat, so the gradient vanishes while {answers}.",
+            self._standardising,
+            "a smaller learning rate" if self.has_rate else "another start",
         )
-        return [Finding(FindingKind.SATURATED, message)]
-    if not at_rest or problem.has_decay:
-        return []
-    if all(function == "identity" for function in functions):
-        message = (
-            "The network does no better than a constant answer. With no nonlinear hidden layer "
-            "it can only draw straight boundaries. Try a hidden layer of tanh units."
+
+    def stuck(self, by_theta: bool) -> Finding | None:
+        """Why J has stopped falling with error left, unless that error may be only noise."""
+        fit, sizes = self._fit, self.problem.network.sizes
+        if not (fit and (evidence := self._evidence(fit))):
+            return None
+        start, units = "another start", "more hidden units"
+        further = (
+            self._standardising,
+            "a smaller θ" if by_theta else self.has_rate and "another learning rate",
+            "logistic" in _hidden_activations(self.problem.network) and "tanh hidden units",
         )
-        return [Finding(FindingKind.UNDERFITTING, message)] if unexplained > 0.99 else []
-    if positions is not None:  # equal values at other positions are other inputs
-        X = np.hstack([X, positions])
-    if any(y.shape[1] > 1 and not np.ptp(y, axis=1).any() for y in hidden):
-        why = "its hidden units are all alike, as they stay if they start with equal weights"
-    elif unexplained > 0.99:
-        why = "it does no better than a constant answer (or the inputs say nothing of the targets)"
-    elif problem.rows <= SAMPLE and _could_fit_exactly(X, T, len(weights)):
-        why = f"{unexplained:.0%} of the error is left, though there are so few patterns"
-    elif positions is None and unexplained > 0.25 and _neighbours_error(X, T, shares) < error / 2:
-        why = (
-            f"{unexplained:.0%} of the error is left, and it is not noise, since nearby patterns "
-            "have like targets (the network may also be too small)"
+
+        def underfits(cause: str, *remedies: str | bool) -> Finding:
+            text = f"The network underfits: {evidence}. {cause}"
+            return _finding(FindingKind.UNDERFITTING, text, *remedies)
+
+        def rests(why: str, *remedies: str | bool) -> Finding:
+            where = "on a plateau" if self.is_linear else "in a local minimum or on a plateau"
+            text = f"The network came to rest {where}: {why}."
+            return _finding(FindingKind.LOCAL_MINIMUM, text, *remedies)
+
+        # These two causes would hold from any start, unless it fell short even of a linear fit.
+        if not fit.lead_over_linear < -NOTABLE:
+            if self.is_linear:
+                lack = "nonlinear hidden units" if sizes[2:] else "hidden layer"
+                cause = f"With no {lack} it is a linear model, whose boundaries are straight."
+                return underfits(cause, "a hidden layer of tanh units")
+            if sizes[1] == 1:
+                return underfits("Its one hidden unit can make only one bend.", units)
+        if self.problem.has_decay or self.is_bayesian:
+            if fit.unexplained < 0.5:  # a penalty leaves some error on purpose
+                return None
+            less = "less weight decay" if self.problem.has_decay else "bayesian=False"
+            return underfits("The penalty on its weights may be too strong.", less, *further, units)
+        if self.is_linear:
+            return rests(evidence, *further, start)
+        if any(y.shape[1] > 1 and not np.ptp(y, axis=1).any() for y in self._unit_values[:-1]):
+            why = "its hidden units are all alike, as they stay if they start with equal weights"
+            return rests(why, "random starting weights")
+        # It could surely do better if it has weights to spare, or does no more than a line does.
+        lead = NOTABLE if sizes[1] > sizes[0] else -NOTABLE
+        could_vanish = fit.could_vanish(len(self.weights))
+        if could_vanish or fit.unexplained > 0.99 or fit.lead_over_linear < lead:
+            return rests(evidence, *further, start, units)
+        cause = "It is too small, or it came to rest in a local minimum or on a plateau."
+        return underfits(cause, units, *further, start)
+
+    def _evidence(self, fit: Residuals) -> str:
+        """A clause that shows that the error is more than it need be, or "" if nothing does."""
+        network = self.problem.network
+        inputs, *hidden, outputs = network.sizes
+        squeezes = min(hidden, default=math.inf) < min(
+            inputs, outputs - (network.output == "softmax")
         )
-    else:
-        return []
-    message = (
-        f"The network came to rest in a local minimum or on a plateau: {why}. "
-        "Try another start, more hidden units, or a smaller θ."
-    )
-    return [Finding(FindingKind.LOCAL_MINIMUM, message)]
+        if not fit.unexplained > (0.99 if squeezes else 0.05):  # an autoencoder must leave error
+            return ""
+        left = f"{fit.unexplained:.0%} of the error is left"
+        if fit.unexplained > 0.99:
+            left = "it does no better than a constant answer"
+        if fit.could_vanish(len(self.weights)) and not self.is_linear:
+            return f"{left}, though there are so few patterns"
+        if fit.lead_over_linear < -NOTABLE:
+            return f"{left}, though a linear fit does better"
+        if fit.are_systematic:
+            return f"{left}, and nearby patterns have like errors, so these are not noise"
+        if fit.unexplained > 0.99:
+            return f"{left} (or the inputs say nothing of the targets)"
+        return ""
+
+    @cached_property
+    def _fit(self) -> Residuals | None:
+        return Residuals.of(self.search, self.weights, self.problem.data)
+
+    @cached_property
+    def _unit_values(self) -> list[Floats]:
+        rows = sample(self.problem.data)
+        space = self.problem.workspace(self.weights, len(rows.X), one_tile=True)
+        return [y for _, y in space.layer_values(rows.X, rows.positions)]
+
+    @cached_property
+    def _standardising(self) -> str:
+        """The advice to standardise, if the inputs are far from that scale."""
+        X = sample(self.problem.data).X
+        tiny = not self.problem.data.looks_up and 0 < np.ptp(X, axis=0).max() < 0.2
+        return "standardising the inputs" if tiny or _are_large(X) else ""
 
 
-def _has_rate(solver: Solver) -> bool:
-    return hasattr(solver, "rate")
+def _finding(kind: FindingKind, text: str, *remedies: str | bool, lead: str = "Try") -> Finding:
+    """A remedy that does not apply is given as False or as ""."""
+    *others, last = (remedy for remedy in remedies if isinstance(remedy, str) and remedy)
+    advice = f"{', '.join(others)}, or {last}" if others else last
+    return Finding(kind, f"{text} {lead} {advice}.")
 
 
-def _is_large(values: Floats) -> bool:
-    """Whether standardising would shrink some column. It leaves a mean size of at most 1."""
-    return bool(np.abs(values).mean(0).max(initial=0) > 1.001)
+def _hidden_activations(network: Network) -> list[activations.Activation]:
+    return [network.hidden] * (len(network.sizes) - 2)
 
 
-def _neighbours_error(X: Floats, T: Floats, shares: Floats) -> float:
-    """The error of answering with the nearest other pattern's target: about twice the noise."""
-    X = X - X.mean(0, dtype=np.float64)
-    distances = (X**2).sum(1) - 2 * X @ X.T  # squared, less a constant in each row
-    np.fill_diagonal(distances, np.inf)
-    return float((shares * (T - T[distances.argmin(1)]) ** 2).sum())
+def _are_large(values: Floats) -> bool:
+    """A standardised column's mean size is at most 1."""
+    return bool(np.abs(values).mean(0).max() > 2)
 
 
-def _saturated_fraction(y: Floats, activation: activations.Activation) -> float:
+def _flat_share(y: Floats, activation: activations.Activation) -> float:
     """The fraction of values where f′ is under about 4% of its peak."""
     low, high = activations.reach(activation)
     if math.isinf(high):
         return float(np.mean(y == 0)) if activation == "relu" else 0.0
     margin = 0.01 * (high - low)
     return float(np.mean((y < low + margin) | (y > high - margin)))
-
-
-def _could_fit_exactly(X: Floats, T: Floats, weights: int) -> bool:
-    """Whether equal inputs have equal targets, and the weights are as many as the targets."""
-    inputs = {x.tobytes() for x in X}
-    pairs = {(x.tobytes(), t.tobytes()) for x, t in zip(X, T, strict=True)}
-    return len(inputs) == len(pairs) and len(pairs) * T.shape[1] <= weights

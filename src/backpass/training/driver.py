@@ -19,9 +19,9 @@ from backpass.solvers.first_order import FirstOrder
 from backpass.solvers.problem import Data, Problem
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
-from backpass.training import diagnostics
-from backpass.training.diagnostics import Finding
+from backpass.training.diagnostics import Diagnosis, Finding
 from backpass.training.runs import Progress, Reason, Run
+from backpass.training.trends import is_level
 
 
 def train(
@@ -253,19 +253,9 @@ def _make_run(
     take_best = reason == Reason.DIVERGED or (monitor.watches_validation and monitor.best_epoch)
     weights = search.best_weights if take_best else search.weights
 
-    found: list[Finding] = []
-    if reason == Reason.DIVERGED:
-        found.append(diagnostics.diverged(monitor.epoch, problem.data, solver))
-    elif monitor.epoch and reason != Reason.INTERRUPTED:
-        at_rest = reason in (Reason.GRADIENT, Reason.STALLED)
-        with np.errstate(all="ignore"):
-            found += diagnostics.stuck(search, weights, at_rest, solver)
-            if problem.validation and not take_best:
-                found += diagnostics.overfitting(validation_losses, losses)
-        if isinstance(solver, GradientDescent) and (solver.batch_size or math.inf) >= problem.rows:
-            found += diagnostics.oscillating(monitor.rises, monitor.epoch, problem.average)
-        if reason == Reason.EPOCHS and stop.gradient is not None:
-            found.append(diagnostics.unfinished(stop.gradient, monitor.norm, solver))
+    with np.errstate(all="ignore"):
+        watched = validation_losses if problem.validation and not take_best else None
+        found = _findings(Diagnosis(search, solver, weights), stop, reason, losses, watched)
     return Run(
         network=problem.network_with(weights),
         epochs=monitor.epoch,
@@ -277,8 +267,30 @@ def _make_run(
         best_epoch=monitor.best_epoch,
         rises=monitor.rises,
         seconds=seconds,
-        findings=tuple(found),
+        findings=tuple(filter(None, found)),
         snapshots=snapshots,
         solver=solver,
         memory={} if reason == Reason.DIVERGED else search.memory(),
     )
+
+
+def _findings(
+    diagnosis: Diagnosis, stop: Stop, reason: Reason, losses: Floats, validation: Floats | None
+) -> list[Finding | None]:
+    if reason == Reason.DIVERGED:
+        return [diagnosis.diverged()]
+    if reason == Reason.INTERRUPTED or not len(losses):
+        return []
+    at_rest = reason in (Reason.GRADIENT, Reason.STALLED)
+    trouble, oscillating = diagnosis.saturated(at_rest), diagnosis.oscillating(losses)
+    # Mini-batches keep the gradient from vanishing, so such a run shows only by J that it is stuck.
+    short_of_goal = reason == Reason.EPOCHS and (stop.gradient, stop.loss) != (None, None)
+    if not trouble and reason in (Reason.GRADIENT, Reason.LOSS):
+        oscillating = None  # it died down, and did no harm
+    if not trouble and (at_rest or (short_of_goal and not oscillating and is_level(losses))):
+        trouble = diagnosis.stuck(by_theta=reason == Reason.GRADIENT)
+    overfitting = None if validation is None else diagnosis.overfitting(validation, losses)
+    found = [trouble, overfitting, oscillating]
+    if reason == Reason.EPOCHS and stop.gradient is not None:
+        found.append(diagnosis.unfinished(stop.gradient, losses, explained=any(found)))
+    return found
