@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
-from backpass.common.names import shortened_together
 from backpass.common.text import rounded
-from backpass.figures import style
+from backpass.figures import fonts, style
+from backpass.figures.labels import fitted
 
 MOST_TO_NUMBER = 20  # with more classes, the counts do not fit in their cells
 
@@ -39,8 +39,8 @@ def confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
     >>> [text.get_text() for text in figure.axes[0].texts]
     ['50', '9', '1', '47']
     """
-    size, names = len(classes), shortened_together(classes, 42)
-    longest = max(map(len, names))
+    size, names = len(classes), fitted(classes, 24)
+    longest = max(map(fonts.width, names)) / 0.55  # in ordinary letters
     small = size <= 5 and longest <= 20
     height = min(3.5 + size / 4, 8.4) + 0.05 * max(longest - 20, 0)
     figure, axes = style.new_plot(style.HALF if small else (style.WIDE[0], height))
@@ -81,7 +81,7 @@ def roc(
     marks, labels = _lines(axes, curves, notes, "default")
     axes.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8, linestyle="dashed")
     style.label_axes(axes, "false positive rate", "true positive rate")
-    style.add_legend(figure, marks, labels, style.fitting_across(figure, labels))
+    style.add_legend(figure, marks, labels)
     return figure
 
 
@@ -111,7 +111,7 @@ def precision_recall(
         marks += axes.plot(*in_use, "o", color=style.INK, markersize=6)
         labels.append("threshold in use")
     style.label_axes(axes, "recall", "precision")
-    style.add_legend(figure, marks, labels, style.fitting_across(figure, labels))
+    style.add_legend(figure, marks, labels)
     return figure
 
 
@@ -147,5 +147,5 @@ def _lines(
         for curve, colour in zip(curves.values(), itertools.cycle(style.COLOURS))
     ]
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    pairs = itertools.zip_longest(shortened_together([*curves], 42), notes)
+    pairs = itertools.zip_longest(fitted([*curves], 21), notes)
     return marks, [f"{name} ({note})" if note else name for name, note in pairs]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from backpass.figures import style
 from backpass.figures.content.curves import log_plot
+from backpass.figures.labels import fitted
 from backpass.training.runs import Run
 
 _DASHES = ("solid", (0, (5, 1.5)), (0, (1, 1)))
@@ -21,7 +22,8 @@ def learning_curves(runs: Run | Mapping[str, Run], theta: float | None = None) -
     Parameters
     ----------
     runs : Run or mapping of str to Run
-        One run, or several by their names in the legend.
+        One run, which is drawn with its validation loss if it has one; or several, by their
+        names in the legend.
     theta : float, optional
         The stop rule's threshold θ on ‖∇J‖, to mark with a line.
 
@@ -38,15 +40,21 @@ def learning_curves(runs: Run | Mapping[str, Run], theta: float | None = None) -
     >>> [axes.get_ylabel() for axes in learning_curves(run, theta=0.001).axes]
     ['criterion J', 'gradient norm ‖∇J‖']
     """
+    lone = runs if isinstance(runs, Run) else None
     runs = {"training": runs} if isinstance(runs, Run) else runs
     figure = style.new_figure(style.WIDE)
     left, right = figure.subplots(1, 2)
-    losses = [(run.recorded_epochs, run.losses) for run in runs.values()]
+    losses = {name: (run.recorded_epochs, run.losses) for name, run in runs.items()}
+    if lone and lone.validation_losses is not None:
+        losses["validation"] = lone.recorded_epochs, lone.validation_losses
     norms = [(run.recorded_epochs, run.gradient_norms) for run in runs.values()]
-    panels = (left, "criterion J", losses, None), (right, "gradient norm ‖∇J‖", norms, theta)
+    panels = (
+        (left, "criterion J", [*losses.values()], None),
+        (right, "gradient norm ‖∇J‖", norms, theta),
+    )
     for axes, name, curves, threshold in panels:
         thinned, x_axis, y_axis = log_plot(curves, threshold, intervals=500)
-        for n, (run, (x, y)) in enumerate(zip(runs.values(), thinned, strict=True)):
+        for n, (run, (x, y)) in enumerate(zip(itertools.cycle(runs.values()), thinned)):
             (line,) = axes.plot(x, y, "o-", ms=4, markevery=[-1] if len(x) else None, clip_on=False)
             line.set(color=style.COLOURS[n % len(style.COLOURS)], zorder=2 + 1 / (1 + n))
             if run.rises <= 100:  # dashes would blur a curve that oscillates
@@ -57,11 +65,11 @@ def learning_curves(runs: Run | Mapping[str, Run], theta: float | None = None) -
             axis.set_minor_locator(NullLocator())
         axes.grid(color=style.GRID, linewidth=0.7)
         style.label_axes(axes, "epoch", name)
-    marks, labels = [*left.lines], style.fitted([*runs], 100)
+    marks, labels = [*left.lines], [*losses]
     if theta:
         marks.append(right.axhline(theta, color=style.INK, linewidth=1, linestyle="dashdot"))
         labels.append(f"θ = {theta:g}")
-    style.add_legend(figure, marks, labels, across=min(4, style.fitting_across(figure, labels)))
+    style.add_legend(figure, marks, labels, across=4)
     return figure
 
 
@@ -130,7 +138,7 @@ def histogram(groups: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Fi
         top = floor + np.histogram(group, edges)[0]
         axes.stairs(top, edges, baseline=floor, fill=True, color=colour, linewidth=0)
         floor = top
-    style.label_axes(axes, x_label, y_label)
+    style.label_axes(axes, *fitted([x_label], 50), *fitted([y_label], 12, lines=2))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axis.set_major_formatter("{x:,.0f}")

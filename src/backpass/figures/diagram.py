@@ -9,8 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from backpass.common.checks import Floats
+from backpass.common.errors import InputError
+from backpass.common.text import count
 from backpass.figures import style
 from backpass.figures.content.diagram import Edge, edges, unit_heights
+from backpass.figures.labels import fitted
 from backpass.network import Network
 
 MOST_NUMBERED = 12  # weights in a layer; more numbers than this would cover each other
@@ -39,6 +42,11 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
     >>> "x2" in [text.get_text() for text in figure.axes[0].texts]
     True
     """
+    if (len(inputs), len(outputs)) != (network.sizes[0], network.sizes[-1]):
+        raise InputError(
+            f"the network has {count(network.sizes[0], 'input')} and "
+            f"{count(network.sizes[-1], 'output')}, but {len(inputs)} and {len(outputs)} are named"
+        )
     tallest = max(network.sizes)
     height = float(np.clip(0.8 * tallest + 0.9, 2.6, 6))
     figure, axes = style.new_plot((style.WIDE[0], height))
@@ -60,7 +68,8 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
         (inputs, columns[0], "right", -diameter / 5 - 6),
         (outputs, columns[-1], "left", diameter / 2 + 6),
     ):
-        for name, (x, y) in zip(style.fitted(names, 22), places, strict=True):
+        lines = int(np.clip(4 * height / len(places), 1, 3))  # as many as there is room for
+        for name, (x, y) in zip(fitted(names, 14, lines), places, strict=True):
             label = axes.annotate(name, (x, y), (gap, 0), textcoords="offset points")
             label.set(ha=side, va="center", parse_math=False)
     marks = [Line2D([], [], color=style.BLUE), Line2D([], [], color=style.VERMILION, ls="dashed")]

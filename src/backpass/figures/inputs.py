@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from backpass.common.checks import Floats
-from backpass.common.names import shortened_together
-from backpass.figures import style
+from backpass.figures import fonts, style
+from backpass.figures.labels import fitted
 from backpass.tables.columns import Column, ColumnKind
 
 
@@ -37,8 +37,8 @@ def bars(lengths: Mapping[str, float], label: str) -> Figure:
     axes.barh(range(len(lengths)), [*lengths.values()], height=0.7, color=style.BLUE)
     axes.axvline(0, color=style.GREY, linewidth=0.8)
     axes.set_ylim(len(lengths) - 0.4, -0.6)
-    style.name_ticks(axes.yaxis, shortened_together([*lengths], 40))
-    style.label_axes(axes, label, "")
+    style.name_ticks(axes.yaxis, fitted([*lengths], 23))
+    style.label_axes(axes, fitted([label], 36)[0], "")
     return figure
 
 
@@ -62,28 +62,27 @@ def responses(curves: Sequence[tuple[Column, Floats]], label: str, names: Sequen
     down = math.ceil(len(curves) / across)
     figure = style.new_figure((style.WIDE[0], 0.4 + 2.6 * down))
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
-    titles = shortened_together([column.name for column, _ in curves], 30)
+    titles = fitted([column.name for column, _ in curves], 50 / across, lines=2)
     for n, (axes, (column, outputs)) in enumerate(zip(panels, curves, strict=False)):
         axes.set_prop_cycle(color=style.COLOURS)
         _response(axes, column, outputs)
         axes.grid(axis="y", color=style.GRID, linewidth=0.7)
-        y_label = "" if n % across else style.shortened(label, 26)
+        y_label = "" if n % across else fitted([label], 14, lines=2)[0]
         style.label_axes(axes, titles[n], y_label)
     for spare in panels[len(curves) :]:
         spare.remove()
     if names:
-        labels = shortened_together(names, 44)
-        style.add_legend(figure, panels[0].lines, labels, style.fitting_across(figure, labels))
+        style.add_legend(figure, panels[0].lines, fitted(names, 25))
     return figure
 
 
 def _response(axes: Axes, column: Column, outputs: Floats) -> None:
     if column.kind == ColumnKind.CATEGORY:
         levels = (*column.levels, "(missing)")
-        names = shortened_together([levels[n] for n in column.values], 20, levels)
+        names = fitted([levels[n] for n in column.values], 12, among=levels)
         axes.plot(outputs, "o", markersize=5)
         axes.set_xlim(-0.5, len(names) - 0.5)
-        style.name_ticks(axes.xaxis, names, slanted=len(names) * max(map(len, names)) > 24)
+        style.name_ticks(axes.xaxis, names, slanted=len(names) * max(map(fonts.width, names)) > 13)
         return
     axes.plot(column.values, outputs, marker="o" if len(column) < 10 else None, markersize=4)
     axes.locator_params(axis="x", nbins=4)

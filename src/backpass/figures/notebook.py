@@ -1,12 +1,20 @@
-"""What a notebook shows for a network, a run and a trace."""
+"""What a notebook shows for a network, a run and a trace.
+
+Text and tables set no colours and pictures are opaque, so both suit a light or a dark theme.
+"""
 
 import base64
+from collections.abc import Iterable
+from functools import singledispatch
 from html import escape
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
+from backpass.common.text import count
 from backpass.figures import style
 from backpass.figures.curves import learning_curves
 from backpass.figures.diagram import network_diagram
@@ -14,50 +22,103 @@ from backpass.network import Network
 from backpass.training.runs import Run
 from backpass.training.tracing import Trace
 
-MOST = 12  # units or patterns shown, so that a large network is quick and readable
+# Limits that keep a display quick, small and readable, whatever the object's size.
+MOST_LAYERS, MOST_DRAWN, MOST_ROWS, MOST_COLUMNS = 8, 16, 12, 6
 
 
-def network_html(network: Network) -> str:
-    shown = Network([(W[:MOST, :MOST], b[:MOST]) for W, b in network.layers])
-    inputs, outputs = _numbered("x", shown.sizes[0]), _numbered("z", shown.sizes[-1])
-    text = repr(network)[1:-1]
-    if max(network.sizes) > MOST:
-        text += f". Only the first {MOST} units of a layer are drawn."
-    return _paragraph(text) + _image(network_diagram(shown, inputs, outputs), "Network diagram")
+@singledispatch
+def html(shown: object) -> str:
+    raise NotImplementedError  # which tells IPython to show plain text
 
 
-def run_html(run: Run) -> str:
+@html.register
+def _network(network: Network) -> str:
+    sizes, layers = network.sizes, network.layers
+    about = f"{count(sizes[0], 'input')}, {count(len(network.weights), 'weight')} with the biases"
+    rows = [
+        (n, f"{len(b):,}", f, f"{W.min():.4g} to {W.max():.4g}", f"{b.min():.4g} to {b.max():.4g}")
+        for n, ((W, b), f) in enumerate(
+            zip(layers[:MOST_ROWS], network.activations, strict=False), 1
+        )
+    ]
+    caption = f"Network of {about}, in {network.dtype}{_first(MOST_ROWS, len(layers), 'layers')}"
+    table = _table(caption, ["layer", "units", "activation", "weights", "biases"], rows)
+    if len(layers) > MOST_LAYERS or not np.isfinite(network.weights).all():
+        return table
+    part = Network([(W[:MOST_DRAWN, :MOST_DRAWN], b[:MOST_DRAWN]) for W, b in layers])
+    figure = network_diagram(part, _numbered("x", part.sizes[0]), _numbered("z", part.sizes[-1]))
+    if max(sizes) > MOST_DRAWN:
+        table = _paragraph(f"Only the first {MOST_DRAWN} units of each layer are drawn.") + table
+    return _image(figure, "The network's units and weights") + table
+
+
+@html.register
+def _run(run: Run) -> str:
     summary = "".join(map(_paragraph, str(run).splitlines()))
     return summary + (_image(learning_curves(run), "Learning curves") if run.epochs else "")
 
 
-def trace_html(trace: Trace) -> str:
-    parts = [_paragraph(f"J = {trace.J:.9g}, ‖∇J‖ = {trace.gradient_norm:.9g}")]
-    for n, layer in enumerate(trace.layers, start=1):
-        output = "z" if n == len(trace.layers) else "y"
+@html.register
+def _trace(trace: Trace) -> str:
+    patterns = np.arange(len(trace.targets))
+    parts = [
+        _paragraph(f"J = {trace.J:.9g} and ‖∇J‖ = {trace.gradient_norm:.9g} before the update.")
+    ]
+    parts.append(
+        _numbers("The patterns", "pattern", patterns, x=trace.layers[0].x, t=trace.targets)
+    )
+    numbered = [*enumerate(zip(trace.layers, trace.network.layers, strict=True), start=1)]
+    if len(numbered) > MOST_LAYERS:
+        parts.append(
+            _paragraph(f"Only the last {MOST_LAYERS} of {len(numbered)} layers are shown.")
+        )
+    for n, (layer, (W, b)) in numbered[-MOST_LAYERS:]:
+        name, output = ("Output layer", "z") if n == len(numbered) else (f"Hidden layer {n}", "y")
         values = {"net": layer.net, output: layer.y, "δ": layer.delta}
-        changes = {"Δw from ": layer.delta_W, "Δb": layer.delta_b}
-        parts += [_table(f"Layer {n}", "pattern", values)]
-        parts += [_table(f"Layer {n}: the changes", "unit", changes)]
+        changes = {"Δw": layer.delta_W, "Δb": layer.delta_b, "new w": W, "new b": b}
+        parts.append(_numbers(f"{name}: the passes", "pattern", patterns, **values))
+        parts.append(_numbers(f"{name}: the update", "unit", np.arange(len(b)), **changes))
     return "".join(parts)
 
 
-def _table(caption: str, row_name: str, groups: dict[str, Floats]) -> str:
+def _numbers(caption: str, row_name: str, indices: NDArray[Any], **groups: Floats) -> str:
+    """A table with a column for each vector, and for each of a matrix's first columns."""
     header, columns = [row_name], []
     for name, values in groups.items():
-        columns.append(values[:MOST].reshape(min(len(values), MOST), -1)[:, :MOST])
+        columns.append(
+            values[:MOST_ROWS, :MOST_COLUMNS] if values.ndim == 2 else values[:MOST_ROWS]
+        )
         header += _numbered(name, columns[-1].shape[1]) if values.ndim == 2 else [name]
-    if any(max(values.shape) > MOST for values in groups.values()):
-        caption += f" (at most {MOST} patterns and units are shown)"
-    rows = ["".join(f"<th>{name}</th>" for name in header)]
-    for n, row in enumerate(np.hstack(columns), start=1):
-        rows.append(f"<th>{n}</th>" + "".join(f"<td>{value:.6g}</td>" for value in row))
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f"<table><caption>{caption}</caption>{body}</table>"
+    widest = max(values[0].size for values in groups.values())
+    caption += _first(MOST_ROWS, len(indices), f"{row_name}s")
+    caption += _first(MOST_COLUMNS, widest, "columns of each kind")
+    rows = [
+        [index + 1, *(f"{value + 0:.6g}" for value in row)]
+        for index, row in zip(indices, np.column_stack(columns), strict=False)
+    ]
+    return _table(caption, header, rows)
 
 
-def _numbered(name: str, count: int) -> list[str]:
-    return [f"{name}{n}" for n in range(1, count + 1)]
+def _first(most: int, total: int, things: str) -> str:
+    return f"; the first {most} of {total:,} {things}" if total > most else ""
+
+
+def _table(caption: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    def line(tag: str, cells: Iterable[object]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(str(c))}</{tag}>" for c in cells) + "</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    return (
+        f'<div style="overflow-x: auto"><p><b>{escape(caption)}</b></p>'
+        '<table style="white-space: nowrap; text-align: right; margin-left: 0">'
+        f"<thead>{line('th', header)}</thead><tbody>{body}</tbody></table></div>"
+    )
+
+
+def _numbered(name: str, total: int) -> list[str]:
+    """Such as x₁ and x₂, or just x if there is only one."""
+    subscripts = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+    return [name + str(n + 1).translate(subscripts) for n in range(total)] if total > 1 else [name]
 
 
 def _paragraph(text: str) -> str:
@@ -66,4 +127,5 @@ def _paragraph(text: str) -> str:
 
 def _image(figure: Figure, description: str) -> str:
     png = base64.b64encode(style.render(figure, "png")).decode()
-    return f'<img alt="{description}" width="760" src="data:image/png;base64,{png}">'
+    look = 'width="760" style="max-width: 100%; height: auto"'
+    return f'<img alt="{escape(description)}" {look} src="data:image/png;base64,{png}">'

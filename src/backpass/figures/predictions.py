@@ -6,6 +6,7 @@ from matplotlib.ticker import PercentFormatter
 
 from backpass.common.checks import Floats
 from backpass.figures import style
+from backpass.figures.labels import fitted
 
 MOST_POINTS, MOST_INTERVALS = 1_500, 120
 
@@ -28,7 +29,7 @@ def predicted_against_actual(
     -------
     matplotlib.figure.Figure
     """
-    name = style.shortened(name, 32)
+    (name,) = fitted([name], 18)
     figure = _scatter(actual, predicted, f"actual {name}", f"predicted {name}", weights)
     ends = [actual.min(), actual.max()]
     figure.axes[0].plot(ends, ends, color=style.INK, linewidth=0.8)
@@ -53,7 +54,7 @@ def residuals(
     -------
     matplotlib.figure.Figure
     """
-    label = f"predicted {style.shortened(name, 32)}"
+    label = f"predicted {fitted([name], 18)[0]}"
     figure = _scatter(predicted, actual - predicted, label, "actual − predicted", weights)
     figure.axes[0].axhline(0, color=style.INK, linewidth=0.8)
     return figure
@@ -101,7 +102,7 @@ def intervals(
     if 0 < 100 * actual.min() < actual.max():
         left.set(yscale="log", ylim=(actual.min() / 2, actual.max() * 2))
     left.xaxis.set_major_formatter(PercentFormatter(1))
-    style.label_axes(left, "percentile of the prediction", style.shortened(name, 32))
+    style.label_axes(left, "percentile of the prediction", fitted([name], 18, lines=2)[0])
 
     fifths = np.array_split(order, min(len(order), 5))
     shares = [

@@ -1,17 +1,19 @@
 """Decision regions, in the space of the inputs or of the hidden units."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
+from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.figures import style
 from backpass.figures.content import regions
+from backpass.figures.content.coding import decoded
+from backpass.figures.labels import fitted
 from backpass.network import Network
 
 _MARKERS = {"circle": "o", "triangle": "^", "square": "s", "diamond": "d", "inverted_triangle": "v"}
@@ -30,18 +32,18 @@ def decision_regions(
     Parameters
     ----------
     predict : callable
-        Takes an array of shape (n, inputs) in the units of `X`, and returns the outputs z: of
-        shape (n,) or (n, 1) for two classes, or else a column for each class.
+        Takes an array of shape (n, inputs) in the units of `X`, and returns the outputs z: a
+        column for each class, or one output that is coded like `T`.
     X : ndarray of shape (rows, inputs)
         The patterns. The first two columns are plotted, and any others are held at their means.
     T : ndarray of shape (rows,), (rows, 1) or (rows, classes)
-        The targets. With one output, the first class has the higher target, and the boundary is
-        z = 0, or midway between the two targets if neither is negative. With several outputs,
-        a column for each class, or each row's class as a number from 0.
+        The targets: a column for each class, or for each row its class's name or number. One
+        output parts two classes at z = 0, or midway between the targets if none is negative.
     inputs : sequence of str
         The names of the columns of `X`.
     classes : sequence of str
-        The names of the classes: with one output, that of the higher target first.
+        The names of the classes: in the order of the outputs or of the rising numbers in `T`.
+        But for two classes and one output, that of the higher target comes first.
 
     Returns
     -------
@@ -54,85 +56,74 @@ def decision_regions(
     >>> figure.axes[0].get_xlabel()
     'x1'
     """
-    X, T = np.asarray(X, float), np.asarray(T, float)
-    if X.ndim != 2 or X.shape[1] < 2 or T.shape[:1] != X.shape[:1]:
+    X = checks.floats("X", X, np.dtype(float))
+    if X.ndim != 2 or X.shape[1] < 2 or not len(X) or np.shape(T)[:1] != X.shape[:1]:
         raise InputError("X needs at least two columns, and T a row for each row of X")
+    checks.finite("X", X, X.dtype)
+    if len(inputs) < 2 or not 2 <= len(classes) <= len(regions.COLOURS):
+        raise InputError(f"name at least 2 inputs, and from 2 to {len(regions.COLOURS)} classes")
     plane, side = regions.plane_around(X[:, :2]), regions.RESOLUTION
     others = np.tile(X[:, 2:].mean(0), (side * side, 1))
-    z = np.reshape(predict(np.hstack([plane.grid(side), others])), (side, side, -1))
-    T, n_classes = T.reshape(len(X), -1), max(z.shape[-1], 2)
-    if len(classes) != n_classes or n_classes > len(regions.COLOURS):
-        raise InputError(
-            f"the outputs stand for {n_classes} classes, and {len(classes)} are named; "
-            f"name each class, of at most {len(regions.COLOURS)}"
-        )
-    if z.shape[-1] == T.shape[1] == 1:
-        middle = _boundary(T)
-        z, members, line = z - middle, np.where(T[:, 0] > middle, 0, 1), f"z = {middle:g}"
-    elif T.shape[1] == z.shape[-1]:
-        members, line = T.argmax(1), "boundary"
-    elif T.shape[1] == 1 and np.isin(T, range(n_classes)).all():
-        members, line = T[:, 0].astype(int), "boundary"
-    else:
-        raise InputError("T needs a column for each output, or each row's class as a number from 0")
+    z = np.reshape(predict(np.hstack([plane.grid(side), others])), (side * side, -1))
+    members, scores, line = decoded(np.reshape(T, (len(X), -1)), z, classes)
     points = [
         (position, regions.COLOURS[n], regions.SHAPES[n], False)
         for position, n in zip(X[:, :2], members, strict=True)
     ]
-    classes = style.fitted(classes, 18)  # this figure is narrow
     key = [*zip(classes, regions.COLOURS, regions.SHAPES, strict=False), (line, style.INK, "line")]
-    figure = painted_plane(*regions.class_regions(plane, z), plane, inputs, points, key)
-    figure.set_size_inches(style.HALF)
-    return figure
-
-
-def _boundary(T: Floats) -> float:
-    """The output that parts two classes: 0 for ±1 targets, and ½ for 0/1 or 0.1/0.9."""
-    if T.min() < 0:
-        return 0.0
-    if len(np.unique(T)) > 2:
-        raise InputError("one output parts two classes, but T has more than two values")
-    return float(T.min() + T.max()) / 2 if np.ptp(T) else 0.5
+    pixels, boundaries = regions.class_regions(plane, scores.reshape(side, side, -1))
+    return _plane(style.HALF, pixels, boundaries, plane, inputs, points, key)
 
 
 def hidden_space(network: Network, X: Floats, T: Floats, classes: Sequence[str]) -> Figure:
     """Plot the patterns by the outputs of the last hidden layer, where the boundary is straight.
 
-    With two hidden units, the axes are their outputs. Otherwise x is the output unit's net
-    input, and y is the first principal component of what that leaves out.
+    With two hidden units, the axes are their outputs. Otherwise, for one output, x is its net
+    input and y the first principal component of what that leaves out. For several outputs, the
+    axes are the two directions that most change which is largest. That is exact up to 3 classes.
 
     Parameters
     ----------
     network : Network
-        A network with at least one hidden layer, and one output.
+        A network with at least one hidden layer.
     X : ndarray of shape (rows, inputs)
         The patterns, as the network takes them.
-    T : ndarray of shape (rows,)
-        The targets: positive for the first class, and negative for the second.
+    T : ndarray of shape (rows,), (rows, 1) or (rows, classes)
+        The targets, as for `decision_regions`.
     classes : sequence of str
-        The names of the positive class and of the negative class.
+        The names of the classes, as for `decision_regions`.
 
     Returns
     -------
     matplotlib.figure.Figure
     """
     *hidden_layers, (W, b) = network.layers
-    below: Any = network.hidden
-    last = below
-    if isinstance(network.hidden, list | tuple):  # an activation for each layer
-        below, last = below[:-1] or below[-1], below[-1]
-    Y = Network(hidden_layers, below, last).predict(X)
-    # These plots show the net input, whose boundary is 0 however the targets are coded.
-    T = np.where(np.ravel(T) > _boundary(np.asarray(T)), 1.0, -1.0)
+    if not hidden_layers:
+        raise InputError("this network has no hidden layer; use decision_regions")
+    *below, last, output = network.activations
+    Y = Network(hidden_layers, below or last, last).predict(X).astype(float)
+
+    def regions_of(view: Floats, W: Floats, b: Floats, *names: str) -> Figure:
+        """The output layer has the weights W and b on the view's two axes."""
+        return decision_regions(Network([(W, b)], output=output).predict, view, T, names, classes)
+
     if Y.shape[1] == 2:
-        names = ("hidden output y₁", "hidden output y₂")
-        return decision_regions(lambda plane: plane @ W[0] + b[0], Y, T, names, classes)
-    residual = Y - Y.mean(0)
-    residual -= residual @ np.linalg.pinv(W) @ W
-    component = residual @ np.linalg.svd(residual, full_matrices=False)[2][0]
-    view = np.column_stack([Y @ W[0] + b[0], component.round(12)])
-    names = ("net input to the output unit", "principal component of the rest of y")
-    return decision_regions(lambda plane: plane[:, 0], view, T, names, classes)
+        return regions_of(Y, W, b, "hidden output y₁", "hidden output y₂")
+    net, centred = Y @ W.T + b, Y - Y.mean(0)
+    if len(W) == 1:
+        rest = centred - centred @ np.linalg.pinv(W) @ W
+        view = np.column_stack([net, (rest @ _principal_axes(rest)[0]).round(12)])
+        names = "net input to the output unit", "principal component of the rest of y"
+        return regions_of(view, np.eye(1, 2), np.zeros(1), *names)
+    leads = centred @ (W - W.mean(0)).T  # adding the same to every net changes no class
+    axes = _principal_axes(leads)
+    names = "principal component 1 of the outputs' net", "principal component 2"
+    return regions_of((leads @ axes.T).round(12), axes.T, net.mean(0), *names)
+
+
+def _principal_axes(centred: Floats) -> Floats:
+    """The first two, as rows."""
+    return np.linalg.svd(centred.T @ centred, hermitian=True)[2][:2]
 
 
 def painted_plane(
@@ -165,7 +156,19 @@ def painted_plane(
     -------
     matplotlib.figure.Figure
     """
-    figure, axes = style.new_plot((5.4, 5.0))
+    return _plane((5.4, 5.0), pixels, line, corners, names, points, key)
+
+
+def _plane(
+    size: tuple[float, float],
+    pixels: NDArray[np.uint8],
+    line: Floats,
+    corners: tuple[Floats, Floats],
+    names: Sequence[str],
+    points: Iterable[tuple[Floats, str, str, bool]],
+    key: Sequence[tuple[str, str, str]],
+) -> Figure:
+    figure, axes = style.new_plot(size)
     ((left, bottom), (right, top)) = corners
     axes.imshow(pixels, origin="lower", extent=(left, right, bottom, top), aspect="auto")
     axes.plot(*line.T, color=style.INK, linewidth=1.4)
@@ -178,9 +181,11 @@ def painted_plane(
         dots.set_sizes((_POINTS_PER_PIXEL * group["size"]) ** 2)
     axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
-    style.label_axes(axes, *style.fitted(names[:2], 36))
+    style.label_axes(axes, *fitted(names[:2], 5.4 * size[1], lines=2))
 
-    labels = style.fitted([label for label, *_ in key], 24)
+    labels = [label for label, *_ in key]
+    if len(key) > 4:  # two to a row, or they would leave the plot no room
+        labels = fitted(labels, 4 * size[0] - 4)
     marks = [
         Line2D([], [], color=colour, marker=_MARKERS.get(shape), ls="-" if shape == "line" else "")
         for _, colour, shape in key
@@ -188,7 +193,7 @@ def painted_plane(
     if "white" in markers["colour"].tolist():
         marks.append(Line2D([], [], ls="", marker="o", mfc="white", mec=style.INK))
         labels.append("held out")
-    style.add_legend(figure, marks, labels, across=4 if len("".join(labels[:4])) < 32 else 2)
+    style.add_legend(figure, marks, labels, across=4)
     return figure
 
 

@@ -1,20 +1,22 @@
 """What all figures share. Labels go through here, so that a `$` in one is not read as TeX."""
 
 import io
-import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 
 from backpass.common.names import shortened as shortened
-from backpass.common.names import shortened_together
 from backpass.figures import fonts
+from backpass.figures.labels import fitted
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE = (
@@ -26,11 +28,36 @@ COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE = (
 )
 INK, GREY, GRID = "#1b1f23", "#6a737d", "#e6e9ec"
 WIDE, HALF = (8.4, 3.3), (4.2, 4.0)  # inches
+_MARK = 4  # ems that a legend entry needs beside its label
 
 
 class _Figure(Figure):
+    """Finds fonts for its text however it is drawn, and shows in a notebook without pyplot."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        fonts.add_fallbacks(self)
+        super().draw(renderer)
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        missing = fonts.add_fallbacks(self)
+        if not missing:
+            super().savefig(fname, **options)
+        elif (options.get("format") or str(fname)).lower().endswith("svg"):
+            with _text_as_text():
+                super().savefig(fname, **options)
+        else:
+            Figure.savefig(fonts.with_stand_ins(self, missing), fname, **options)
+
     def _repr_png_(self) -> bytes:
-        return render(self, "png")  # so that a notebook shows it without pyplot
+        return render(self, "png")
+
+
+@contextmanager
+def _text_as_text() -> Iterator[None]:
+    """Leave an SVG's text for its viewer to draw, which may have fonts that this machine lacks."""
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
@@ -57,13 +84,16 @@ def name_ticks(axis: Axis, names: Sequence[str], slanted: bool = False) -> None:
     axis.set_ticks(range(len(names)), names, parse_math=False, **slant)
 
 
-def add_legend(figure: Figure, marks: Iterable[Artist], labels: Sequence[str], across: int) -> None:
-    """A legend above the axes, where it hides no data."""
+def add_legend(
+    figure: Figure, marks: Iterable[Artist], labels: Sequence[str], across: int = 10
+) -> None:
+    """A legend above the axes, where it hides no data, with at most `across` entries to a row."""
+    labels = fitted(labels, _ems(figure) - _MARK, lines=2 if len(labels) <= 4 else 1)
     legend = figure.legend(
         marks,
         [""] * len(labels),  # set below, since Matplotlib may drop a label that starts with _
         loc="outside upper center",
-        ncols=across,
+        ncols=_fitting_across(figure, labels, across),
         frameon=False,
         fontsize=9,
         columnspacing=1.4,
@@ -73,21 +103,18 @@ def add_legend(figure: Figure, marks: Iterable[Artist], labels: Sequence[str], a
         text.set(text=label, parse_math=False)
 
 
-def fitted(names: Sequence[str], most: int) -> list[str]:
-    """Names that stay distinct, cut to about the width of `most` Latin letters."""
-    widest = max((_width(name) / len(name) for name in names if _width(name) > most), default=1)
-    return shortened_together(names, int(most / widest))
-
-
-def _width(text: str) -> int:
-    """In Latin letters. A Japanese or Chinese character is as wide as two."""
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
-
-
-def fitting_across(figure: Figure, labels: Sequence[str]) -> int:
+def _fitting_across(figure: Figure, labels: Sequence[str], most: int) -> int:
     """How many of a legend's entries fit side by side."""
-    inches = 0.55 + 0.072 * max(map(_width, labels), default=0)
-    return max(int(figure.get_figwidth() / inches), 1)
+    widths = np.array([fonts.width(label) + _MARK for label in labels])
+    for across in range(min(most, len(labels)), 1, -1):
+        if sum(column.max() for column in np.array_split(widths, across)) <= _ems(figure):
+            return across
+    return 1
+
+
+def _ems(figure: Figure) -> float:
+    """The figure's width, in ems of a legend's text."""
+    return figure.get_figwidth() * 72 / 9
 
 
 def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
@@ -98,7 +125,8 @@ def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
     figure : matplotlib.figure.Figure
         The figure to save. Its layout is fixed from then on.
     format : {"png", "svg"}
-        The file format. An SVG holds its text as outlines, so it needs no fonts.
+        The file format. An SVG holds its text as outlines, so it needs no fonts. If no installed
+        font has a name's letters, an SVG keeps its text as text, and a PNG shows [name 1] instead.
 
     Returns
     -------
@@ -110,8 +138,8 @@ def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:
     b'PNG'
     """
     file = io.BytesIO()
-    fonts.add_fallbacks(figure)
-    if engine := figure.get_layout_engine():
+    # With letters missing, each format has its own text, and so its own layout.
+    if not fonts.add_fallbacks(figure) and (engine := figure.get_layout_engine()):
         engine.execute(figure)
         figure.set_layout_engine(None)  # or each save would draw it twice
     with matplotlib.rc_context({"svg.hashsalt": "backpass"}):
@@ -137,9 +165,5 @@ def render_for_browser(figure: Figure) -> bytes:
     bytes
         The SVG file.
     """
-    with (
-        matplotlib.rc_context({"svg.fonttype": "none", "savefig.dpi": 180}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with _text_as_text(), matplotlib.rc_context({"savefig.dpi": 180}):
         return render(figure, "svg")

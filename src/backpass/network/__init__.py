@@ -12,6 +12,7 @@ from backpass import activations
 from backpass.activations import Activation, Tanh
 from backpass.common import checks
 from backpass.common.checks import Floats
+from backpass.common.display import Displayed
 from backpass.common.errors import InputError
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.prediction import Predictor
@@ -23,7 +24,7 @@ _STATE_VERSION = 1
 
 
 # Pickles of version 0.1.0 name `backpass.network.Network`, so it must stay in this module.
-class Network:
+class Network(Displayed):
     """A fully connected feed-forward network.
 
     Parameters
@@ -224,11 +225,6 @@ class Network:
             Tanh(**f) if isinstance(f, dict) else f for f in (state["hidden"], state["output"])
         )
         self._initialise(tuple(state["sizes"]), hidden, output, state["weights"])
-
-    def _repr_html_(self) -> str:
-        from backpass.figures import notebook  # Matplotlib is slow to import
-
-        return notebook.network_html(self)
 
     def __repr__(self) -> str:
         shape = "-".join(map(str, self.sizes))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backpass.common.display import Displayed
 from backpass.network import Network
 from backpass.training.diagnostics import Finding, FindingKind
 
@@ -80,7 +81,7 @@ class Progress(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Displayed):
     """The result of `train`. Print it for a summary, or pass it to `train` to continue.
 
     Attributes
@@ -155,11 +156,6 @@ class Run:
     def __repr__(self) -> str:
         J = f", J = {self.losses[-1]:.6g}" if self.epochs else ""
         return f"<Run of {self.epochs:,} epochs{J}, reason {self.reason}>"
-
-    def _repr_html_(self) -> str:
-        from backpass.figures import notebook  # Matplotlib is slow to import
-
-        return notebook.run_html(self)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))  # what IPython shows in a terminal

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from backpass.common import checks
 from backpass.common.checks import Floats
+from backpass.common.display import Displayed
 from backpass.common.errors import InputError
 from backpass.engine.state import Goal
 from backpass.network import Network
@@ -110,7 +111,7 @@ class LayerTrace:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class Trace(Displayed):
     """One epoch of batch gradient descent, with every intermediate number. `trace` returns it.
 
     Attributes
@@ -137,11 +138,6 @@ class Trace:
     def z(self) -> Floats:
         """ndarray of shape (n_rows, n_outputs): The network's outputs before the update."""
         return self.layers[-1].y
-
-    def _repr_html_(self) -> str:
-        from backpass.figures import notebook  # Matplotlib is slow to import
-
-        return notebook.trace_html(self)
 
     def __str__(self) -> str:
         lines = [f"J = {self.J:.9g}, ‖∇J‖ = {self.gradient_norm:.9g}"]

@@ -1,0 +1,44 @@
+"""Names, cut and wrapped to fit a figure. Widths are in ems, so that they suit any script."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+from backpass.common.names import shortened, shortened_together
+from backpass.figures.fonts import width
+
+NARROWEST = 0.45  # ems to a letter, in ordinary text
+SHORTEST = 6  # letters
+
+
+def fitted(
+    names: Sequence[str], ems: float, lines: int = 1, among: Sequence[str] = ()
+) -> list[str]:
+    """Labels of at most so many lines of that width. Different names get different labels."""
+    names = [str(name) for name in names]
+    most = math.ceil(lines * ems / NARROWEST)
+    while True:
+        labels = [_wrapped(label, ems, lines) for label in _cut(names, most, among)]
+        if most <= SHORTEST or all(width(label) <= ems for label in labels):
+            return labels
+        most -= 1 + most // 16
+
+
+def _cut(names: Sequence[str], most: int, among: Sequence[str]) -> list[str]:
+    """Keep both ends if the last tells the names apart, since it often holds a unit or a number."""
+    every = {*names, *among}
+    cut = [shortened(name, most) for name in names]
+    if len({name[-(most // 3) :] for name in every}) == len(every) and len({*cut}) == len({*names}):
+        return cut
+    return shortened_together(names, most, among)
+
+
+def _wrapped(label: str, ems: float, lines: int) -> str:
+    """The label on at most so many lines, if that makes it narrow enough."""
+    if lines == 1 or width(label) <= ems:
+        return label
+    for letters in range(math.ceil(ems / NARROWEST), math.ceil(len(label) / lines) - 1, -1):
+        parts = textwrap.wrap(label, letters)
+        if len(parts) <= lines and width("\n".join(parts)) <= ems:
+            return "\n".join(parts)
+    return label
