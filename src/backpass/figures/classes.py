@@ -39,8 +39,8 @@ def confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
     >>> [text.get_text() for text in figure.axes[0].texts]
     ['50', '9', '1', '47']
     """
-    size, names = len(classes), fitted(classes, 24)
-    longest = max(map(fonts.width, names)) / 0.55  # in ordinary letters
+    size, names = len(classes), fitted(classes, 44)
+    longest = max(map(fonts.width, names))
     small = size <= 5 and longest <= 20
     height = min(3.5 + size / 4, 8.4) + 0.05 * max(longest - 20, 0)
     figure, axes = style.new_plot(style.HALF if small else (style.WIDE[0], height))
@@ -147,5 +147,5 @@ def _lines(
         for curve, colour in zip(curves.values(), itertools.cycle(style.COLOURS))
     ]
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    pairs = itertools.zip_longest(fitted([*curves], 21), notes)
+    pairs = itertools.zip_longest(fitted([*curves], 40), notes)
     return marks, [f"{name} ({note})" if note else name for name, note in pairs]

@@ -138,7 +138,7 @@ def histogram(groups: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Fi
         top = floor + np.histogram(group, edges)[0]
         axes.stairs(top, edges, baseline=floor, fill=True, color=colour, linewidth=0)
         floor = top
-    style.label_axes(axes, *fitted([x_label], 50), *fitted([y_label], 12, lines=2))
+    style.label_axes(axes, *fitted([x_label], 90), *fitted([y_label], 22, lines=2))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axis.set_major_formatter("{x:,.0f}")

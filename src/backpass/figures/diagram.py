@@ -69,7 +69,7 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
         (outputs, columns[-1], "left", diameter / 2 + 6),
     ):
         lines = int(np.clip(4 * height / len(places), 1, 3))  # as many as there is room for
-        for name, (x, y) in zip(fitted(names, 14, lines), places, strict=True):
+        for name, (x, y) in zip(fitted(names, 25, lines), places, strict=True):
             label = axes.annotate(name, (x, y), (gap, 0), textcoords="offset points")
             label.set(ha=side, va="center", parse_math=False)
     marks = [Line2D([], [], color=style.BLUE), Line2D([], [], color=style.VERMILION, ls="dashed")]

@@ -15,6 +15,7 @@ from matplotlib.font_manager import FontEntry, FontProperties
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
+LETTER = 0.55  # ems, on average
 NOTE = "[name 1] stands for a name that no installed font can draw.\nAn SVG of this figure has it."
 _UNREADABLE = (OSError, RuntimeError, ValueError)  # a font file that is gone, damaged or a bitmap
 
@@ -24,12 +25,13 @@ def _font(properties: FontProperties) -> FT2Font:
 
 
 def width(text: str) -> float:
-    """The widest line's width in ems. A letter from another font counts as a square."""
-    return max(sum(map(_letter_width, line)) for line in text.split("\n"))
+    """The widest line's width in ordinary letters. One from another font counts as a square."""
+    return max(sum(map(_letter_width, line)) for line in text.split("\n")) / LETTER
 
 
 @cache
 def _letter_width(letter: str) -> float:
+    """In ems."""
     font = _font(FontProperties())
     if not font.get_char_index(ord(letter)):
         return 1.0

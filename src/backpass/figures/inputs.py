@@ -37,8 +37,8 @@ def bars(lengths: Mapping[str, float], label: str) -> Figure:
     axes.barh(range(len(lengths)), [*lengths.values()], height=0.7, color=style.BLUE)
     axes.axvline(0, color=style.GREY, linewidth=0.8)
     axes.set_ylim(len(lengths) - 0.4, -0.6)
-    style.name_ticks(axes.yaxis, fitted([*lengths], 23))
-    style.label_axes(axes, fitted([label], 36)[0], "")
+    style.name_ticks(axes.yaxis, fitted([*lengths], 42))
+    style.label_axes(axes, fitted([label], 64)[0], "")
     return figure
 
 
@@ -62,27 +62,27 @@ def responses(curves: Sequence[tuple[Column, Floats]], label: str, names: Sequen
     down = math.ceil(len(curves) / across)
     figure = style.new_figure((style.WIDE[0], 0.4 + 2.6 * down))
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
-    titles = fitted([column.name for column, _ in curves], 50 / across, lines=2)
+    titles = fitted([column.name for column, _ in curves], 90 / across, lines=2)
     for n, (axes, (column, outputs)) in enumerate(zip(panels, curves, strict=False)):
         axes.set_prop_cycle(color=style.COLOURS)
         _response(axes, column, outputs)
         axes.grid(axis="y", color=style.GRID, linewidth=0.7)
-        y_label = "" if n % across else fitted([label], 14, lines=2)[0]
+        y_label = "" if n % across else fitted([label], 26, lines=2)[0]
         style.label_axes(axes, titles[n], y_label)
     for spare in panels[len(curves) :]:
         spare.remove()
     if names:
-        style.add_legend(figure, panels[0].lines, fitted(names, 25))
+        style.add_legend(figure, panels[0].lines, fitted(names, 46))
     return figure
 
 
 def _response(axes: Axes, column: Column, outputs: Floats) -> None:
     if column.kind == ColumnKind.CATEGORY:
         levels = (*column.levels, "(missing)")
-        names = fitted([levels[n] for n in column.values], 12, among=levels)
+        names = fitted([levels[n] for n in column.values], 22, among=levels)
         axes.plot(outputs, "o", markersize=5)
         axes.set_xlim(-0.5, len(names) - 0.5)
-        style.name_ticks(axes.xaxis, names, slanted=len(names) * max(map(fonts.width, names)) > 13)
+        style.name_ticks(axes.xaxis, names, slanted=len(names) * max(map(fonts.width, names)) > 24)
         return
     axes.plot(column.values, outputs, marker="o" if len(column) < 10 else None, markersize=4)
     axes.locator_params(axis="x", nbins=4)

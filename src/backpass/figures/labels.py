@@ -1,4 +1,4 @@
-"""Names, cut and wrapped to fit a figure. Widths are in ems, so that they suit any script."""
+"""Names, cut and wrapped to fit a figure. Widths count ordinary Latin letters, in any script."""
 
 import math
 import textwrap
@@ -7,19 +7,18 @@ from collections.abc import Sequence
 from backpass.common.names import shortened, shortened_together
 from backpass.figures.fonts import width
 
-NARROWEST = 0.45  # ems to a letter, in ordinary text
 SHORTEST = 6  # letters
 
 
 def fitted(
-    names: Sequence[str], ems: float, lines: int = 1, among: Sequence[str] = ()
+    names: Sequence[str], room: float, lines: int = 1, among: Sequence[str] = ()
 ) -> list[str]:
-    """Labels of at most so many lines of that width. Different names get different labels."""
+    """Labels of at most so many lines, each `room` wide. Different names stay different."""
     names = [str(name) for name in names]
-    most = math.ceil(lines * ems / NARROWEST)
+    most = int(lines * room)
     while True:
-        labels = [_wrapped(label, ems, lines) for label in _cut(names, most, among)]
-        if most <= SHORTEST or all(width(label) <= ems for label in labels):
+        labels = [_wrapped(label, room, lines) for label in _cut(names, most, among)]
+        if most <= SHORTEST or all(width(label) <= room for label in labels):
             return labels
         most -= 1 + most // 16
 
@@ -33,12 +32,12 @@ def _cut(names: Sequence[str], most: int, among: Sequence[str]) -> list[str]:
     return shortened_together(names, most, among)
 
 
-def _wrapped(label: str, ems: float, lines: int) -> str:
+def _wrapped(label: str, room: float, lines: int) -> str:
     """The label on at most so many lines, if that makes it narrow enough."""
-    if lines == 1 or width(label) <= ems:
+    if lines == 1 or width(label) <= room:
         return label
-    for letters in range(math.ceil(ems / NARROWEST), math.ceil(len(label) / lines) - 1, -1):
+    for letters in range(int(room), math.ceil(len(label) / lines) - 1, -1):
         parts = textwrap.wrap(label, letters)
-        if len(parts) <= lines and width("\n".join(parts)) <= ems:
+        if len(parts) <= lines and width("\n".join(parts)) <= room:
             return "\n".join(parts)
     return label

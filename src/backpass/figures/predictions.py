@@ -29,7 +29,7 @@ def predicted_against_actual(
     -------
     matplotlib.figure.Figure
     """
-    (name,) = fitted([name], 18)
+    (name,) = fitted([name], 32)
     figure = _scatter(actual, predicted, f"actual {name}", f"predicted {name}", weights)
     ends = [actual.min(), actual.max()]
     figure.axes[0].plot(ends, ends, color=style.INK, linewidth=0.8)
@@ -54,7 +54,7 @@ def residuals(
     -------
     matplotlib.figure.Figure
     """
-    label = f"predicted {fitted([name], 18)[0]}"
+    label = f"predicted {fitted([name], 32)[0]}"
     figure = _scatter(predicted, actual - predicted, label, "actual − predicted", weights)
     figure.axes[0].axhline(0, color=style.INK, linewidth=0.8)
     return figure
@@ -102,7 +102,7 @@ def intervals(
     if 0 < 100 * actual.min() < actual.max():
         left.set(yscale="log", ylim=(actual.min() / 2, actual.max() * 2))
     left.xaxis.set_major_formatter(PercentFormatter(1))
-    style.label_axes(left, "percentile of the prediction", fitted([name], 18, lines=2)[0])
+    style.label_axes(left, "percentile of the prediction", fitted([name], 32, lines=2)[0])
 
     fifths = np.array_split(order, min(len(order), 5))
     shares = [

@@ -181,11 +181,11 @@ def _plane(
         dots.set_sizes((_POINTS_PER_PIXEL * group["size"]) ** 2)
     axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
-    style.label_axes(axes, *fitted(names[:2], 5.4 * size[1], lines=2))
+    style.label_axes(axes, *fitted(names[:2], 9 * size[1], lines=2))
 
     labels = [label for label, *_ in key]
     if len(key) > 4:  # two to a row, or they would leave the plot no room
-        labels = fitted(labels, 4 * size[0] - 4)
+        labels = fitted(labels, 7.2 * size[0] - 7.5)
     marks = [
         Line2D([], [], color=colour, marker=_MARKERS.get(shape), ls="-" if shape == "line" else "")
         for _, colour, shape in key

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from backpass.common.names import shortened as shortened
 from backpass.figures import fonts
-from backpass.figures.labels import fitted
+from backpass.figures.labels import fitted as fitted
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE = (
@@ -28,7 +28,7 @@ COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE = (
 )
 INK, GREY, GRID = "#1b1f23", "#6a737d", "#e6e9ec"
 WIDE, HALF = (8.4, 3.3), (4.2, 4.0)  # inches
-_MARK = 4  # ems that a legend entry needs beside its label
+_MARK = 7.3  # the room, in letters, that a legend entry needs beside its label
 
 
 class _Figure(Figure):
@@ -88,7 +88,9 @@ def add_legend(
     figure: Figure, marks: Iterable[Artist], labels: Sequence[str], across: int = 10
 ) -> None:
     """A legend above the axes, where it hides no data, with at most `across` entries to a row."""
-    labels = fitted(labels, _ems(figure) - _MARK, lines=2 if len(labels) <= 4 else 1)
+    room, rows = _room(figure) - _MARK, [row for label in labels for row in str(label).split("\n")]
+    if not all(row.isprintable() and fonts.width(row) <= room for row in rows):
+        labels = fitted(labels, room, lines=2 if len(labels) <= 3 else 1)
     legend = figure.legend(
         marks,
         [""] * len(labels),  # set below, since Matplotlib may drop a label that starts with _
@@ -105,16 +107,16 @@ def add_legend(
 
 def _fitting_across(figure: Figure, labels: Sequence[str], most: int) -> int:
     """How many of a legend's entries fit side by side."""
-    widths = np.array([fonts.width(label) + _MARK for label in labels])
+    widths = np.array([fonts.width(str(label)) + _MARK for label in labels])
     for across in range(min(most, len(labels)), 1, -1):
-        if sum(column.max() for column in np.array_split(widths, across)) <= _ems(figure):
+        if sum(column.max() for column in np.array_split(widths, across)) <= _room(figure):
             return across
     return 1
 
 
-def _ems(figure: Figure) -> float:
-    """The figure's width, in ems of a legend's text."""
-    return figure.get_figwidth() * 72 / 9
+def _room(figure: Figure) -> float:
+    """The figure's width, in letters of a legend's text."""
+    return figure.get_figwidth() * 72 / 9 / fonts.LETTER
 
 
 def render(figure: Figure, format: Literal["png", "svg"]) -> bytes:

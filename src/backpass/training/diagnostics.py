@@ -88,7 +88,7 @@ class Diagnosis:
             "a smaller learning rate",
             self.has_momentum and "less momentum",
             self._standardising,
-            not self.problem.average and "averaging J over the patterns",
+            not self.problem.average and "average J over the patterns",
         )
 
     def unfinished(self, theta: float, losses: Floats, explained: bool) -> Finding:
