@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from backpass.activations import Tanh as Tanh
     from backpass.common.errors import InputError as InputError
+    from backpass.custom import Activation as Activation
+    from backpass.custom import Loss as Loss
     from backpass.estimators import MLPClassifier as MLPClassifier
     from backpass.estimators import MLPRegressor as MLPRegressor
     from backpass.estimators import load as load
@@ -33,6 +35,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "activations": ["Tanh"],
     "common.errors": ["InputError"],
+    "custom": ["Activation", "Loss"],
     "estimators": ["MLPClassifier", "MLPRegressor", "load"],
     "training.diagnostics": ["Finding"],
     "training.many": ["train_many"],

@@ -1,9 +1,12 @@
 """The activations by name, and the textbook's tanh with its two constants."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from backpass.common import checks
-from backpass.engine.activations import ACTIVATION_CODES, ACTIVATIONS
+from backpass.common.errors import InputError
+from backpass.custom import Activation as Activation
+from backpass.engine.activations import ACTIVATION_CODES, ACTIVATIONS, CUSTOM, Units
 
 
 # Pickles of version 0.1.0 name `backpass.activations.Tanh`, so it must stay in this module.
@@ -36,20 +39,32 @@ class Tanh:
         return "tanh" if self == Tanh() else f"{self.a:g}·tanh({self.b:g}·x)"
 
 
-Activation = str | Tanh
+AnyActivation = str | Tanh | Activation
 OUTPUT = tuple(ACTIVATIONS)
 HIDDEN = tuple(name for name in OUTPUT if name != "softmax")
 
 
-def for_engine(activation: Activation) -> tuple[int, float, float]:
-    """The activation's code in compiled code, and its constants a and b."""
+def check(name: str, activation: Any, names: tuple[str, ...]) -> None:
+    """Require one of the names, a `Tanh` or an `Activation`."""
+    if callable(activation):
+        raise InputError(f"{name} is a function; give it as bp.Activation(f, derivative)")
+    if not isinstance(activation, Tanh | Activation):
+        checks.choice(name, activation, names)
+
+
+def for_engine(activation: AnyActivation) -> Units:
+    """The activation as compiled code knows it."""
     if isinstance(activation, Tanh):
-        return ACTIVATION_CODES["tanh"], activation.a, activation.b
-    return ACTIVATION_CODES[activation], 1.0, 1.0
+        return Units(ACTIVATION_CODES["tanh"], activation.a, activation.b)
+    if isinstance(activation, Activation):
+        return Units(CUSTOM, custom=activation.functions)
+    return Units(ACTIVATION_CODES[activation])
 
 
-def reach(activation: Activation) -> tuple[float, float]:
+def reach(activation: AnyActivation) -> tuple[float, float]:
     """The lowest and the highest value that a unit can approach."""
     if isinstance(activation, Tanh):
         return -activation.a, activation.a
+    if isinstance(activation, Activation):
+        return activation.range
     return ACTIVATIONS[activation].range

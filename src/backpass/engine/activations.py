@@ -5,8 +5,16 @@ from math import inf
 from typing import NamedTuple
 
 from backpass.engine.machine import functions
+from backpass.engine.machine.expressions import Differentiable
 from backpass.engine.machine.jit import inlined
-from backpass.engine.machine.kernels import Cell, copy, elementwise, elementwise_switch, multiply_by
+from backpass.engine.machine.kernels import (
+    Cell,
+    LateElementwise,
+    copy,
+    elementwise,
+    elementwise_switch,
+    multiply_by,
+)
 from backpass.engine.machine.vectors import Value, where
 from backpass.engine.state import Goal, Layer, Shard
 
@@ -85,6 +93,16 @@ ACTIVATIONS = {record.name: record for record in _RECORDS}
 #: Compiled code knows an activation by its position in the list.
 ACTIVATION_CODES = {record.name: code for code, record in enumerate(_RECORDS)}
 LOGISTIC, SOFTMAX = ACTIVATION_CODES["logistic"], ACTIVATION_CODES["softmax"]
+CUSTOM = len(_RECORDS)
+
+
+class Units(NamedTuple):
+    """A layer's activation: its code, tanh's constants, and for `CUSTOM` the user's functions."""
+
+    code: int
+    a: float = 1.0
+    b: float = 1.0
+    custom: Differentiable | None = None
 
 
 def _apply_kernel(kernel: Kernel, net: Cell, y: Cell, slope: Cell, a: Value, b: Value) -> None:
@@ -102,12 +120,28 @@ _values_and_slopes = elementwise_switch(_apply_kernel, _KERNELS)
 _values = elementwise_switch(_apply_function, _KERNELS)
 
 
+@LateElementwise
+def custom_values_and_slopes(f: Differentiable, net: Cell, y: Cell, slope: Cell) -> None:
+    y.set(f.value.emit(net))
+    slope.set(f.slope.emit(net))
+
+
+@LateElementwise
+def custom_values(f: Differentiable, net: Cell, y: Cell, _: Cell) -> None:
+    y.set(f.value.emit(net))
+
+
+_run_custom = custom_values_and_slopes.call  # or `custom_values`, which has the same arguments
+
+
 @inlined
 def activate(shard: Shard, layer: Layer) -> None:
     """Set y = f(net) and, unless only the outputs are wanted, slope = f′(net)."""
     net, y = layer.net, layer.y
     if layer.activation == SOFTMAX:
         softmax(shard, layer)
+    elif layer.activation == CUSTOM:
+        _run_custom(layer.custom, layer.size, net, y, layer.slope)
     elif shard.goal == Goal.OUTPUTS:
         _values(layer.activation, layer.size, net, y, layer.a, layer.b)
     else:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from backpass.engine.activations import LOGISTIC, apply_derivative
+from backpass.engine.machine.expressions import Differentiable
 from backpass.engine.machine.functions import at_least, at_most, exp, log1p, sign
 from backpass.engine.machine.jit import compiled
-from backpass.engine.machine.kernels import Cell, elementwise, elementwise_switch
+from backpass.engine.machine.kernels import Cell, LateElementwise, elementwise, elementwise_switch
 from backpass.engine.machine.vectors import Value, where
 from backpass.engine.state import Shard
 
@@ -43,6 +44,7 @@ _KERNELS: dict[str, LossKernel | None] = {
 #: Compiled code knows a loss by its position here.
 LOSSES = tuple(_KERNELS)
 CROSS_ENTROPY = LOSSES.index("cross_entropy")
+CUSTOM_LOSS = len(LOSSES)
 
 
 def _weighted(J: Value, error: Value, delta: Cell, weight: Cell, scale: Value) -> Value:
@@ -59,6 +61,16 @@ def _apply_kernel(
 
 
 _elementwise_loss = elementwise_switch(_apply_kernel, list(_KERNELS.values()))
+
+
+@LateElementwise
+def custom_loss(
+    loss: Differentiable, t: Cell, z: Cell, delta: Cell, weight: Cell, scale: Value
+) -> Value:
+    return _weighted(loss.value.emit(z, t), -loss.slope.emit(z, t), delta, weight, scale)
+
+
+_run_custom = custom_loss.call
 
 # With cross-entropy f′ cancels, leaving δ = t − z. J is computed from net, because z may have been
 # rounded to 0 or 1.
@@ -92,7 +104,10 @@ def evaluate_loss(shard: Shard) -> float:
     out, weight, scale = shard.layers[shard.depth], shard.sample_weight, shard.delta_scale
     t, z, delta, net = shard.targets, out.y, out.delta, out.net
     if shard.loss != CROSS_ENTROPY:
-        J = _elementwise_loss(shard.loss, out.size, t, z, delta, weight, scale)
+        if shard.loss == CUSTOM_LOSS:
+            J = _run_custom(shard.custom_loss, out.size, t, z, delta, weight, scale)
+        else:
+            J = _elementwise_loss(shard.loss, out.size, t, z, delta, weight, scale)
         apply_derivative(shard, out)
         return J
     if out.activation == LOGISTIC:

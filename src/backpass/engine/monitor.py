@@ -75,7 +75,7 @@ def close_epoch(m: Monitor) -> None:
     if m.epoch == 1:
         m.first_J = m.J
     change, m.previous_J = m.J - m.previous_J, m.J
-    if change > 1e-6 * m.J:  # by more than rounding
+    if change > 1e-6 * abs(m.J):  # by more than rounding; a user's J may be negative
         m.rises += 1
 
     score = m.validation_J if m.watches_validation else m.J
@@ -84,7 +84,8 @@ def close_epoch(m: Monitor) -> None:
         copy(m.size, m.best_weights, m.weights if m.watches_validation else m.weights_before)
     copy(m.size, m.weights_before, m.weights)
 
-    if not (math.isfinite(m.J + m.norm) and m.J <= DIVERGENCE_FACTOR * max(m.first_J, 1.0)):
+    limit = DIVERGENCE_FACTOR * max(abs(m.first_J), 1.0)
+    if not (math.isfinite(m.J + m.norm) and abs(m.J) <= limit):
         m.stop_code = StopCode.DIVERGED
     elif m.norm < m.gradient_limit:
         m.stop_code = StopCode.GRADIENT

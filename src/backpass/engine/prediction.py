@@ -30,6 +30,12 @@ class _BufferedPass:
         self.propagate = propagate.bind(dtype)
 
 
+def _are_finite(X: Floats, outputs: Floats) -> bool:
+    """The passes' own test includes the padding, where a user's activation may not be finite."""
+    limit = float(np.finfo(outputs.dtype).max)
+    return all(-limit <= float(a.min()) and float(a.max()) <= limit for a in (X, outputs))
+
+
 class Predictor:
     """Outputs of one network, or None if an input or an output is not finite. Thread-safe."""
 
@@ -57,9 +63,9 @@ class Predictor:
             buffered.source.values = buffered.address
         shard.stop = count
         buffered.propagate(shard.address)
-        if shard.J != 0:
-            return None  # do not reuse the buffers, since NaN may remain in their padding
         outputs = buffered.outputs[:count].copy()
+        if shard.J != 0 and not _are_finite(X, outputs):
+            return None  # do not reuse the buffers, since NaN may remain in their padding
         self._free_passes.append(buffered)
         return outputs
 
@@ -83,7 +89,8 @@ class Predictor:
         with Workspace(
             architecture, weights, batch, threads=threads, entries=entries, outputs_only=True
         ) as space:
-            return outputs if space.sweep(rows, Goal.OUTPUTS) == 0 else None
+            finite = space.sweep(rows, Goal.OUTPUTS) == 0
+        return outputs if finite or _are_finite(X, outputs) else None
 
     def _predict_in_place(self, X: Floats, threads: int | None) -> Floats | None:
         sizes, _, dtype = self._architecture
@@ -97,7 +104,7 @@ class Predictor:
         space.threads = threads
         with space:
             finite = space.sweep(rows, Goal.OUTPUTS) == 0
-        if not finite:
+        if not (finite or _are_finite(X, outputs)):
             return None
         space.pool.set(patterns=Patterns())  # releases the caller's arrays
         self._free_workspaces.append(space)

@@ -65,6 +65,8 @@ class Layer(Struct):
     pattern_step: int
     size: int
 
+    custom: int  # the address of the loop of a user's activation
+
 
 @struct
 class Update(Struct):
@@ -174,3 +176,5 @@ class Shard(Struct):
     lazy: bool  # whether the table's sums go to `touched`
     touched: TouchedRows
     lazy_update: LazyUpdate
+
+    custom_loss: int  # the address of the loop of a user's loss, or 0

@@ -34,7 +34,7 @@ class Case(NamedTuple):
 
     architecture: Architecture
     batch: int
-    loss: int
+    loss: tuple[int, int]  # its code, and the address of a user's
     in_place: bool
     shuffled: bool
     is_other: tuple[bool, ...]  # for X, T and any sample weights
@@ -51,7 +51,7 @@ class Case(NamedTuple):
             return None
         arrays = ["X", "T", "sample_weight"][: 2 + training.weighted]
         is_other = tuple(training.target(name).is_other for name in arrays)
-        loss = space.shards[0].loss
+        loss = space.shards[0].loss, space.shards[0].custom_loss
         return cls(space.architecture, batch, loss, in_place, training.shuffled, is_other)
 
 

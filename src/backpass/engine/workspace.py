@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backpass.common.checks import Floats, Positions
+from backpass.engine.activations import Units, custom_values, custom_values_and_slopes
 from backpass.engine.lookup import accumulate_rows, look_up
-from backpass.engine.losses import LOSSES
+from backpass.engine.losses import CUSTOM_LOSS, LOSSES, custom_loss
+from backpass.engine.machine.expressions import Differentiable
 from backpass.engine.machine.jit import CORES
 from backpass.engine.machine.memory import CACHE_LINE, address_of, aligned_zeros
 from backpass.engine.machine.threads import YIELD_CORE, start_on_other_core
@@ -30,10 +32,10 @@ ENTRY_COST = 3  # a weight that is looked up costs about as much as this many in
 
 
 class Architecture(NamedTuple):
-    """The layer sizes, each non-input layer's (activation code, a, b), and the dtype."""
+    """The layer sizes, each non-input layer's activation, and the dtype."""
 
     sizes: tuple[int, ...]
-    activations: tuple[tuple[int, float, float], ...]
+    activations: tuple[Units, ...]
     dtype: np.dtype[Any]
 
     @property
@@ -103,7 +105,7 @@ class Workspace:
         architecture: Architecture,
         weights: Floats,
         batch: int,
-        loss: str = "squared",
+        loss: str | Differentiable = "squared",
         threads: int | None = None,
         one_tile: bool = False,
         entries: int = 0,
@@ -173,7 +175,9 @@ class Workspace:
         footprint = (sizes[0] + 3 * sum(sizes[1:])) * self.dtype.itemsize
         return min(max(TILE_BYTES // footprint // block * block, 192), 512)
 
-    def _shard(self, negative_gradient: Floats, loss: str, outputs_only: bool) -> Shard:
+    def _shard(
+        self, negative_gradient: Floats, loss: str | Differentiable, outputs_only: bool
+    ) -> Shard:
         sizes, capacity = self._tile_sizes, self.capacity
         # Inputs and targets arrive in square blocks, so they need whole vectors of rows.
         heights = [self._round_up(sizes[0]), self._round_up(sizes[-1]), sizes[-1], 1, 1, 1, 1]
@@ -181,10 +185,13 @@ class Workspace:
         inputs, targets, sample_weight, ones, zero, peak, total, *rest = self._allocate(heights)
         ones[:] = 1
         layers = [Layer(units=sizes[0], y=inputs)]
-        for n, (code, a, b) in enumerate(self.architecture.activations):
+        for n, (code, a, b, custom) in enumerate(self.architecture.activations):
             net, y, slope = rest[3 * n : 3 * n + 3]
             layers.append(Layer(units=sizes[n + 1], fan_in=sizes[n], activation=code, a=a, b=b))
             layers[-1].set(net=net, delta=net, y=net if outputs_only else y, slope=slope)
+            if custom:
+                loop = custom_values if outputs_only else custom_values_and_slopes
+                layers[-1].custom = loop.address(custom, self.dtype)
         for layer, (W, bias) in zip(layers[1:], self.architecture.split(self.weights), strict=True):
             layer.set(W=W, bias=bias)
         self._sum_into(layers, negative_gradient)
@@ -194,7 +201,8 @@ class Workspace:
             depth=len(sizes) - 1,
             lanes=self.lanes,
             capacity=capacity,
-            loss=LOSSES.index(loss),
+            loss=LOSSES.index(loss) if isinstance(loss, str) else CUSTOM_LOSS,
+            custom_loss=0 if isinstance(loss, str) else custom_loss.address(loss, self.dtype),
             status=aligned_zeros(1, np.int64),
             negative_gradient=negative_gradient,
             size=len(negative_gradient),

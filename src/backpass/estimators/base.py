@@ -19,6 +19,7 @@ from tqdm import tqdm
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.custom import Activation, Loss
 from backpass.engine.machine.jit import CORES
 from backpass.estimators import arrays, state
 from backpass.estimators.fitted import FittedMixin
@@ -190,6 +191,13 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
         given: dict[str, Any] = {
             f.name: getattr(self, f.name, f.default) for f in dataclasses.fields(Recipe)
         }
+        for name in ("activation", "loss"):
+            if isinstance(given[name], Activation | Loss | list | tuple):
+                raise InputError(
+                    f"an estimator's {name} must be one built-in name, since its model has to be "
+                    f"saved and exported; for your own {name}, or an activation for each layer, "
+                    "use bp.Network and bp.train"
+                )
         if self.hidden_layer_sizes is not None:
             given["hidden_layer_sizes"] = tuple(np.ravel(self.hidden_layer_sizes).tolist())
         if self.batch_size == "auto":

@@ -146,5 +146,5 @@ def _nets(model: Model, m: int, features: Floats) -> Floats:
 
 
 def _activated(net: Floats, member: Network) -> Floats:
-    unit = Network([([[1.0]], [0.0])], output=member.hidden)
+    unit = Network([([[1.0]], [0.0])], output=member.activations[0])
     return unit.predict(np.nan_to_num(net).reshape(-1, 1)).reshape(net.shape).astype(net.dtype)

@@ -86,7 +86,8 @@ def hidden_space(network: Network, X: Floats, T: Floats, classes: Sequence[str])
     matplotlib.figure.Figure
     """
     *hidden_layers, (W, b) = network.layers
-    Y = Network(hidden_layers, network.hidden, network.hidden).predict(X)
+    *below, last = network.activations[:-1] or network.activations
+    Y = Network(hidden_layers, below, last).predict(X)
     if Y.shape[1] == 2:
         names = ("hidden output y₁", "hidden output y₂")
         return decision_regions(lambda plane: plane @ W[0] + b[0], Y, T, names, classes)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from backpass.activations import Activation, Tanh
+from backpass.activations import AnyActivation, Tanh
 from backpass.solvers.descent import Adam, GradientDescent, Rprop
 from backpass.solvers.lbfgs import LBFGS
 from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
@@ -47,5 +47,5 @@ class Settings:
     def stop(self) -> Stop:
         return Stop(gradient=self.theta, epochs=self.epochs)
 
-    def activation_named(self, name: str) -> Activation:
+    def activation_named(self, name: str) -> AnyActivation:
         return Tanh(self.a, self.b) if name == "tanh" else name

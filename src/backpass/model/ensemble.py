@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.custom import Activation
 from backpass.model import blocks
 from backpass.model.encoding import Encoding, as_slice
 from backpass.model.intervals import Intervals
@@ -88,6 +89,11 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
                 raise InputError("a network does not fit its features")
             if (member.sizes[-1], member.output) != (self.task.outputs, self.task.activation):
                 raise InputError("a network does not fit the task")
+            if isinstance(member.hidden, tuple | Activation):
+                raise InputError(
+                    f"a model cannot save or export {member}: its hidden layers need one "
+                    "built-in activation. Pickle the Network instead"
+                )
         outputs = 0 if self.task.decision else self.task.outputs
         if self.link and len(self.link.logs) != outputs:
             raise InputError("the link does not fit the task")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from backpass import activations
-from backpass.activations import Activation, Tanh
+from backpass.activations import Activation, AnyActivation, Tanh
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
@@ -20,6 +20,8 @@ from backpass.network.lookup import Lookup, entries
 
 MOST_WEIGHTS = 50_000_000
 _STATE_VERSION = 1
+
+Hidden = AnyActivation | tuple[AnyActivation, ...]
 
 
 # Pickles of version 0.1.0 name `backpass.network.Network`, so it must stay in this module.
@@ -32,9 +34,10 @@ class Network:
         One pair for each layer after the inputs. W has shape (n_units, n_units_below), and
         `W[j, i]` is the weight from unit i to unit j. b has shape (n_units,). They are copied,
         as float32 if all are float32 and otherwise as float64.
-    hidden : str or Tanh, default "tanh"
-        The hidden layers' activation: "identity", "tanh", "logistic", "relu" or "silu".
-    output : str or Tanh, default "tanh"
+    hidden : str, Tanh or Activation, or a list of them, default "tanh"
+        The hidden layers' activation: "identity", "tanh", "logistic", "relu", "silu" or your own.
+        A list has one for each hidden layer, from the inputs up.
+    output : str, Tanh or Activation, default "tanh"
         The output layer's activation: any of those, or "softmax".
 
     See Also
@@ -52,25 +55,25 @@ class Network:
     def __init__(
         self,
         layers: Iterable[tuple[ArrayLike, ArrayLike]],
-        hidden: Activation = "tanh",
-        output: Activation = "tanh",
+        hidden: AnyActivation | Sequence[AnyActivation] = "tanh",
+        output: AnyActivation = "tanh",
     ) -> None:
         given = _checked_layers(layers)
         sizes = (given[0][0].shape[1], *(len(b) for _, b in given))
         parts = [W.ravel() for W, _ in given] + [b for _, b in given]
-        if not isinstance(hidden, Tanh):
-            checks.choice("hidden", hidden, activations.HIDDEN)
-        if not isinstance(output, Tanh):
-            checks.choice("output", output, activations.OUTPUT)
+        hidden = _checked_hidden(hidden, len(sizes) - 2)
+        activations.check("output", output, activations.OUTPUT)
         if output == "softmax" and sizes[-1] < 2:
             raise InputError("softmax needs at least 2 outputs; for one, use logistic")
         self._initialise(sizes, hidden, output, np.concatenate(parts))
 
     def _initialise(
-        self, sizes: tuple[int, ...], hidden: Activation, output: Activation, weights: Floats
+        self, sizes: tuple[int, ...], hidden: Hidden, output: AnyActivation, weights: Floats
     ) -> None:
         self._hidden, self._output = hidden, output
-        codes = tuple(map(activations.for_engine, [hidden] * (len(sizes) - 2) + [output]))
+        each = hidden if isinstance(hidden, tuple) else (hidden,) * (len(sizes) - 2)
+        self._activations = (*each, output)
+        codes = tuple(map(activations.for_engine, self._activations))
         self.architecture = Architecture(sizes, codes, np.dtype(weights.dtype.type))
         self._weights = aligned_zeros(len(weights), self.dtype)
         self._weights[:] = weights
@@ -80,8 +83,8 @@ class Network:
     def random(
         cls,
         sizes: Sequence[int],
-        hidden: Activation = "tanh",
-        output: Activation = "tanh",
+        hidden: AnyActivation | Sequence[AnyActivation] = "tanh",
+        output: AnyActivation = "tanh",
         seed: int | np.random.Generator | None = None,
         dtype: DTypeLike = "float64",
     ) -> Self:
@@ -91,9 +94,10 @@ class Network:
         ----------
         sizes : sequence of int
             The number of units in each layer, from the inputs to the outputs.
-        hidden : str or Tanh, default "tanh"
-            The hidden layers' activation: "identity", "tanh", "logistic", "relu" or "silu".
-        output : str or Tanh, default "tanh"
+        hidden : str, Tanh or Activation, or a list of them, default "tanh"
+            The hidden layers' activation: "identity", "tanh", "logistic", "relu", "silu" or your
+            own. A list has one for each hidden layer, from the inputs up.
+        output : str, Tanh or Activation, default "tanh"
             The output layer's activation: any of those, or "softmax".
         seed : int or numpy.random.Generator, optional
             The source of the weights. By default they differ at each call.
@@ -110,6 +114,8 @@ class Network:
         >>> import backpass as bp
         >>> bp.Network.random([4, 8, 3], hidden="relu", output="softmax", seed=0)
         <Network 4-8-3, hidden relu, output softmax, float64>
+        >>> bp.Network.random([4, 8, 2, 8, 4], ["tanh", "identity", "tanh"], "identity")
+        <Network 4-8-2-8-4, hidden [tanh, identity, tanh], output identity, float64>
         """
         if len(sizes) < 2:
             raise InputError(f"sizes must count at least the inputs and the outputs, not {sizes}")
@@ -150,14 +156,19 @@ class Network:
         return self.architecture.sizes
 
     @property
-    def hidden(self) -> Activation:
-        """str or Tanh: The hidden layers' activation."""
+    def hidden(self) -> Hidden:
+        """str, Tanh or Activation: The hidden layers' activation, or a tuple if theirs differ."""
         return self._hidden
 
     @property
-    def output(self) -> Activation:
-        """str or Tanh: The output layer's activation."""
+    def output(self) -> AnyActivation:
+        """str, Tanh or Activation: The output layer's activation."""
         return self._output
+
+    @property
+    def activations(self) -> tuple[AnyActivation, ...]:
+        """tuple: The activation of each of `layers`, the output layer's last."""
+        return self._activations
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -202,15 +213,17 @@ class Network:
             outputs = self._predictor(X, threads)
         if outputs is None:
             checks.finite("X", X, dtype)
-            raise InputError(f"the outputs overflow {dtype}: X or the weights are too large")
+            message = f"the outputs overflow {dtype}: X or the weights are too large"
+            gaps = [f.gap(dtype) for f in self.activations if isinstance(f, Activation)]
+            raise InputError(", or ".join([message, *dict.fromkeys(filter(None, gaps))]))
         return outputs
 
     def __getstate__(self) -> dict[str, Any]:
         return {
             "version": _STATE_VERSION,
             "sizes": list(self.sizes),
-            "hidden": asdict(self.hidden) if isinstance(self.hidden, Tanh) else self.hidden,
-            "output": asdict(self.output) if isinstance(self.output, Tanh) else self.output,
+            "hidden": _to_plain(self.hidden),
+            "output": _to_plain(self.output),
             "weights": self._weights,
         }
 
@@ -220,14 +233,41 @@ class Network:
             return
         if state["version"] > _STATE_VERSION:
             raise InputError("this network was pickled by a newer backpass; upgrade to open it")
-        hidden, output = (
-            Tanh(**f) if isinstance(f, dict) else f for f in (state["hidden"], state["output"])
-        )
+        hidden, output = _from_plain(state["hidden"]), _from_plain(state["output"])
         self._initialise(tuple(state["sizes"]), hidden, output, state["weights"])
 
     def __repr__(self) -> str:
         shape = "-".join(map(str, self.sizes))
-        return f"<Network {shape}, hidden {self.hidden}, output {self.output}, {self.dtype}>"
+        hidden = self.hidden
+        if isinstance(hidden, tuple):
+            hidden = f"[{', '.join(map(str, hidden))}]"
+        return f"<Network {shape}, hidden {hidden}, output {self.output}, {self.dtype}>"
+
+
+def _to_plain(f: Hidden) -> Any:
+    if isinstance(f, tuple):
+        return tuple(map(_to_plain, f))
+    return asdict(f) if isinstance(f, Tanh) else f
+
+
+def _from_plain(f: Any) -> Any:
+    if isinstance(f, tuple):
+        return tuple(map(_from_plain, f))
+    return Tanh(**f) if isinstance(f, dict) else f
+
+
+def _checked_hidden(hidden: Any, count: int) -> Hidden:
+    """One activation if all the `count` hidden layers have the same, and otherwise a tuple."""
+    is_list = isinstance(hidden, list | tuple)
+    each = tuple(hidden) if is_list else (hidden,)
+    for n, activation in enumerate(each):
+        activations.check(f"hidden[{n}]" if is_list else "hidden", activation, activations.HIDDEN)
+    if is_list and len(each) != count:
+        raise InputError(
+            f"hidden lists {len(each)} activation(s), but the network has {count} hidden "
+            "layer(s); give one for all, or one for each, and the last layer's as output"
+        )
+    return each if len(set(each)) > 1 else next(iter(each), "tanh")
 
 
 def _checked_layers(layers: Iterable[tuple[ArrayLike, ArrayLike]]) -> list[tuple[Floats, Floats]]:

@@ -72,7 +72,7 @@ class Scene:
         X = self._grid(side)
         outputs = [2 * (X - X.min(0)) / np.ptp(X, axis=0) - 1]
         for depth in range(1, len(network.layers)):
-            first_layers = Network(network.layers[:depth], network.hidden, network.hidden)
+            first_layers = Network(network.layers[:depth], network.hidden, network.activations[0])
             outputs.append(first_layers.predict(self.experiment.scaled(X), threads=1))
         z = self.experiment.predict(network, X)
         outputs.append(z if self.dataset.classes else self._relative(z))

@@ -51,8 +51,8 @@ class LevenbergMarquardt(Solver):
             )
         if problem.loss not in ("squared", "cross_entropy"):
             raise InputError(
-                f"Levenberg–Marquardt needs the squared or cross_entropy loss; for {problem.loss}, "
-                "use LBFGS or Adam"
+                "Levenberg–Marquardt needs the squared or cross_entropy loss; for the "
+                f"{problem.loss} loss, use LBFGS or Adam"
             )
         if self.bayesian and problem.has_decay:
             raise InputError("bayesian=True finds the weight decay itself; leave weight_decay out")

@@ -11,6 +11,7 @@ from backpass import activations
 from backpass.common import checks
 from backpass.common.checks import Floats, Positions
 from backpass.common.errors import InputError
+from backpass.custom import Loss
 from backpass.engine.lookup import transpose_first
 from backpass.engine.losses import LOSSES as LOSSES
 from backpass.engine.machine.memory import aligned_zeros
@@ -56,7 +57,6 @@ class Data:
         if len(X) > MOST_ROWS:
             raise InputError(f"{role}X has more rows than the limit of {MOST_ROWS:,}")
         checks.finite(f"{role}X", X, dtype)
-        _check_targets(f"{role}T", T, network)
         if sample_weight is not None:
             name = f"{role}sample_weight"
             sample_weight = checks.sample_weight(name, sample_weight, len(X), dtype)
@@ -73,10 +73,17 @@ class Data:
         return float(self.sample_weight.sum(dtype=np.float64))
 
 
-def _check_targets(name: str, T: Floats, network: Network) -> None:
+def _check_targets(name: str, T: Floats, network: Network, loss: str | Loss) -> None:
     low, high = checks.finite(name, T, network.dtype)
     floor, ceiling = activations.reach(network.output)
-    if low < floor * (1 + 1e-6) or high > ceiling * (1 + 1e-6):
+    if isinstance(loss, Loss):  # it decides what a target means, so outputs need not reach them
+        loss.check_on(T, floor, ceiling)
+        return
+    if loss == "poisson" and low < 0:
+        raise InputError(
+            f"the poisson loss is for counts, but {name} has negative targets, down to {low:g}"
+        )
+    if low < floor - 1e-6 * abs(floor) or high > ceiling + 1e-6 * abs(ceiling):
         raise InputError(
             f"the targets in {name} run from {low:g} to {high:g}, but {network.output} outputs "
             f"can only reach {floor:g} to {ceiling:g}; rescale them, or use output='identity'"
@@ -98,13 +105,19 @@ class Problem:
 
     network: Network
     data: Data
-    loss: str = "squared"
+    loss: str | Loss = "squared"
     average: bool = False
     weight_decay: float | Floats = 0.0  # one λ, or one for each weight that is not a bias
     validation: Data | None = None
 
     def __post_init__(self) -> None:
-        checks.choice("loss", self.loss, LOSSES)
+        if callable(self.loss):
+            raise InputError("loss is a function; give it as bp.Loss(term, slope)")
+        if not isinstance(self.loss, Loss):
+            checks.choice("loss", self.loss, LOSSES)
+        _check_targets("T", self.data.T, self.network, self.loss)
+        if self.validation:
+            _check_targets("validation T", self.validation.T, self.network, self.loss)
         self._check_decay()
         if self.loss == "cross_entropy" and self.network.output not in ("logistic", "softmax"):
             raise InputError(
@@ -162,7 +175,8 @@ class Problem:
     ) -> Workspace:
         architecture = self.network.architecture
         entry_count = self.data.X.shape[1] if self.data.looks_up else 0
-        return Workspace(architecture, weights, batch, self.loss, threads, one_tile, entry_count)
+        loss = self.loss.functions if isinstance(self.loss, Loss) else self.loss
+        return Workspace(architecture, weights, batch, loss, threads, one_tile, entry_count)
 
 
 class Objective:

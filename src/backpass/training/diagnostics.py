@@ -8,6 +8,7 @@ import numpy as np
 
 from backpass import activations
 from backpass.common.checks import Floats
+from backpass.custom import Loss
 from backpass.solvers.search import Search
 
 SAMPLE = 512  # rows examined: enough to estimate a fraction, and cheap compared with training
@@ -113,6 +114,8 @@ def stuck(search: Search, weights: Floats, at_rest: bool) -> list[Finding]:
     # The error relative to that of predicting the mean; for constant targets, to their size.
     mean_square = (T**2).sum() / T.size
     unexplained = error / (variance if variance > 1e-12 * mean_square else max(mean_square, 1))
+    if isinstance(problem.loss, Loss):
+        unexplained = problem.loss.unexplained(z, T, shares)
     if not unexplained > (0.05 if at_rest else 0.9):
         return []
 
@@ -121,7 +124,7 @@ def stuck(search: Search, weights: Floats, at_rest: bool) -> list[Finding]:
     flat_outputs = (
         0.0 if problem.loss == "cross_entropy" else _saturated_fraction(z, network.output)
     )
-    flat_hidden = max((_saturated_fraction(y, network.hidden) for y in hidden), default=0.0)
+    flat_hidden = max(map(_saturated_fraction, hidden, network.activations), default=0.0)
     useless = unexplained > 0.9 and max(flat_outputs, flat_hidden) > 0.9
     if useless or (at_rest and flat_outputs > 0.98):
         share, units = (flat_outputs, "output") if flat_outputs > 0.9 else (flat_hidden, "hidden")
@@ -154,10 +157,10 @@ def stuck(search: Search, weights: Floats, at_rest: bool) -> list[Finding]:
     return [Finding(FindingKind.LOCAL_MINIMUM, message)]
 
 
-def _saturated_fraction(y: Floats, activation: activations.Activation) -> float:
+def _saturated_fraction(y: Floats, activation: activations.AnyActivation) -> float:
     """The fraction of values where f′ is under about 4% of its peak."""
     low, high = activations.reach(activation)
-    if math.isinf(high):
+    if math.isinf(high - low):
         return float(np.mean(y == 0)) if activation == "relu" else 0.0
     margin = 0.01 * (high - low)
     return float(np.mean((y < low + margin) | (y > high - margin)))

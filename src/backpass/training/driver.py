@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from backpass.activations import reach
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.custom import Activation, Loss
 from backpass.engine.monitor import StopCode
 from backpass.network import Network
 from backpass.network.lookup import Lookup
@@ -20,7 +22,7 @@ from backpass.solvers.problem import Data, Problem
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
 from backpass.training import diagnostics
-from backpass.training.diagnostics import Finding
+from backpass.training.diagnostics import Finding, FindingKind
 from backpass.training.runs import Progress, Reason, Run
 
 
@@ -31,7 +33,7 @@ def train(
     solver: Solver = GradientDescent(),
     stop: Stop = Stop(gradient=1e-3),
     *,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     average: bool = False,
     validation: Sequence[ArrayLike | Lookup] | None = None,
     sample_weight: ArrayLike | None = None,
@@ -60,7 +62,7 @@ def train(
         `GradientDescent`, `Adam`, `Rprop`, `LBFGS`, `LevenbergMarquardt`, or your own.
     stop : Stop, default Stop(gradient=1e-3)
         When to stop.
-    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"} or Loss, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over the patterns. By default it is their sum.
@@ -112,7 +114,7 @@ def begin(
     T: ArrayLike,
     solver: Solver,
     stop: Stop,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     average: bool = False,
     validation: Sequence[Any] | None = None,
     sample_weight: ArrayLike | None = None,
@@ -260,7 +262,8 @@ def _make_run(
         at_rest = reason in (Reason.GRADIENT, Reason.STALLED)
         with np.errstate(all="ignore"):
             found += diagnostics.stuck(search, weights, at_rest)
-            if problem.validation and not take_best:
+            # A user's loss may be negative, and then its rise is no fraction of anything.
+            if problem.validation and not take_best and validation_losses.min() > -1e-6:
                 found += diagnostics.overfitting(validation_losses, losses)
         if isinstance(solver, GradientDescent) and (solver.batch_size or math.inf) >= problem.rows:
             found += diagnostics.oscillating(monitor.rises, monitor.epoch, problem.average)
@@ -277,8 +280,20 @@ def _make_run(
         best_epoch=monitor.best_epoch,
         rises=monitor.rises,
         seconds=seconds,
-        findings=tuple(found),
+        findings=tuple(_with_gaps(finding, problem) for finding in found),
         snapshots=snapshots,
         solver=solver,
         memory={} if reason == Reason.DIVERGED else search.memory(),
     )
+
+
+def _with_gaps(finding: Finding, problem: Problem) -> Finding:
+    """Where a user's formula is not finite, J is not either, however small the steps are."""
+    if finding.kind != FindingKind.DIVERGED:
+        return finding
+    network = problem.network
+    gaps = [f.gap(network.dtype) for f in network.activations if isinstance(f, Activation)]
+    if isinstance(problem.loss, Loss):
+        gaps.append(problem.loss.gap(network.dtype, problem.data.T, *reach(network.output)))
+    notes = [f" The cause may be that {gap}." for gap in dict.fromkeys(gaps) if gap]
+    return Finding(finding.kind, finding.message + "".join(notes))

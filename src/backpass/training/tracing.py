@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.custom import Loss
 from backpass.engine.state import Goal
 from backpass.network import Network
 from backpass.network.lookup import Lookup
@@ -20,7 +21,7 @@ def gradient(
     network: Network,
     X: ArrayLike | Lookup,
     T: ArrayLike,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     *,
     average: bool = False,
     sample_weight: ArrayLike | None = None,
@@ -36,7 +37,7 @@ def gradient(
         The inputs, a row for each pattern. They are not scaled.
     T : array-like of shape (n_rows, n_outputs)
         The targets, within the output activation's range. For one output it may be 1-D.
-    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"} or Loss, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over the patterns. By default it is their sum.
@@ -158,7 +159,7 @@ def trace(
     T: ArrayLike,
     rate: float = 0.1,
     *,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     average: bool = False,
 ) -> Trace:
     """Run one epoch of batch gradient descent, and keep net, y, δ and Δw for every pattern.
@@ -173,7 +174,7 @@ def trace(
         The targets, within the output activation's range. For one output it may be 1-D.
     rate : float, default 0.1
         The learning rate η.
-    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"} or Loss, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over the patterns. By default it is their sum.

@@ -34,7 +34,7 @@ def sqrt(x: Value) -> Value:
 
 def exp(x: Value) -> Value:
     """For x ≤ 0. The result never falls into the slow subnormal range: x is clipped first."""
-    scale, even, odd = _exp_parts(at_least(x, -_exp_limit(x)))
+    scale, even, odd = exp_parts(at_least(x, -exp_limit(x)))
     return scale * ((even + odd) / (even - odd))
 
 
@@ -43,32 +43,38 @@ def tanh(x: Value) -> Value:
     if x.bits == 32:
         x = _within(x, 10)  # by there the ratio has passed 1
         square = x * x
-        top, bottom = x * _polynomial(square, _TANH_TOP), _polynomial(square, _TANH_BOTTOM)
+        top, bottom = x * polynomial(square, _TANH_TOP), polynomial(square, _TANH_BOTTOM)
     else:  # (e²ˣ − 1) / (e²ˣ + 1), arranged so that nothing cancels near zero
-        scale, even, odd = _exp_parts(_within(x + x, 40))
+        scale, even, odd = exp_parts(_within(x + x, 40))
         less, more = scale - 1, scale + 1
         top, bottom = less * even + more * odd, more * even + less * odd
     return _within(top / bottom, 1)
 
 
 def logistic(x: Value) -> Value:
-    scale, even, odd = _exp_parts(at_most(at_least(x, -_exp_limit(x)), 40))
+    scale, even, odd = exp_parts(at_most(at_least(x, -exp_limit(x)), 40))
     top = scale * (even + odd)
     return top / (top + (even - odd))
 
 
 def log1p(u: Value) -> Value:
-    """log(1 + u) for u ≥ 0, from log m = 2 artanh((m − 1) / (m + 1)) with m near 1."""
-    x, mantissa = 1 + u, _mantissa_bits(u)
+    """log(1 + u) for a finite u > −1."""
+    x = 1 + u
+    lost_in_rounding = (u - (x - 1)) / x
+    return log_plus(x, lost_in_rounding)
+
+
+def log_plus(x: Value, extra: Value) -> Value:
+    """log x + extra for a normal x > 0, from log m = 2 artanh((m − 1) / (m + 1)) with m near 1."""
+    mantissa = _mantissa_bits(x)
     exponent = (x.reinterpret() - x.like(math.sqrt(0.5)).reinterpret()) >> mantissa
     m = (x.reinterpret() - (exponent << mantissa)).reinterpret()
     s = (m - 1) / (m + 1)
-    series = _polynomial(s * s, [2 / (2 * k + 1) for k in range(5 if u.bits == 32 else 11)])
-    lost_in_rounding = (u - (x - 1)) / x
-    return exponent.to(u.scalar) * math.log(2) + (s * series + lost_in_rounding)
+    series = polynomial(s * s, [2 / (2 * k + 1) for k in range(5 if x.bits == 32 else 11)])
+    return exponent.to(x.scalar) * math.log(2) + (s * series + extra)
 
 
-def _exp_parts(x: Value) -> tuple[Value, Value, Value]:
+def exp_parts(x: Value) -> tuple[Value, Value, Value]:
     """2ⁿ, E and O such that eˣ = 2ⁿ (E + O) / (E − O): a Padé approximant on x − n ln 2."""
     mantissa = _mantissa_bits(x)
     # Adding this rounds to an integer, and leaves the biased exponent of 2ⁿ in the low bits.
@@ -79,10 +85,10 @@ def _exp_parts(x: Value) -> tuple[Value, Value, Value]:
     degree = 3 if x.bits == 32 else 6
     pade = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
     scale, square = (shifted.reinterpret() << mantissa).reinterpret(), r * r
-    return scale, _polynomial(square, pade[::2]), r * _polynomial(square, pade[1::2])
+    return scale, polynomial(square, pade[::2]), r * polynomial(square, pade[1::2])
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     result = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         result = result * x + coefficient
@@ -93,5 +99,5 @@ def _mantissa_bits(x: Value) -> int:
     return 23 if x.bits == 32 else 52
 
 
-def _exp_limit(x: Value) -> float:
+def exp_limit(x: Value) -> float:
     return 86 if x.bits == 32 else 707

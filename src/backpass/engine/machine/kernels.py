@@ -1,16 +1,22 @@
 """Decorators that turn functions of `Value`s into something compiled code can call."""
 
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from inspect import signature
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
 from backpass.engine.machine import registers
 from backpass.engine.machine.internals import allocate_on_stack, declare_function, primitive
+from backpass.engine.machine.jit import compile_function
 from backpass.engine.machine.memory import CACHE_LINE, Reals
-from backpass.engine.machine.vectors import Address, Value, spans, sum_each, variable
+from backpass.engine.machine.vectors import INT64, Address, Value, spans, sum_each, variable
+
+DOUBLE = ir.DoubleType()
 
 
 def _wrap(builder: ir.IRBuilder, value: ir.Value) -> Any:
@@ -85,7 +91,7 @@ def elementwise_switch(
 
     def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
         chosen, *rest = arguments
-        total = variable(Value(builder, ir.DoubleType()(0.0)))
+        total = variable(Value(builder, DOUBLE(0.0)))
         end = builder.append_basic_block("end")
         switch = builder.switch(chosen, end)
         for n, case in enumerate(cases):
@@ -103,6 +109,44 @@ def elementwise_switch(
     return cast(Callable[..., float], primitive(types.float64, emit, unrolled))
 
 
+class LateElementwise:
+    """Like `elementwise_switch`, for cases that are known only when the program runs.
+
+    `address(case, dtype)` compiles a loop that applies `body(case, *arguments)`, in milliseconds.
+    Compiled code runs it with `call(address, count, *arguments)`. It must read the address from a
+    struct, so that none gets into the cache on disk. LLVM keeps the loop until the process ends.
+    """
+
+    def __init__(self, body: Callable[..., Value | None]) -> None:
+        self._body = body
+        self._addresses: dict[Hashable, int] = {}
+        self._cases: dict[int, Hashable] = {}
+        self.call = cast(Callable[..., float], primitive(types.float64, _call, self._unrolled))
+
+    def address(self, case: Hashable, dtype: np.dtype[Any]) -> int:
+        if (case, dtype) not in self._addresses:
+            real = ir.FloatType() if dtype.itemsize == 4 else DOUBLE
+            _, *hints = (p.annotation for p in signature(self._body).parameters.values())
+            operands = [real.as_pointer() if hint is Cell else DOUBLE for hint in hints]
+            shape = ir.FunctionType(DOUBLE, [INT64, *operands])
+            function = ir.Function(ir.Module(), shape, f"backpass_{uuid.uuid4().hex}")
+            builder = ir.IRBuilder(function.append_basic_block())
+            builder.ret(_emit_loop(builder, partial(self._body, case), function.args).ir)
+            address = compile_function(function)
+            self._cases[address] = case
+            self._addresses.setdefault((case, dtype), address)  # another thread may have been first
+        return self._addresses[case, dtype]
+
+    def _unrolled(self, address: int, *arguments: Any) -> Any:
+        return registers.elementwise(partial(self._body, self._cases[address]), *arguments)
+
+
+def _call(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
+    address, *rest = arguments
+    shape = ir.FunctionType(DOUBLE, [argument.type for argument in rest])
+    return builder.call(builder.inttoptr(address, shape.as_pointer()), rest)
+
+
 def _emit_loop(builder: ir.IRBuilder, body: Callable[..., Value | None], arguments: Any) -> Value:
     count, *operands = (_wrap(builder, argument) for argument in arguments)
     array = next(operand for operand in operands if isinstance(operand, Address))
@@ -114,7 +158,7 @@ def _emit_loop(builder: ir.IRBuilder, body: Callable[..., Value | None], argumen
         term = body(*(Cell(x + at) if isinstance(x, Address) else x for x in operands))
         if term is not None:
             total.write(total.read() + term)
-    return sum_each([total.read()]).first_lane().to(ir.DoubleType())
+    return sum_each([total.read()]).first_lane().to(DOUBLE)
 
 
 @elementwise

@@ -18,24 +18,19 @@ class _Unfused(Value):
     """Its products are rounded before they are added, as in NumPy."""
 
     def wrap(self, value: ir.Value) -> Value:
-        if getattr(value, "opname", "") == "fmul":
-            value = self.builder.fneg(self.builder.fneg(value))  # hides it; LLVM drops both signs
-        return _Unfused(self.builder, value)
+        return _Unfused(self.builder, Value(self.builder, value).rounded().ir)
 
 
 class _Functions:
     """The `xp` of a formula."""
 
-    sqrt, equal = staticmethod(sqrt), staticmethod(Value.equals)
+    sqrt, equal, isnan = staticmethod(sqrt), staticmethod(Value.equals), staticmethod(Value.is_nan)
 
     def __init__(self, template: Value) -> None:
         self._like = template.like
 
     def where(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
         return where(condition, self._like(chosen), otherwise)
-
-    def isnan(self, x: Value) -> Value:
-        return x.wrap(x.builder.fcmp_unordered("uno", x.ir, x.ir))
 
     def clip(self, x: Value, low: Operand, high: Operand) -> Value:
         return at_most(at_least(x, low), high)

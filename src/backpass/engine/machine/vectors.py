@@ -4,6 +4,7 @@ Numba leaves short loops and `exp` scalar. So the innermost loops are functions 
 run once at compile time: each operator emits one LLVM instruction.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Union
@@ -97,6 +98,18 @@ class Value:
             return other
         number = self.scalar(float(other) if self.is_real else int(other))
         return self.wrap(self.ir.type([number] * self.lanes) if self.lanes else number)
+
+    def nan(self) -> "Value":
+        return self.like(math.nan)
+
+    def is_nan(self) -> "Value":
+        return self.wrap(self.builder.fcmp_unordered("uno", self.ir, self.ir))
+
+    def rounded(self) -> "Value":
+        """The same value, but never fused into a later sum. LLVM drops the signs that hide it."""
+        if not _is_product(self.ir):
+            return self
+        return self.wrap(self.builder.fneg(self.builder.fneg(self.ir)))
 
     def intrinsic(self, name: str) -> "Value":
         return self.wrap(
