@@ -9,7 +9,7 @@ import numpy as np
 
 from backpass import activations
 from backpass.common.checks import Floats
-from backpass.network import Network
+from backpass.custom import Activation, Loss
 from backpass.solvers.descent import Adam, GradientDescent
 from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
 from backpass.solvers.search import Search, Solver
@@ -62,13 +62,20 @@ class Diagnosis:
         self.has_batches = (getattr(solver, "batch_size", None) or math.inf) < self.problem.rows
         self.is_batch_descent = isinstance(solver, GradientDescent) and not self.has_batches
         self.is_bayesian = isinstance(solver, LevenbergMarquardt) and solver.bayesian
-        self.is_linear = all(f == "identity" for f in _hidden_activations(self.problem.network))
+        self.is_linear = all(f == "identity" for f in self.problem.network.activations[:-1])
 
     def diverged(self) -> Finding:
+        # Where a user's formula is not finite, J is not either, however small the steps are.
+        network, loss = self.problem.network, self.problem.loss
+        gaps = [f.gap(network.dtype) for f in network.activations if isinstance(f, Activation)]
+        if isinstance(loss, Loss):
+            reach = activations.reach(network.output)
+            gaps.append(loss.gap(network.dtype, self.problem.data.T, *reach))
+        causes = "".join(f" The cause may be that {gap}." for gap in dict.fromkeys(gaps) if gap)
         return _finding(
             FindingKind.DIVERGED,
             f"Training diverged: J grew without bound by epoch {self.monitor.epoch:,}, so these "
-            "are the best weights from before that.",
+            f"are the best weights from before that.{causes}",
             "a smaller learning rate" if self.has_rate else "another start",
             self._standardising,
             _are_large(sample(self.problem.data).T) and "standardising the targets",
@@ -80,7 +87,10 @@ class Diagnosis:
         if not self.is_batch_descent or rises < (many := max(5, min(0.2 * epochs, 100))):
             return None
         # Steps across a kink, as of ReLU, raise J a little at any rate. Thinning may hide rises.
-        if self.monitor.spacing == 1 and (losses[1:] > 1.001 * losses[:-1]).sum() < many / 2:
+        if (
+            self.monitor.spacing == 1
+            and (np.diff(losses) > 1e-3 * np.abs(losses[1:])).sum() < many / 2
+        ):
             return None
         return _finding(
             FindingKind.OSCILLATING,
@@ -116,12 +126,14 @@ class Diagnosis:
         )
 
     def overfitting(self, validation_losses: Floats, losses: Floats) -> Finding | None:
+        if validation_losses.min() < -1e-6:  # as a user's loss may be; a rise is then no fraction
+            return None
         rise, validation = trends.rise(validation_losses), self.problem.validation
         fell = np.median(losses[rise.last]) < np.median(losses[rise.lowest])
         if not (validation and fell and rise.beyond_jitter > 0.2):
             return None
-        held_out = Residuals.of(self.search, self.weights, validation)
-        if held_out and held_out.unexplained < 0.03:  # near 0, a harmless rise is a large fraction
+        held_out = Residuals(self.search, self.weights, validation)
+        if held_out.unexplained < 0.03:  # near 0, a harmless rise is a large fraction
             return None
         epoch = 1 + self.monitor.spacing * ((rise.lowest.start + rise.lowest.stop - 1) // 2)
         return _finding(
@@ -135,16 +147,16 @@ class Diagnosis:
 
     def saturated(self, at_rest: bool) -> Finding | None:
         fit, network = self._fit, self.problem.network
-        if not (fit and fit.unexplained > (0.05 if at_rest else 0.9)):
+        if not fit.unexplained > (0.05 if at_rest else 0.9):
             return None
         *hidden, z = self._unit_values
         # With cross-entropy f′ cancels, so flat outputs still learn.
         outputs = 0.0 if self.problem.loss == "cross_entropy" else _flat_share(z, network.output)
-        inner = max(map(_flat_share, hidden, _hidden_activations(network)), default=0.0)
+        inner = max(map(_flat_share, hidden, network.activations), default=0.0)
         useless = fit.unexplained > 0.9 and max(outputs, inner) > 0.9
         if not (useless or (at_rest and outputs > 0.98)):
             return None
-        if fit.lead_over_linear > NOTABLE and not self._evidence(fit):
+        if fit.lead_over_linear > NOTABLE and not self._evidence():
             return None  # a good fit, which is sure of itself and wrong only on noise
         if self.is_linear and at_rest and fit.lead_over_linear > -NOTABLE:
             return None  # it could do no better unsaturated
@@ -163,13 +175,13 @@ class Diagnosis:
     def stuck(self, by_theta: bool) -> Finding | None:
         """Why J has stopped falling with error left, unless that error may be only noise."""
         fit, sizes = self._fit, self.problem.network.sizes
-        if not (fit and (evidence := self._evidence(fit))):
+        if not (evidence := self._evidence()):
             return None
         start, units = "another start", "more hidden units"
         further = (
             self._standardising,
             "a smaller θ" if by_theta else self.has_rate and "another learning rate",
-            "logistic" in _hidden_activations(self.problem.network) and "tanh hidden units",
+            "logistic" in self.problem.network.activations[:-1] and "tanh hidden units",
         )
 
         def underfits(cause: str, *remedies: str | bool) -> Finding:
@@ -188,7 +200,7 @@ class Diagnosis:
                 cause = f"With no {lack} it is a linear model, whose boundaries are straight."
                 return underfits(cause, "a hidden layer of tanh units")
             if sizes[1] == 1:
-                return underfits("Its one hidden unit can make only one bend.", units)
+                return underfits("It has only one unit in its first hidden layer.", units)
         if self.problem.has_decay or self.is_bayesian:
             if fit.unexplained < 0.5:  # a penalty leaves some error on purpose
                 return None
@@ -207,9 +219,9 @@ class Diagnosis:
         cause = "It is too small, or it came to rest in a local minimum or on a plateau."
         return underfits(cause, units, *further, start)
 
-    def _evidence(self, fit: Residuals) -> str:
+    def _evidence(self) -> str:
         """A clause that shows that the error is more than it need be, or "" if nothing does."""
-        network = self.problem.network
+        fit, network = self._fit, self.problem.network
         inputs, *hidden, outputs = network.sizes
         squeezes = min(hidden, default=math.inf) < min(
             inputs, outputs - (network.output == "softmax")
@@ -230,8 +242,8 @@ class Diagnosis:
         return ""
 
     @cached_property
-    def _fit(self) -> Residuals | None:
-        return Residuals.of(self.search, self.weights, self.problem.data)
+    def _fit(self) -> Residuals:
+        return Residuals(self.search, self.weights, self.problem.data)
 
     @cached_property
     def _unit_values(self) -> list[Floats]:
@@ -254,19 +266,15 @@ def _finding(kind: FindingKind, text: str, *remedies: str | bool, lead: str = "T
     return Finding(kind, f"{text} {lead} {advice}.")
 
 
-def _hidden_activations(network: Network) -> list[activations.Activation]:
-    return [network.hidden] * (len(network.sizes) - 2)
-
-
 def _are_large(values: Floats) -> bool:
     """A standardised column's mean size is at most 1."""
     return bool(np.abs(values).mean(0).max() > 2)
 
 
-def _flat_share(y: Floats, activation: activations.Activation) -> float:
+def _flat_share(y: Floats, activation: activations.AnyActivation) -> float:
     """The fraction of values where f′ is under about 4% of its peak."""
     low, high = activations.reach(activation)
-    if math.isinf(high):
+    if math.isinf(high - low):
         return float(np.mean(y == 0)) if activation == "relu" else 0.0
     margin = 0.01 * (high - low)
     return float(np.mean((y < low + margin) | (y > high - margin)))

@@ -14,7 +14,8 @@ def is_level(losses: Floats) -> bool:
     tenth = len(losses) // 10
     if tenth < 2:
         return False
-    return bool(np.median(losses[-tenth:]) > 0.98 * np.median(losses[4 * tenth : 5 * tenth]))
+    midway, last = np.median(losses[4 * tenth : 5 * tenth]), np.median(losses[-tenth:])
+    return bool(midway - last < 0.02 * abs(midway))
 
 
 class Rise(NamedTuple):
