@@ -81,6 +81,7 @@ class Experiment:
             "T": self.T[~self.held],
             "solver": self._solver,
             "loss": self.loss,
+            "weight_decay": self.settings.weight_decay,
             "average": self.settings.average,
             "seed": self.settings.seed,
         }

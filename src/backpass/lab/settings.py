@@ -38,6 +38,7 @@ class Settings:
     held_out: float = 0.0  # the share of the rows
     seed: int = 0
     weights: Layers | None = None  # starting weights, in place of random ones
+    weight_decay: float = 0.0
 
     @property
     def solver_arguments(self) -> dict[str, Any]:
