@@ -104,7 +104,9 @@ def test_folds_and_confusion_agree_with_scikit_learn(seed):
         assert sorted(np.bincount(folds[T == t])) == sorted(sum(T[rows] == t) for rows in theirs)
     called = random.choice([-1.0, 1.0], len(T))
     expected = metrics.confusion_matrix(T, called, labels=[1, -1])
-    assert wine.confusion_matrix(T, called) == expected.tolist()
+    assert (
+        wine.confusion_matrix((T < 0).astype(int), (called < 0).astype(int), 2) == expected.tolist()
+    )
 
 
 def test_a_constant_feature_is_only_centred():

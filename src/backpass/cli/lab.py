@@ -3,21 +3,53 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from backpass.cli.reading import Assume, Encoding, Missing, Sheet, hints
 from backpass.common.errors import InputError
+
+if TYPE_CHECKING:
+    from backpass.lab.dataset import Dataset
+    from backpass.lab.settings import Settings
+    from backpass.tables.layout import Hints
 
 EXAMPLES = """\b
 Examples:
   backpass lab
-  backpass lab xor --weights start.txt
-  backpass lab wine --classes 1,2 --features flavanoids,proline
-  backpass lab --eta 0.05 --hidden 4 --json
+  backpass lab xor --weights start.txt --check mine.txt
+  backpass lab xor --activation logistic --eta 0.5 --momentum 0.9 --batch-size 1
+  backpass lab wine --classes 1,2,3 --features flavanoids,proline --scale minmax
+  backpass lab --data iris.csv --target species --hidden 4 --json
 """
 FOLDER = Path("lab-report")
 CLASSES, FEATURES = "1,3", "alcohol,malic_acid"
+SLOW, TOO_LARGE = 10**10, 5 * 10**7  # weights × rows × epochs; weights × rows
+
+
+class Function(StrEnum):
+    TANH = "tanh"
+    LOGISTIC = "logistic"
+    RELU = "relu"
+    SILU = "silu"
+    IDENTITY = "identity"
+
+
+class Coding(StrEnum):
+    PLUS_MINUS_ONE = "pm1"
+    ZERO_ONE = "01"
+
+
+class Scale(StrEnum):
+    STANDARD = "standard"
+    MINMAX = "minmax"
+    NONE = "none"
+
+
+class Criterion(StrEnum):
+    SUM = "sum"
+    MEAN = "mean"
 
 
 class Exercise(StrEnum):
@@ -29,28 +61,75 @@ def lab(
     exercise: Annotated[
         Exercise | None, Argument(case_sensitive=False, help="Do only this one.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="Decides the starting weights.")] = 0,
-    eta: Annotated[float, Option(metavar="X", help="The learning rate.")] = 0.1,
-    theta: Annotated[
-        float, Option(metavar="X", help="Stop once the gradient's norm is below this.")
-    ] = 0.001,
-    a: Annotated[float, Option("--a", "-a", metavar="X", help="The a in a*tanh(b*x).")] = 1.0,
-    b: Annotated[float, Option("--b", "-b", metavar="X", help="The b in a*tanh(b*x).")] = 1.0,
-    hidden: Annotated[
-        int | None, Option(metavar="N", help="Hidden units.  [default: 2, or as in --weights]")
+    check: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE|FOLDER", help="Check these weights, from after one epoch or --epochs."
+        ),
     ] = None,
-    epochs: Annotated[int, Option(metavar="N", help="The epoch limit.")] = 100_000,
-    classes: Annotated[
-        str | None,
-        Option(metavar="A,B", help=f"Wine classes for +1 and -1.  [default: {CLASSES}]"),
-    ] = None,
-    features: Annotated[
-        str | None, Option(metavar="A,B", help=f"Two or more Wine features.  [default: {FEATURES}]")
-    ] = None,
-    data: Annotated[Path | None, Option(metavar="FILE", help="Your own wine.data.")] = None,
     weights: Annotated[
         Path | None, Option(metavar="FILE", help="Starting weights, typed or as JSON.")
     ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Decides the starting weights.  [default: 0]")
+    ] = None,
+    eta: Annotated[float, Option(metavar="X", help="The learning rate.")] = 0.1,
+    momentum: Annotated[
+        float, Option(metavar="X", help="Add this share of the previous update to each update.")
+    ] = 0.0,
+    batch_size: Annotated[
+        int | None, Option(metavar="N", help="Patterns per update, in order.  [default: all]")
+    ] = None,
+    criterion: Annotated[
+        Criterion | None,
+        Option(
+            case_sensitive=False, help="J over the patterns.  [default: sum for XOR, else mean]"
+        ),
+    ] = None,
+    theta: Annotated[
+        float, Option(metavar="X", help="Stop once the gradient's norm is below this.")
+    ] = 0.001,
+    epochs: Annotated[
+        int | None, Option(metavar="N", help="The epoch limit.  [default: 100000; 1 with --check]")
+    ] = None,
+    hidden: Annotated[
+        int | None, Option(metavar="N", help="Hidden units.  [default: 2, or as in --weights]")
+    ] = None,
+    activation: Annotated[
+        Function, Option(case_sensitive=False, help="Of the hidden units.")
+    ] = Function.TANH,
+    output_activation: Annotated[
+        Function | None,
+        Option(case_sensitive=False, help="[default: the same sigmoid, or one to suit --coding]"),
+    ] = None,
+    a: Annotated[float, Option("--a", "-a", metavar="X", help="The a in a*tanh(b*x).")] = 1.0,
+    b: Annotated[float, Option("--b", "-b", metavar="X", help="The b in a*tanh(b*x).")] = 1.0,
+    coding: Annotated[
+        Coding | None,
+        Option(help="Targets, and XOR's inputs: -1/+1 or 0/1.  [default: pm1; 01 for logistic]"),
+    ] = None,
+    data: Annotated[
+        Path | None, Option(metavar="TABLE", help="Your own wine.data, or any table with --target.")
+    ] = None,
+    target: Annotated[
+        str | None, Option("--target", "-t", metavar="COLUMN", help="The table's classes.")
+    ] = None,
+    classes: Annotated[
+        str | None,
+        Option(metavar="A,B", help=f"Two or more.  [default: {CLASSES}; with --target, all]"),
+    ] = None,
+    features: Annotated[
+        str | None,
+        Option(metavar="A,B", help=f"The inputs.  [default: {FEATURES}; with --target, all]"),
+    ] = None,
+    scale: Annotated[
+        Scale | None,
+        Option(case_sensitive=False, help="Of the inputs of Wine or a table.  [default: standard]"),
+    ] = None,
+    sheet: Sheet = "",
+    assume: Assume = None,
+    encoding: Encoding = "",
+    missing: Missing = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help=f"The report's folder.  [default: {FOLDER}]")
     ] = None,
@@ -58,65 +137,118 @@ def lab(
         bool, Option("--json", help="Print JSON, and write the report only if --out is given.")
     ] = False,
 ) -> None:
-    """Train the XOR and Wine networks of the backpropagation lab, and write a report."""
+    """Do the backpropagation lab on XOR, Wine or a table, or check a student's weights."""
     from backpass.cli import terminal
-    from backpass.lab import summary, weights_file, wine_data
-    from backpass.lab.json_output import as_json
+    from backpass.lab import options, weights_file
     from backpass.lab.settings import Settings
-    from backpass.lab.wine import WineResults
-    from backpass.lab.xor import solve_xor
 
-    for option, value in (("--classes", classes), ("--features", features), ("--data", data)):
+    of_table = {"--classes": classes, "--features": features, "--data": data, "--target": target}
+    of_table["--scale"] = None if scale == Scale.NONE else scale
+    for option, value in of_table.items():
         if exercise == Exercise.XOR and value is not None:
-            raise InputError(f"{option} applies only to the Wine exercise; leave it out for xor")
-    start = weights_file.read(weights) if weights else None
-    if hidden is None:
-        hidden = len(start[0][1]) if start else 2
-    elif start and (units := len(start[0][1])) != hidden:
-        raise InputError(f"--hidden is {hidden}, but the weights have {units} hidden units")
-    _check_ranges(seed, eta, theta, a, b, hidden, epochs)
+            raise InputError(
+                f"{option} applies only to the Wine exercise or a table; leave it out for xor"
+            )
+    if data is None and (target is not None or sheet or assume or encoding or missing):
+        raise InputError("--target, --sheet, --assume, --encoding and --missing need --data TABLE")
+    start = weights_file.read(weights, terminal.tell) if weights else None
+    output, coded = options.output_and_coding(activation, output_activation, coding)
     settings = Settings(
-        hidden=(hidden,), a=a, b=b, rate=eta, theta=theta, epochs=epochs, seed=seed, weights=start
+        hidden=(options.hidden_units(hidden, start),),
+        activation=str(activation),
+        output=str(output),
+        coding=str(coded),
+        a=a,
+        b=b,
+        rate=eta,
+        momentum=momentum,
+        batch_size=batch_size,
+        shuffle=batch_size is None,
+        theta=theta,
+        epochs=(1 if check else Settings.epochs) if epochs is None else epochs,
+        scale=str(scale or Settings.scale),
+        average=criterion == Criterion.MEAN,
+        seed=seed or 0,
+        weights=start,
     )
-    table = wine_data.read(data)
-    wines = wine_data.select(table, _names(classes, CLASSES), _names(features, FEATURES))
+    options.check(settings)
     folder = out if json else out or FOLDER
     if folder and folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; --out needs a folder")
-
+    names = [name for name in (target, features) if name]
+    told = hints(names if target else [], sheet, assume, encoding, missing) if data else None
+    dataset = None if exercise == Exercise.XOR else _dataset(data, target, classes, features, told)
+    key = str(exercise or ("wine" if target is None else "data"))
+    with_xor = exercise != Exercise.WINE and target is None
+    inputs = [path for path in (weights, data) if path]
     with terminal.announcing_compilation():
-        xor = solve_xor(settings) if exercise != Exercise.WINE else None
-        wine = WineResults(settings, wines) if exercise != Exercise.XOR else None
-        try:
-            if json:
-                terminal.show_json(as_json(settings, xor, wine))
-            else:
-                terminal.show(summary.overview(settings, xor, wine))
-        finally:  # write the report even if stdout was closed early, as by `head`
-            if folder:
-                from backpass.lab.report import write_report
-
-                inputs = [path for path in (weights, data) if path]
-                terminal.tell(f"Report: {write_report(folder, settings, xor, wine, inputs)}")
+        _run(settings, with_xor, dataset, key, criterion != Criterion.SUM, json, folder, inputs)
 
 
-def _check_ranges(
-    seed: int, eta: float, theta: float, a: float, b: float, hidden: int, epochs: int
-) -> None:
-    from backpass.common import checks
+def _dataset(
+    data: Path | None,
+    target: str | None,
+    classes: str | None,
+    features: str | None,
+    told: "Hints | None",
+) -> "Dataset":
+    from backpass.lab import wine_data
 
-    checks.whole("--seed", seed, least=0)
-    checks.number("--theta", theta, zero=True)
-    for option, value in (("--eta", eta), ("--a", a), ("--b", b)):
-        checks.number(option, value, below=1e6)
-    for option, value, most in (("--hidden", hidden, 1000), ("--epochs", epochs, 10**12)):
-        checks.whole(option, value)
-        if value > most:
-            raise InputError(f"{option} must be at most {most:,}, not {value:,}")
-    if a < 1:
-        raise InputError(f"--a must be at least 1, to reach the targets ±1, not {a:g}")
+    if data and told and target is not None:
+        from backpass.lab import table_data
+
+        return table_data.read(data, target, classes, features, told)
+    table = wine_data.read(data, told)
+    return wine_data.select(table, _names(classes, CLASSES), _names(features, FEATURES))
 
 
 def _names(given: str | None, default: str) -> list[str]:
     names = re.split("[,;]", default if given is None else given)
     return [name.strip() for name in names if name.strip()]
+
+
+def _run(
+    settings: "Settings",
+    with_xor: bool,
+    dataset: "Dataset | None",
+    key: str,
+    average: bool,
+    json: bool,
+    folder: Path | None,
+    inputs: list[Path],
+) -> None:
+    from backpass.cli import terminal
+    from backpass.lab import summary
+    from backpass.lab.json_output import as_json
+    from backpass.lab.wine import WineResults
+    from backpass.lab.xor import solve_xor
+
+    if dataset:
+        _weigh(settings, dataset)
+    xor = solve_xor(settings) if with_xor else None
+    wine = WineResults(settings, dataset, key, average) if dataset else None
+    try:
+        if json:
+            terminal.show_json(as_json(xor, wine))
+        else:
+            terminal.show(summary.overview(settings, xor, wine))
+    finally:  # write the report even if stdout was closed early, as by `head`
+        if folder:
+            from backpass.lab.report import write_report
+
+            terminal.tell(f"Report: {write_report(folder, settings, xor, wine, inputs)}")
+
+
+def _weigh(settings: "Settings", dataset: "Dataset") -> None:
+    """Refuse a job that is too large, and announce a slow one."""
+    from backpass.cli import terminal
+    from backpass.lab.experiment import Experiment
+
+    weights, rows = len(Experiment(dataset, settings).start.weights), len(dataset.y)
+    if weights * rows > TOO_LARGE:
+        raise InputError(
+            f"{weights:,} weights times {rows:,} rows is more than the lab's limit of "
+            f"{TOO_LARGE:,}; use fewer --hidden units or --features, or backpass train"
+        )
+    if weights * rows * settings.epochs > SLOW:
+        terminal.tell("This may take minutes. A lower --epochs makes it quicker.")

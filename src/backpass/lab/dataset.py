@@ -18,6 +18,7 @@ class Dataset:
     target: str = "class"
     about: str = ""
     columns: tuple[Column, ...] = ()  # the inputs as table columns, for writing a model file
+    notes: tuple[str, ...] = ()  # what was assumed in reading it, or is suspect
     added: int = 0  # how many of the last rows the user added by clicking
 
     @property

@@ -10,7 +10,7 @@ from backpass.common.errors import InputError
 from backpass.common.text import count
 from backpass.lab.dataset import Dataset
 from backpass.lab.held_out import held_out_share
-from backpass.lab.settings import SOLVERS, Settings
+from backpass.lab.settings import CODINGS, SOLVERS, Settings
 from backpass.network import Network
 from backpass.solvers.stop import Stop
 from backpass.training.driver import train
@@ -21,8 +21,9 @@ from backpass.training.runs import Run
 class Experiment:
     """The scaled inputs `X`, the coded targets `T`, the starting network and the solver.
 
-    Two classes are the targets +1 and −1 of one tanh output. More classes get softmax outputs
-    and cross-entropy, and a numeric target gets a linear output.
+    Two classes share one output, and the first has the higher target. More classes get an output
+    each. Unless the settings name the output's activation, it is tanh for two classes, softmax
+    with cross-entropy for more, and linear for a numeric target.
 
     `held` is True for each row to leave out of the scaling and the training. By default those
     are a random `settings.held_out` of the rows.
@@ -38,19 +39,22 @@ class Experiment:
         self.y_mean, self.y_deviation = map(float, self._scaling(dataset.y))
         self.X = self.scaled(dataset.X)
 
-        classes, outputs, self.loss = len(dataset.classes), 1, "squared"
+        classes, outputs = len(dataset.classes), 1
+        self.output = settings.output or {0: "identity", 2: "tanh"}.get(classes, "softmax")
+        self.loss = "cross_entropy" if self.output == "softmax" else "squared"
+        low, high = CODINGS["01" if self.output == "softmax" else settings.coding]
+        self.threshold = (low + high) / 2  # the output that parts two classes
         if classes == 2:
-            self.output, self.T = "tanh", 1 - 2 * dataset.y
+            self.T = np.where(dataset.y == 0, high, low)
         elif classes:
-            self.output, self.T = "softmax", np.eye(classes)[dataset.y.astype(int)]
-            outputs, self.loss = classes, "cross_entropy"
+            self.T, outputs = np.where(dataset.y[:, None] == np.arange(classes), high, low), classes
         else:
-            self.output, self.T = "identity", (dataset.y - self.y_mean) / self.y_deviation
+            self.T = (dataset.y - self.y_mean) / self.y_deviation
 
         self._sizes = [len(dataset.inputs), *settings.hidden, outputs]
         self._hidden = settings.activation_named(settings.activation)
         self._output = settings.activation_named(self.output)
-        self._solver = SOLVERS[settings.solver][0](**settings.solver_arguments)
+        self.solver = SOLVERS[settings.solver][0](**settings.solver_arguments)
         self.start = self._given_start() or self._random_start(settings.seed)
 
     def scaled(self, X: Floats) -> Floats:
@@ -61,12 +65,16 @@ class Experiment:
         z = network.predict(self.scaled(X), threads=1)
         return z if self.dataset.classes else z * self.y_deviation + self.y_mean
 
+    def classify(self, z: Floats) -> NDArray[np.intp]:
+        """The class that each row of outputs stands for, as its index in the data set's classes."""
+        z = z.reshape(len(z), -1)
+        return z.argmax(1) if z.shape[1] > 1 else np.where(z[:, 0] > self.threshold, 0, 1)
+
     def correct(self, network: Network) -> NDArray[np.bool_]:
-        """Whether the network puts each row in its class."""
+        """Whether the network puts each row in its class. An output on the threshold is wrong."""
         z = self.predict(network, self.dataset.X)
-        if self.output == "tanh":
-            return z[:, 0] * self.T > 0
-        return np.asarray(z.argmax(1) == self.dataset.y)
+        decided = z.shape[1] > 1 or z[:, 0] != self.threshold
+        return np.asarray((self.classify(z) == self.dataset.y) & decided)
 
     def train(self, stop: Stop, **options: Any) -> Run:
         """Train from `start`. The options are passed to `backpass.train`."""
@@ -79,7 +87,7 @@ class Experiment:
         return {
             "X": self.X[~self.held],
             "T": self.T[~self.held],
-            "solver": self._solver,
+            "solver": self.solver,
             "loss": self.loss,
             "weight_decay": self.settings.weight_decay,
             "average": self.settings.average,
@@ -87,12 +95,15 @@ class Experiment:
         }
 
     def _scaling(self, values: Floats) -> tuple[Floats, Floats]:
-        """The training rows' mean and population deviation. A constant column is only centred."""
-        if not self.settings.standardise:
+        """What to subtract and to divide by, from the training rows. A constant becomes 0."""
+        if not self.settings.standardise or self.settings.scale == "none":
             return np.zeros(values.shape[1:]), np.ones(values.shape[1:])
         if self.held.any():
             values = values[~self.held]
-        return values.mean(0), np.where(np.ptp(values, axis=0) > 0, values.std(0), 1.0)
+        span = np.ptp(values, axis=0)
+        if self.settings.scale == "minmax":
+            return values.min(0), np.where(span > 0, span, 1.0)
+        return values.mean(0), np.where(span > 0, values.std(0), 1.0)
 
     def _random_start(self, seed: int) -> Network:
         return Network.random(self._sizes, self._hidden, self._output, seed)
@@ -101,9 +112,11 @@ class Experiment:
         if not self.settings.weights:
             return None
         network = Network(self.settings.weights, self._hidden, self._output)
-        if network.sizes[0] != self._sizes[0]:
-            raise InputError(
-                f"the weights are for {count(network.sizes[0], 'input')}, but {self.dataset.name} "
-                f"has {self._sizes[0]}; if they are for one exercise only, name it: xor or wine"
-            )
+        for end, unit in ((0, "input"), (-1, "output")):
+            if network.sizes[end] != self._sizes[end]:
+                raise InputError(
+                    f"the weights are for {count(network.sizes[end], unit)}, but "
+                    f"{self.dataset.name} needs a {'-'.join(map(str, self._sizes))} network. They "
+                    "must have a row for each unit, and suit every exercise that is run"
+                )
         return network

@@ -3,27 +3,37 @@
 import math
 from typing import Any
 
+from backpass.lab.experiment import Experiment
 from backpass.lab.results import Result, outcome
-from backpass.lab.settings import Settings
 from backpass.lab.spread import Spread
-from backpass.lab.wine import FOLDS, WineResults
-from backpass.lab.xor import XOR, XorResults, xor_outcome
+from backpass.lab.wine import WineResults
+from backpass.lab.xor import XorResults, xor_outcome
 from backpass.network import Network
 
 Record = dict[str, Any]
 
 
-def as_json(settings: Settings, xor: XorResults | None, wine: WineResults | None) -> Record:
-    used = {
+def as_json(xor: XorResults | None, wine: WineResults | None) -> Record:
+    return ({"xor": _xor(xor)} if xor else {}) | ({wine.key: _wine(wine)} if wine else {})
+
+
+def _settings(experiment: Experiment) -> Record:
+    settings = experiment.settings
+    return {
         "eta": settings.rate,
         "theta": settings.theta,
         "a": settings.a,
         "b": settings.b,
         "hidden": settings.hidden[0],
         "epochs": settings.epochs,
+        "activation": settings.activation,
+        "output_activation": experiment.output,
+        "coding": settings.coding,
+        "momentum": settings.momentum,
+        "batch_size": settings.batch_size,
+        "scale": settings.scale if settings.standardise else "none",
+        "criterion": "mean" if settings.average else "sum",
     }
-    results = {"xor": xor and _xor(xor), "wine": wine and _wine(wine)}
-    return {name: {**result, "settings": used} for name, result in results.items() if result}
 
 
 def _xor(xor: XorResults) -> Record:
@@ -31,12 +41,17 @@ def _xor(xor: XorResults) -> Record:
         **_result(xor.main),
         "seed": xor.main.seed,
         "solved": xor.solved,
-        "outputs": xor.main.predict(XOR.X).tolist(),
+        "outputs": xor.main.predict(xor.main.experiment.dataset.X).tolist(),
         "attempts": [
-            {"seed": result.seed, "epochs": result.run.epochs, "outcome": xor_outcome(result.run)}
+            {
+                "seed": result.seed,
+                "epochs": result.run.epochs,
+                "outcome": xor_outcome(result.run, result.settings.coding),
+            }
             for result in xor.attempts
         ],
         "spread": _spread(xor.spread),
+        "settings": _settings(xor.main.experiment),
     }
 
 
@@ -44,17 +59,19 @@ def _wine(wine: WineResults) -> Record:
     return {
         **_result(wine.main),
         "seed": wine.main.seed,
-        "classes": wine.wines.classes,
-        "features": wine.wines.inputs,
+        "classes": wine.dataset.classes,
+        "features": wine.dataset.inputs,
+        "notes": wine.dataset.notes,
         "mean": wine.main.experiment.mean.tolist(),
         "deviation": wine.main.experiment.deviation.tolist(),
         "confusion": wine.confusion,
         "cross_validation": {
-            "folds": FOLDS,
+            "folds": wine.folds,
             "accuracy": wine.held_out_accuracy,
             "confusion": wine.held_out_confusion,
         },
         "runs": {name: _variant(wine.variants[name], wine.spreads[name]) for name in wine.variants},
+        "settings": _settings(wine.main.experiment),
     }
 
 

@@ -4,32 +4,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from backpass import figures
+from backpass.common.checks import Floats
+from backpass.common.text import count
+from backpass.figures.content.regions import COLOURS
 from backpass.lab import summary, text_tables, weights_file
+from backpass.lab.experiment import Experiment
 from backpass.lab.first_epoch import NOTATION, FirstEpoch
+from backpass.lab.hidden_regions import hidden_regions
+from backpass.lab.method import method
 from backpass.lab.results import Result
-from backpass.lab.settings import Settings
-from backpass.lab.wine import LABELS, MAIN, WineResults
+from backpass.lab.settings import CODINGS, Settings
+from backpass.lab.wine import WineResults, label
 from backpass.lab.xor import XorResults
-from backpass.reports.blocks import Block, Heading, TextTable
+from backpass.reports.blocks import Block, Heading
 from backpass.reports.folder import Folder
 from backpass.reports.page import render_page
 
 PAGE = "lab-report.html"
-METHOD = TextTable(
-    "Batch backpropagation, as in chapter 6 of Duda, Hart and Stork",
-    ["step", "rule"],
-    [
-        ["forward pass", "y = f(net(y)) and z = f(net(z)), where net = Σ w · input + bias"],
-        ["criterion", "J = ½ Σ (t − z)², summed over the patterns unless it is called averaged"],
-        ["sensitivities", "δ(z) = (t − z) f′(net(z)) and δ(y) = f′(net(y)) w(z←y) δ(z)"],
-        ["one epoch", "add up Δw = η δ · input over all the patterns, then change the weights"],
-        ["stop", "after the update of the first epoch with ‖∇J‖ < θ"],
-    ],
-    prose=True,
-)
 
 
 def write_report(
@@ -41,30 +36,34 @@ def write_report(
 ) -> Path:
     """Write the report's files, but never over the user's `inputs`. Return the page's path."""
     folder = Folder(path, inputs)
-    blocks: list[Block] = [summary.describe(settings), METHOD]
+    mains = [each.main.experiment for each in (xor, wine) if each]
+    blocks: list[Block] = [*summary.describe(settings), method(mains[-1])]
     worked: list[Block] = [Heading("The first epoch, worked out"), NOTATION]
     if xor:
         blocks += _xor(folder, xor)
-        worked += [Heading("XOR", 3), *_save_run(folder, "xor", xor.main)]
+        _save_run(folder, "xor", xor.main)
+        worked += [Heading("XOR", 3), *_first_epoch(folder, "xor", xor.main.experiment)]
     if wine:
         blocks += _wine(folder, wine)
         for name, result in wine.variants.items():
-            first_epoch = _save_run(folder, f"wine-{name}", result)
-            if name != "standardised":  # its first epoch is that of "averaged", with larger steps
-                where = f"Every pattern is in wine-{name}-first-epoch.csv."
-                worked += [Heading(f"Wine: {LABELS[name]}", 3), *first_epoch, where]
-    names = " and ".join(name for name, done in (("XOR", xor), ("Wine", wine)) if done)
+            _save_run(folder, f"{wine.key}-{name}", result)
+            first_epoch = _first_epoch(folder, f"{wine.key}-{name}", result.experiment)
+            if name in ("raw", wine.main_name):  # the other differs only in the size of its steps
+                heading = f"{wine.dataset.name}: {label(result.settings)}"
+                worked += [Heading(heading, 3), *first_epoch]
+    names = " and ".join(experiment.dataset.name for experiment in mains)
     return folder.write(PAGE, render_page(f"Backpropagation: {names}", blocks + worked))
 
 
 def _xor(folder: Folder, xor: XorResults) -> list[Block]:
     epochs = {name: [e.epochs for e in group] for name, group in xor.spread.by_outcome().items()}
     histogram = figures.histogram(epochs, "epochs", "starts")
+    targets = [f"t = {text_tables.signed(t)}" for t in CODINGS[xor.main.settings.coding][::-1]]
     return [
         Heading("XOR"),
         *summary.xor_answer(xor),
         *_training(folder, "xor", "XOR", xor.main),
-        *_trained_network(folder, "xor", xor.main, ["t = +1", "t = −1"]),
+        *_trained_network(folder, "xor", xor.main, targets),
         Heading("Other starts", 3),
         summary.many_starts(xor.main.settings, xor.spread),
         folder.picture("xor-starts", histogram, "How long each random start trained, by outcome."),
@@ -72,28 +71,31 @@ def _xor(folder: Folder, xor: XorResults) -> list[Block]:
 
 
 def _wine(folder: Folder, wine: WineResults) -> list[Block]:
-    main = wine.main
-    runs = {LABELS[name]: result.run for name, result in reversed(wine.variants.items())}
+    main, key = wine.main, wine.key
+    runs = {label(result.settings): result.run for result in reversed(wine.variants.values())}
+    changes, others = "two changes", "other two variants, with fewer starts where they are"
+    if len(runs) == 2:
+        changes, others = "a change", "other variant, with fewer starts if it is"
     return [
-        Heading("Wine"),
+        Heading(wine.dataset.name),
         *summary.wine_answer(wine),
-        *_training(folder, "wine", LABELS[MAIN], main),
-        Heading("The handout's method, and two changes to it", 3),
+        *_training(folder, key, label(main.settings), main),
+        Heading(f"The handout's method, and {changes} to it", 3),
         text_tables.variants(wine),
         summary.why_variants_differ(wine),
         folder.picture(
-            "wine-recipes",
+            f"{key}-recipes",
             figures.learning_curves(runs, main.settings.theta),
-            f"The three runs. A summed J starts {main.rows} times as high as an averaged one. "
+            f"The runs side by side. A summed J is {main.rows} times an averaged one. "
             "A solid band is a curve that swings from one epoch to the next.",
         ),
-        *_trained_network(folder, "wine", main, wine.wines.class_names),
-        text_tables.scaling(main),
+        *_trained_network(folder, key, main, wine.dataset.class_names),
+        *([text_tables.scaling(main)] if main.settings.standardise else []),
         Heading("Other starts", 3),
-        summary.many_starts(main.settings, wine.spreads[MAIN])
-        + " The table adds the other two variants, with fewer starts where they are slow.",
+        summary.many_starts(main.settings, wine.spreads[wine.main_name])
+        + f" The table adds the {others} slow.",
         text_tables.spreads(wine),
-        wine.wines.about,
+        wine.dataset.about,
     ]
 
 
@@ -104,34 +106,60 @@ def _training(folder: Folder, name: str, label: str, result: Result) -> list[Blo
 
 
 def _trained_network(folder: Folder, name: str, result: Result, classes: list[str]) -> list[Block]:
-    experiment, dataset = result.experiment, result.experiment.dataset
-    T = experiment.T
-    regions = figures.decision_regions(result.predict, dataset.X, T, dataset.inputs, classes)
-    about_regions = "The decision regions, in the data's own units. The boundary is where z = 0."
-    if len(dataset.inputs) > 2:
-        about_regions += " The other features are held at their means."
-    hidden = figures.hidden_space(result.network, experiment.X, T, classes)
-    about_hidden = "The patterns by their hidden units' outputs. Some may cover each other."
-    diagram = figures.network_diagram(result.network, dataset.inputs, ["z"])
+    outputs = text_tables.output_names(result.network.sizes[-1])
+    diagram = figures.network_diagram(result.network, result.experiment.dataset.inputs, outputs)
     return [
         Heading("What the network learned", 3),
-        folder.picture(f"{name}-regions", regions, about_regions),
-        folder.picture(f"{name}-hidden", hidden, about_hidden),
+        *_regions(folder, name, result, classes),
         folder.picture(f"{name}-network", diagram, "The trained network."),
         text_tables.weights(result),
     ]
 
 
-def _save_run(folder: Folder, name: str, result: Result) -> list[Block]:
-    """Save a run's weights, curves and first epoch, and return that epoch's tables."""
-    run, first_epoch = result.run, FirstEpoch(result.experiment)
+def _regions(folder: Folder, name: str, result: Result, classes: list[str]) -> list[Block]:
+    """The decision regions among the inputs, and among the hidden units' outputs."""
+    if len(classes) > len(COLOURS):
+        return [f"Decision regions are drawn for up to {len(COLOURS)} classes."]
+    experiment, dataset = result.experiment, result.experiment.dataset
+    X, names, about = dataset.X, dataset.inputs, "The decision regions, in the data's own units."
+    if len(classes) == 2:
+        about += f" The boundary is where z = {experiment.threshold:g}."
+    if len(names) > 2:
+        about += " The other features are held at their means."
+    if len(names) == 1:
+        X, names = np.column_stack([X, dataset.y + 1]), (*names, "class, in the legend's order")
+        about += " Height only keeps the classes apart."
+
+    def predict(points: Floats) -> Floats:
+        return result.predict(points[:, : len(dataset.inputs)])
+
+    regions = figures.decision_regions(predict, X, experiment.T, names, classes)
+    hidden = hidden_regions(experiment, result.network, classes)
+    about_hidden = "The patterns by their hidden units' outputs. Some may cover each other."
+    return [
+        folder.picture(f"{name}-regions", regions, about),
+        folder.picture(f"{name}-hidden", hidden, about_hidden),
+    ]
+
+
+def _save_run(folder: Folder, name: str, result: Result) -> None:
+    """Save a run's weights and curves."""
+    run = result.run
     for stage, network in (("start", result.experiment.start), ("final", run.network)):
         text = weights_file.text(network, f"The {stage} weights of {name}")
         folder.write(f"{name}-{stage}-weights.txt", text)
     curves = {"epoch": run.recorded_epochs, "J": run.losses, "gradient_norm": run.gradient_norms}
     folder.write(f"{name}-curves.csv", _csv(curves))
-    folder.write(f"{name}-first-epoch.csv", _csv(first_epoch.columns))
-    return first_epoch.blocks()
+
+
+def _first_epoch(folder: Folder, name: str, experiment: Experiment) -> list[Block]:
+    """Save every pattern's numbers, and return the page's tables."""
+    worked = FirstEpoch(experiment)
+    path = folder.write(f"{name}-first-epoch.csv", _csv(worked.columns))
+    which = "Every pattern is"
+    if worked.kept < worked.rows:
+        which = f"To keep the file small, only the first {count(worked.kept, 'pattern')} are"
+    return [*worked.blocks(), f"{which} in {path.name}."]
 
 
 def _csv(columns: Mapping[str, NDArray[Any]]) -> str:

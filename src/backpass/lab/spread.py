@@ -37,8 +37,10 @@ def measure_spread(
 ) -> Spread:
     """Train from at most `starts` random starts. An epoch costs about weights × patterns."""
     settings = experiment.settings
-    # The constants stand for the overhead that even a tiny epoch has.
-    epoch_cost = 300 + max(len(experiment.T), 16) * len(experiment.start.weights)
+    # The constants stand for the overhead that even a tiny batch has.
+    rows = len(experiment.T)
+    batch = min(settings.batch_size or rows, rows)
+    epoch_cost = -(-rows // batch) * (300 + max(batch, 16) * len(experiment.start.weights))
     epochs_left = budget // epoch_cost
     limit = max(min(settings.epochs, epochs_left // FEWEST_STARTS), 1)
     stop = replace(settings.stop, epochs=limit)

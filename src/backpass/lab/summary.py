@@ -1,46 +1,68 @@
 """The lab's results in words. Each sentence is chosen and filled in from the runs' own numbers."""
 
 import statistics
+from collections.abc import Sequence
 
 import numpy as np
 
-from backpass.common.text import count
+from backpass.common.text import count, listed
 from backpass.lab import text_tables
+from backpass.lab.dataset import Dataset
 from backpass.lab.results import Result, has_finding, outcome
-from backpass.lab.settings import Settings
+from backpass.lab.settings import CODINGS, Settings
 from backpass.lab.spread import Spread
-from backpass.lab.wine import FOLDS, MAIN, WineResults
-from backpass.lab.xor import TOO_SOON, XorResults, xor_outcome
+from backpass.lab.wine import WineResults, criterion_label, inputs_label
+from backpass.lab.xor import LOCAL_MINIMUM, TOO_SOON, XorResults, xor_outcome
 from backpass.reports.blocks import Block, Caution, Heading
 from backpass.training.diagnostics import FindingKind
 from backpass.training.runs import Reason, Run
 
-MOST_UNITS_LISTED = 12
+MOST_UNITS_LISTED, MOST_NAMES_LISTED = 12, 13
+LOGISTIC_PLATEAU = (
+    "Logistic units start on a plateau, where ‖∇J‖ can be below θ before anything is learned. "
+    "Try --eta 0.5 --theta 0.00001."
+)
 
 
 def overview(settings: Settings, xor: XorResults | None, wine: WineResults | None) -> list[Block]:
     """What the terminal shows."""
-    blocks: list[Block] = [describe(settings)]
+    blocks: list[Block] = [*describe(settings)]
     if xor:
         blocks += [Heading("XOR"), *xor_answer(xor)]
         if settings.hidden[0] <= MOST_UNITS_LISTED:
             blocks.append(text_tables.weights(xor.main))
         blocks.append(f"{change_rule(xor.main)} {many_starts(settings, xor.spread)}")
     if wine:
-        spread = many_starts(settings, wine.spreads[MAIN])
-        blocks += [Heading("Wine"), *wine_answer(wine), text_tables.variants(wine)]
+        spread = many_starts(settings, wine.spreads[wine.main_name])
+        blocks += [Heading(wine.dataset.name), *wine_answer(wine), text_tables.variants(wine)]
         blocks += [why_variants_differ(wine), f"{change_rule(wine.main)} {spread}"]
     return blocks
 
 
-def describe(settings: Settings) -> str:
+def describe(settings: Settings) -> list[str]:
+    """The settings, and with momentum how they relate to the book's."""
+    rate, momentum, output = settings.rate, settings.momentum, settings.output
+    parts = [f"η = {rate:g}"]
+    if momentum:
+        parts.append(f"momentum α = {momentum:g}")
+    if settings.batch_size:
+        parts.append(f"{count(settings.batch_size, 'pattern')} per update")
+    parts += [f"θ = {settings.theta:g}", f"f = {settings.activation_named(settings.activation)}"]
+    if output not in (None, settings.activation):
+        parts[-1] += f" in the hidden layer and {settings.activation_named(output)} at the output"
+    if settings.coding == "01":
+        parts.append("0/1 coding")
+    parts += [
+        count(settings.hidden[0], "hidden unit"),
+        f"at most {count(settings.epochs, 'epoch')}",
+    ]
     start = "the given weights" if settings.weights else f"seed {settings.seed}"
-    activation = settings.activation_named(settings.activation)
-    return (
-        f"η = {settings.rate:g}, θ = {settings.theta:g}, f = {activation}, "
-        f"{count(settings.hidden[0], 'hidden unit')}, at most {count(settings.epochs, 'epoch')}, "
-        f"from {start}."
+    book = (
+        "Here Δw = −η ∇J + α Δw(previous). The book has the factor 1 − α on the first term, so "
+        f"this is its rule with η = {rate / (1 - momentum):g}. For the book's rule with "
+        f"η = {rate:g}, give --eta {rate * (1 - momentum):.12g}."
     )
+    return [f"{', '.join(parts)}, from {start}.", *([book] if momentum else [])]
 
 
 def xor_answer(xor: XorResults) -> list[Block]:
@@ -50,47 +72,81 @@ def xor_answer(xor: XorResults) -> list[Block]:
         after = f"Below is seed {shown}." if xor.solved else "None solved it; below is the first."
         stuck = f"Seed {first} ended in a local minimum, so the lab went on to the next. {after}"
         blocks += [Caution(stuck), text_tables.attempts(xor)]
-    answer = "computes XOR" if xor.solved else f"does not compute XOR ({xor_outcome(result.run)})"
-    blocks.append(f"The network {answer}: {result.right} of 4 signs are right. {_stop(result.run)}")
+    settings = result.settings
+    ended = xor_outcome(result.run, settings.coding)
+    answer = "computes XOR" if xor.solved else f"does not compute XOR ({ended})"
+    sides = "signs" if settings.coding == "pm1" else "outputs"
+    right = f"{result.right} of 4 {sides} are right"
+    blocks.append(f"The network {answer}: {right}. {_stop(result.run)}")
     cautions = _cautions(result.run)
-    if result.settings.hidden == (1,):
+    if settings.activation == "identity":
+        cautions = [Caution("Linear hidden units draw one line, and no line separates XOR.")]
+    elif settings.hidden == (1,) and settings.activation != "silu":  # SiLU is not monotonic
         cautions = [Caution("One hidden unit draws one line, and no line separates XOR.")]
-    elif xor_outcome(result.run) == TOO_SOON:
+    elif ended == TOO_SOON:
         cautions = [Caution("θ is so large that it stopped the run too soon. Try 0.001.")]
+    elif ended == LOCAL_MINIMUM and settings.activation == "logistic" and settings.theta > 1e-5:
+        cautions.append(Caution(LOGISTIC_PLATEAU))
     return [*blocks, *cautions, text_tables.truth(result)]
 
 
 def wine_answer(wine: WineResults) -> list[Block]:
-    result, (positive, negative) = wine.main, wine.wines.class_names
-    *features, last = wine.wines.inputs
+    result, settings = wine.main, wine.main.settings
     answer = (
-        f"The network tells {positive} (+1) from {negative} (−1) by {', '.join(features)} and "
-        f"{last}. On standardised inputs with J averaged, it gets {result.right} of "
-        f"{result.rows} training rows right: {result.right / result.rows:.1%}. "
-        f"{_stop(result.run)} On wines it has not seen it gets {wine.held_out_accuracy:.1%}, by "
-        f"{FOLDS}-fold cross-validation with the scaling fitted inside each fold."
+        f"{task(wine.dataset, settings)} On {inputs_label(settings)} inputs with "
+        f"{criterion_label(settings)}, it gets {result.right:,} of "
+        f"{result.rows:,} training rows right: {result.right / result.rows:.1%}. "
+        f"{_stop(result.run)} On {'wines' if wine.key == 'wine' else 'rows'} it has not seen it "
+        f"gets {wine.held_out_accuracy:.1%}, by {wine.folds}-fold cross-validation"
+        f"{' with the scaling fitted inside each fold' if settings.standardise else ''}."
     )
-    return [answer, *_cautions(result.run), text_tables.confusion(wine)]
+    notes = map(Caution, wine.dataset.notes)
+    return [*notes, answer, *_cautions(result.run), *text_tables.confusion(wine)]
+
+
+def task(dataset: Dataset, settings: Settings) -> str:
+    """Which classes are told apart, by what, and how they are coded."""
+    low, high = map(text_tables.signed, CODINGS[settings.coding])
+    names, features = dataset.class_names, _joined(dataset.inputs)
+    if len(names) == 2:
+        return f"The network tells {names[0]} ({high}) from {names[1]} ({low}) by {features}."
+    return (
+        f"The network tells {_joined(names)} apart by {features}. It has an output for each, in "
+        f"that order, whose target is {high} for its own class and {low} for the others. The "
+        "largest output names the class."
+    )
 
 
 def why_variants_differ(wine: WineResults) -> str:
-    raw, summed, averaged = wine.variants.values()
+    raw, *scaled, averaged = wine.variants.values()
     rows, eta = raw.rows, raw.settings.rate
-    largest = np.abs(wine.wines.X).max()
+    batch = min(raw.settings.batch_size or rows, rows)
+    largest = np.abs(wine.dataset.X).max()
     if has_finding(raw.run, FindingKind.SATURATED):
-        first = (
-            f"Raw inputs reach {largest:g} and drive tanh to where it is flat: "
+        same = raw.experiment.output == raw.settings.activation
+        flat = f"{raw.settings.activation} to where it is" if same else "units to where they are"
+        sentences = [
+            f"Raw inputs reach {largest:g} and drive {flat} flat: "
             f"‖∇J‖ goes from {raw.run.gradient_norms[0]:.3g} to {raw.run.gradient_norms[-1]:.2g} "
             f"with only {raw.right} of {rows} right. That is saturation, not convergence."
-        )
+        ]
     else:
-        first = f"On raw inputs, which reach {largest:g}, {_how_it_went(raw)}."
-    if summed.run.rises > summed.run.epochs / 100:
-        second = f"Standardised, η = {eta:g} on a sum of {rows} gradients still overshoots:"
-    else:
-        second = "Standardised, with J summed,"
-    third = f"Averaging makes each step {rows} times smaller:"
-    return f"{first} {second} {_how_it_went(summed)}. {third} {_how_it_went(averaged)}."
+        sentences = [f"On raw inputs, which reach {largest:g}, {_how_it_went(raw)}."]
+    for summed in scaled:
+        how = "with J summed,"
+        # With momentum or mini-batches, J can rise though the steps are small.
+        if (
+            batch == rows
+            and not raw.settings.momentum
+            and summed.run.rises > summed.run.epochs / 100
+        ):
+            how = f"η = {eta:g} on a sum of {rows} gradients still overshoots:"
+        inputs = inputs_label(summed.settings).capitalize()
+        sentences.append(f"{inputs}, {how} {_how_it_went(summed)}.")
+    effect = f"makes each step {batch} times smaller"
+    if batch == 1:
+        effect = "leaves a single pattern's step as it is, and changes only J and the stop rule"
+    return " ".join([*sentences, f"Averaging {effect}: {_how_it_went(averaged)}."])
 
 
 def change_rule(result: Result) -> str:
@@ -115,6 +171,12 @@ def many_starts(settings: Settings, spread: Spread) -> str:
     return f"Over {starts}: {'; '.join(shares)}."
 
 
+def _joined(names: Sequence[str]) -> str:
+    if not 1 < len(names) <= MOST_NAMES_LISTED:
+        return listed(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
 def _stop(run: Run) -> str:
     why = "‖∇J‖ fell below θ" if run.reason == Reason.GRADIENT else run.reason.explanation
     return f"Training stopped after {count(run.epochs, 'epoch')}, because {why}."
@@ -128,6 +190,7 @@ def _how_it_went(result: Result) -> str:
         "diverged": "diverges",
         "saturated": "saturates",
         "local minimum": "rests in a local minimum",
+        "underfitting": "learns nothing",
     }.get(outcome(run), f"reaches the limit with ‖∇J‖ = {run.gradient_norms[-1]:.2g}")
     return f"{rises if run.rises else 'J never rises'}, and the run {end}"
 

@@ -1,34 +1,42 @@
-"""The weights of a network with one hidden layer and one output, as a student would type them."""
+"""The weights of a network with one hidden layer, as a student would type them."""
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from backpass.common import files
 from backpass.common.errors import InputError
-from backpass.common.text import listed
+from backpass.common.text import count, listed
 from backpass.network import Network
 from backpass.training.tracing import Layers
 
 MOST_BYTES, LARGEST = 2_000_000, 1e30
 PARTS = {
-    "hidden weights": r"hidden[ _-]*(?:layer[ _]*)?weights?|w_?1|w_?ji",
+    "hidden weights": r"hidden[ _-]*(?:layer[ _]*)?weights?|w_?1|w_?ji|theta_?1",
     "hidden biases": r"hidden[ _-]*(?:layer[ _]*)?bias(?:es)?|b_?1",
-    "output weights": r"output[ _-]*(?:layer[ _]*)?weights?|w_?2|w_?kj",
+    "output weights": r"output[ _-]*(?:layer[ _]*)?weights?|w_?2|w_?kj|theta_?2",
     "output bias": r"output[ _-]*(?:layer[ _]*)?bias(?:es)?|b_?2",
 }
 _ANY_LABEL = rf"\b({'|'.join(PARTS.values())})\b"
 _VALUE = re.compile(r"\d|\b(nan|inf|infinity|null|none|n/a)\b|^\?$", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _ARITHMETIC = re.compile(r"\b(?!(as)?array|tensor|matrix|c\()\w+\(.*\d.*|[\d\])] *[*/] *[\w.\[(].*")
+_BIAS_PLACE = re.compile(
+    r"\bbias(?:es)?\b[^\n,;.]{0,24}?\b(first|last)\b|\b(first|last)\b[^\n,;.]{0,24}?\bbias",
+    re.IGNORECASE,
+)
 EXAMPLE = """Write them like this, with a row for each hidden unit and points in decimals:
   hidden weights:  0.5  0.4
                   -0.3 -0.6
   hidden biases:   0.2  0.1
   output weights:  0.7  0.3
-  output bias:    -0.2"""
+  output bias:    -0.2
+or with the bias first in each row:
+  W1 = [0.2 0.5 0.4; 0.1 -0.3 -0.6]
+  W2 = [-0.2 0.7 0.3]"""
 
 Rows = list[list[float]]
 
@@ -42,17 +50,28 @@ def text(network: Network, title: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def read(path: Path) -> Layers:
-    """Four labelled parts in any order, the same parts in order without labels, or JSON."""
+def read(path: Path, tell: Callable[[str], object] = lambda note: None) -> Layers:
+    """Four labelled parts in any order, the same parts in order without labels, or JSON.
+
+    Or two matrices that hold the biases too. `tell` then hears which column was taken for them.
+    """
     content = _read_text(path)
+    places = {(before or after).lower() for before, after in _BIAS_PLACE.findall(content)}
     # A comment that holds only a label counts as that label. Other comments are dropped.
     content = re.sub(rf"(?im)^[ \t]*[#%]+[ \t]*{_ANY_LABEL}[ :]*$", r"\1", content)
     content = re.sub(r"(#|%|//).*", "", content)
     try:
-        parts = _from_json(content) or _labelled(content) or _unlabelled(content)
-        return _layers(*parts)
+        parts = _from_json(content) or _labelled(content) or _unlabelled(content, bool(places))
+        if len(parts) == len(PARTS):
+            return _layers(*parts)
+        if len(places) > 1:
+            raise InputError("it says both that the bias is first and that it is last")
+        place = places.pop() if places else "first"
+        layers = _split_biases(parts[0], parts[1], place)
     except InputError as error:
         raise InputError(f"{path}: {error}.\n{EXAMPLE}") from None
+    tell(f"{path}: the {place} number of each row is read as that unit's bias.")
+    return layers
 
 
 def _read_text(path: Path) -> str:
@@ -91,16 +110,22 @@ def _labelled(content: str) -> list[Rows] | None:
         if rows and parts[name]:
             raise InputError(f"it has the {name} twice")
         parts[name] += rows
-    if missing := [name for name, rows in parts.items() if not rows]:
+    missing = [name for name, rows in parts.items() if not rows]
+    if missing == ["hidden biases", "output bias"]:
+        return [parts["hidden weights"], parts["output weights"]]
+    if missing:
         raise InputError(f"it has no {' and no '.join(missing)}")
     return list(parts.values())
 
 
-def _unlabelled(content: str) -> list[Rows]:
+def _unlabelled(content: str, says_where_biases_are: bool) -> list[Rows]:
     rows = _rows(content, "the weights")
-    if len(rows) < 4 or len(rows[-1]) != 1:
+    if len(rows) >= 4 and len(rows[-1]) == 1:
+        return [rows[:-3], *([row] for row in rows[-3:])]
+    if not (rows and says_where_biases_are):
         raise InputError("it does not say which numbers are weights and which are biases")
-    return [rows[:-3], *([row] for row in rows[-3:])]
+    units = len(rows[-1]) - 1
+    return [rows[:units], rows[units:]]
 
 
 def _rows(numbers: str, place: str) -> Rows:
@@ -125,14 +150,41 @@ def _number(word: str, place: str) -> float:
 
 def _layers(*parts: Rows) -> Layers:
     W1, b1, W2, b2 = (np.array([value for row in rows for value in row]) for rows in parts)
-    units, lengths = len(b1), [len(row) for row in parts[0]]
-    if len(b2) != 1:
-        raise InputError(f"there must be one output bias, not {len(b2)}")
-    if len(W2) != units or not units:
-        raise InputError(f"there are {units} hidden biases but {len(W2)} output weights")
-    if len(W1) % units or len(lengths) not in (1, units) or len(set(lengths)) > 1:
+    units, outputs = len(b1), len(b2)
+    if len(W2) != units * outputs or not len(W2):
+        biases = "" if outputs == 1 else f" and {outputs} output biases,"
+        raise InputError(f"there are {units} hidden biases{biases} but {len(W2)} output weights")
+    _check_rows(parts[0], units, "hidden")
+    if outputs > 1:
+        _check_rows(parts[2], outputs, "output")
+    return [(W1.reshape(units, -1), b1), (W2.reshape(outputs, units), b2)]
+
+
+def _check_rows(rows: Rows, units: int, layer: str) -> None:
+    """Require a row for each unit, or all of them on one line."""
+    lengths = [len(row) for row in rows]
+    if sum(lengths) % units or len(lengths) not in (1, units) or len(set(lengths)) > 1:
         raise InputError(
-            f"{units} hidden units need {units} equal rows of hidden weights, "
-            f"not rows of {listed([str(length) for length in lengths], most=10)}"
+            f"{units} {layer} units need {units} equal rows of {layer} weights, "
+            f"not rows of {_lengths(rows)}"
         )
-    return [(W1.reshape(units, -1), b1), (W2.reshape(1, units), b2)]
+
+
+def _split_biases(hidden: Rows, output: Rows, place: str) -> Layers:
+    """From a matrix for each layer, whose first or last column holds the biases."""
+    if all(len(row) == 1 for row in output):  # one output's weights, as a column
+        output = [[value for (value,) in output]]
+    units = len(hidden)
+    if {len(row) for row in output} != {units + 1} or min(map(len, hidden), default=0) < 2:
+        raise InputError(
+            f"it has no hidden biases and no output bias. If they are among the weights, then "
+            f"{count(units, 'row')} of hidden weights, each a bias and its weights, must go with "
+            f"output rows of {units + 1} numbers, and these have {_lengths(output)}"
+        )
+    _check_rows(hidden, units, "hidden")
+    column = 0 if place == "first" else -1
+    return [(np.delete(W, column, 1), W[:, column]) for W in map(np.array, (hidden, output))]
+
+
+def _lengths(rows: Rows) -> str:
+    return listed([str(len(row)) for row in rows], most=10)

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from backpass.common.errors import InputError
 from backpass.common.text import count
 from backpass.lab.dataset import Dataset
 from backpass.tables.columns import ColumnKind
+
+if TYPE_CHECKING:
+    from backpass.tables.layout import Hints
 
 PACKAGED = Path(__file__).parent / "data" / "wine.csv"
 CREDIT = (
@@ -39,10 +43,10 @@ MOST_ROWS, LARGEST = 30_000, 1e30
 
 
 def select(table: Floats, classes: Sequence[str], features: Sequence[str]) -> Dataset:
-    """The rows of two classes, in their own units. The first class gets the target +1."""
+    """The rows of the chosen classes, in the file's order and their own units."""
     numbers = tuple(map(_class_number, classes))
-    if len(numbers) != 2 or numbers[0] == numbers[1]:
-        raise InputError("--classes needs two different classes, such as 1,3")
+    if len(set(numbers)) < max(len(numbers), 2):
+        raise InputError("--classes needs two different classes or all three: 1,3 or 1,2,3")
     columns = [_find(name, FEATURES, "feature") for name in features]
     if len(set(columns)) < max(len(columns), 2):
         raise InputError("--features needs two or more different ones, such as alcohol,malic_acid")
@@ -50,7 +54,7 @@ def select(table: Floats, classes: Sequence[str], features: Sequence[str]) -> Da
         if (found := int(np.sum(table[:, 0] == number))) < 2:
             raise InputError(f"class {number} has {count(found, 'row')}; it needs at least 2")
     rows = table[np.isin(table[:, 0], numbers)]
-    y = np.where(rows[:, 0] == numbers[0], 0.0, 1.0)
+    y = (rows[:, :1] == numbers).argmax(1).astype(float)
     names = tuple(FEATURES[n] for n in columns)
     return Dataset("Wine", names, rows[:, 1:][:, columns], y, numbers, about=CREDIT)
 
@@ -77,15 +81,18 @@ def _find(name: str, choices: Sequence[str], kind: str, also: str = "") -> int:
     raise InputError(f"{name!r} {problem}.{hint} Choose from {also}{', '.join(choices)}.")
 
 
-def read(path: Path | None = None) -> Floats:
+def read(path: Path | None = None, hints: "Hints | None" = None) -> Floats:
     """A table laid out as UCI's wine.data: the class, and then the features."""
     if path is None:
         return np.loadtxt(PACKAGED, delimiter=",")
     from backpass.tables.reading import read_table  # slow to load, and seldom needed
 
-    table = read_table(path)
+    table = read_table(path, hints) if hints else read_table(path)
     if len(table.names) != COLUMNS:
-        raise InputError(f"{path} has {len(table.names)} columns, not the class and 13 features")
+        raise InputError(
+            f"{path} has {len(table.names)} columns, not Wine's class and 13 features; "
+            "for any other table, name its column of classes with --target"
+        )
     if len(table) > MOST_ROWS:
         raise InputError(f"{path} is larger than the limit of {MOST_ROWS:,} rows")
     _check_order(table.names, path)

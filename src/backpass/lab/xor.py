@@ -1,13 +1,14 @@
 """Exercise 1: XOR."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from backpass.lab.dataset import Dataset
 from backpass.lab.experiment import Experiment
 from backpass.lab.results import FAILURES, Result, has_finding, outcome
-from backpass.lab.settings import Settings
+from backpass.lab.settings import CODINGS, Settings
 from backpass.lab.spread import Spread, measure_spread
 from backpass.training.runs import Reason, Run
 
@@ -27,8 +28,15 @@ class XorResults:
     spread: Spread
 
 
-def xor_outcome(run: Run) -> str:
-    margin = float(np.min(run.network.predict(X)[:, 0] * T))
+def coded_xor(coding: str) -> Dataset:
+    low, high = CODINGS[coding]
+    return replace(XOR, X=np.where(X > 0, high, low), classes=(int(high), int(low)))
+
+
+def xor_outcome(run: Run, coding: str = Settings.coding) -> str:
+    low, high = CODINGS[coding]
+    z = run.network.predict(np.where(X > 0, high, low))[:, 0]
+    margin = float(np.min((2 * z - low - high) / (high - low) * T))  # as if the targets were ±1
     moving = run.reason == Reason.GRADIENT and run.gradient_norms[-1] > STILL_MOVING
     if moving and (margin < 0.1 or not run.converged):
         return TOO_SOON
@@ -36,18 +44,21 @@ def xor_outcome(run: Run) -> str:
         return outcome(run)
     # With θ = 0 the stop rule never fires, so the default θ tells whether the run has settled.
     settled = run.reason == Reason.GRADIENT or run.gradient_norms[-1] < Settings.theta
-    if settled and margin < 0.1:  # in a local minimum, outputs near 0 may be right by chance
+    if (
+        settled and margin < 0.1
+    ):  # in a local minimum, outputs near the middle may be right by chance
         return LOCAL_MINIMUM
     return SOLVED if margin > 0 else outcome(run)
 
 
 def solve_xor(settings: Settings) -> XorResults:
     """Train, and try the next seed whenever a random start ends in a local minimum."""
-    attempts = []
+    attempts, dataset = [], coded_xor(settings.coding)
+    ending = partial(xor_outcome, coding=settings.coding)
     for seed in range(settings.seed, settings.seed + MOST_ATTEMPTS):
-        attempts.append(Result(Experiment(XOR, replace(settings, seed=seed))))
-        if settings.weights or xor_outcome(attempts[-1].run) != LOCAL_MINIMUM:
+        attempts.append(Result(Experiment(dataset, replace(settings, seed=seed))))
+        if settings.weights or ending(attempts[-1].run) != LOCAL_MINIMUM:
             break
-    solved = xor_outcome(attempts[-1].run) == SOLVED
-    spread = measure_spread(attempts[0].experiment, xor_outcome, STARTS, BUDGET)
+    solved = ending(attempts[-1].run) == SOLVED
+    spread = measure_spread(attempts[0].experiment, ending, STARTS, BUDGET)
     return XorResults(attempts, attempts[-1] if solved else attempts[0], solved, spread)

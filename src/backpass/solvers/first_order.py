@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from backpass.common import checks
-from backpass.common.checks import Floats
+from backpass.common.checks import Floats, Positions
 from backpass.engine import unrolled
 from backpass.engine.descent import Descent, descend, update_weights
 from backpass.engine.lazy_updates import BLOCK, update_lazily
@@ -197,6 +197,17 @@ class FirstOrderSearch(Search):
         seconds = max(time.perf_counter() - began, 1e-6)
         self._budget = max(int((self._budget - state.budget) / seconds * BURST_SECONDS), 1)
         self._unroll(seconds)
+
+    def step(self) -> Positions:
+        """Make one update, and return the rows of its batch. The run must not have stopped."""
+        state, training = self._state, self._state.target("training")
+        first, done = state.cursor, state.steps
+        rows = np.arange(first, min(first + state.batch_size, self.problem.rows))
+        self.workspace.start_workers(len(rows))
+        while state.steps == done:
+            state.budget, state.pause_epoch = 1, self.monitor.epoch + 1
+            self._descend(state.address)
+        return training.target("order")[rows].astype(np.int64) if training.shuffled else rows
 
     def _unroll(self, seconds: float) -> None:
         """Count the time spent, and change to unrolled code if that is now worth compiling."""

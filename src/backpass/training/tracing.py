@@ -1,17 +1,24 @@
 """Backpropagation's numbers, from the same engine that trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from backpass.common import checks
-from backpass.common.checks import Floats
+from backpass.common.checks import Floats, Positions
 from backpass.common.errors import InputError
 from backpass.engine.state import Goal
+from backpass.engine.workspace import Workspace
 from backpass.network import Network
 from backpass.network.lookup import Lookup
+from backpass.solvers.descent import GradientDescent
+from backpass.solvers.first_order import FirstOrderSearch
 from backpass.solvers.problem import Data, Objective, Problem
+from backpass.solvers.search import Search, Solver
+from backpass.solvers.stop import Stop
+from backpass.training.driver import begin
 
 Layers = list[tuple[Floats, Floats]]
 
@@ -70,7 +77,7 @@ def gradient(
 
 @dataclass(frozen=True, eq=False)
 class LayerTrace:
-    """One layer's numbers in one epoch.
+    """One layer's numbers in one update.
 
     Attributes
     ----------
@@ -83,11 +90,13 @@ class LayerTrace:
     delta : ndarray of shape (n_rows, n_units)
         The sensitivities δ: the negative derivative of each pattern's loss by net.
     delta_W : ndarray of shape (n_units, n_units_below)
-        The epoch's change of the weights, summed over the patterns.
+        The change of the weights that the solver made, with any momentum.
     delta_b : ndarray of shape (n_units,)
-        The epoch's change of the biases.
-    step : float
-        The factor on δ x in Δw: the learning rate η, divided by n_rows if J is averaged.
+        The change of the biases.
+    step : float or None
+        The factor on δ x in Δw: the learning rate η, divided by n_rows if J is averaged. It is
+        None, and there are no shares by pattern, unless the solver is gradient descent with a
+        constant η and no Nesterov momentum.
     """
 
     x: Floats
@@ -96,35 +105,39 @@ class LayerTrace:
     delta: Floats
     delta_W: Floats
     delta_b: Floats
-    step: float
+    step: float | None
 
     @property
     def delta_W_by_pattern(self) -> Floats:
         """ndarray of shape (n_rows, n_units, n_units_below): Each pattern's Δw, η δ_j x_i."""
-        return self.step * self.delta[:, :, None] * self.x[:, None, :]
+        return self.delta_b_by_pattern[:, :, None] * self.x[:, None, :]
 
     @property
     def delta_b_by_pattern(self) -> Floats:
         """ndarray of shape (n_rows, n_units): Each pattern's Δb, η δ_j."""
+        if self.step is None:
+            raise InputError("this solver's Δw is not a sum of η δ x; use delta and x, or delta_W")
         return self.step * self.delta
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """One epoch of batch gradient descent, with every intermediate number. `trace` returns it.
+    """One update of the weights, with every intermediate number. `trace` returns it.
 
     Attributes
     ----------
     layers : list of LayerTrace
         Each layer's `x`, `net`, `y`, `delta`, `delta_W` and `delta_b`, from the first layer up.
     targets : ndarray of shape (n_rows, n_outputs)
-        The targets T.
+        The targets of the batch.
     J : float
-        The loss before the update.
+        The batch's loss before the update.
     gradient_norm : float
         ‖∇J‖ before the update.
     network : Network
         The network after the update.
+    rows : ndarray of shape (n_rows,)
+        Which rows of X were in the batch, counting from 0.
     """
 
     layers: list[LayerTrace]
@@ -132,6 +145,7 @@ class Trace:
     J: float
     gradient_norm: float
     network: Network
+    rows: Positions
 
     @property
     def z(self) -> Floats:
@@ -157,16 +171,45 @@ class Trace:
         return "\n".join(lines)
 
 
+@overload
 def trace(
     network: Network,
     X: ArrayLike,
     T: ArrayLike,
-    rate: float = 0.1,
+    solver: Solver | float | None = ...,
     *,
+    steps: None = ...,
+    rate: float | None = ...,
+    loss: str = ...,
+    average: bool = ...,
+    seed: int | None = ...,
+) -> Trace: ...
+@overload
+def trace(
+    network: Network,
+    X: ArrayLike,
+    T: ArrayLike,
+    solver: Solver | float | None = ...,
+    *,
+    steps: int,
+    rate: float | None = ...,
+    loss: str = ...,
+    average: bool = ...,
+    seed: int | None = ...,
+) -> list[Trace]: ...
+def trace(
+    network: Network,
+    X: ArrayLike,
+    T: ArrayLike,
+    solver: Solver | float | None = None,
+    *,
+    steps: int | None = None,
+    rate: float | None = None,
     loss: str = "squared",
     average: bool = False,
-) -> Trace:
-    """Run one epoch of batch gradient descent, and keep net, y, δ and Δw for every pattern.
+    seed: int | None = 0,
+) -> Trace | list[Trace]:
+    """Make the updates that `train` would, and keep net, y, δ and Δw for every pattern.
 
     Parameters
     ----------
@@ -176,17 +219,25 @@ def trace(
         The inputs, a row for each pattern. They are not scaled.
     T : array-like of shape (n_rows, n_outputs)
         The targets, within the output activation's range. For one output it may be 1-D.
-    rate : float, default 0.1
-        The learning rate η.
+    solver : Solver or float, default GradientDescent(rate=0.1)
+        Any solver that `train` takes. A number is taken as `rate`.
+    steps : int, optional
+        How many updates to make. A step is one batch, so without mini-batches it is one epoch.
+        A schedule's epoch limit is the number of epochs that these steps reach into.
+    rate : float, optional
+        Short for `solver=GradientDescent(rate)`.
     loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
-        Whether J is the mean over the patterns. By default it is their sum.
+        Whether J is the mean over a batch's patterns. By default it is their sum.
+    seed : int or None, default 0
+        Decides the order of shuffled mini-batches, as in `train`.
 
     Returns
     -------
-    Trace
-        The epoch's numbers. Print it to see them all.
+    Trace or list of Trace
+        The first update's numbers; print it to see them all. With `steps`, a list of one for
+        each update. The list ends early if training diverges, or the solver finds no step.
 
     Examples
     --------
@@ -195,22 +246,66 @@ def trace(
     >>> epoch = bp.trace(net, [[3.0]], [4.0], rate=0.5)
     >>> epoch.z, epoch.layers[0].delta, epoch.layers[0].delta_W
     (array([[6.]]), array([[-2.]]), array([[-3.]]))
+    >>> solver = bp.GradientDescent(0.1, momentum=0.9, batch_size=1, shuffle=False)
+    >>> [step.rows.tolist() for step in bp.trace(net, [[3.0], [1.0]], [4.0, 1.0], solver, steps=3)]
+    [[0], [1], [0]]
     """
-    checks.number("the learning rate", rate)
     if isinstance(X, Lookup):
         raise InputError("trace shows every input, so it cannot take a Lookup; pass X.dense()")
-    problem = Problem(network, Data.checked(network, X, T), loss, average)
-    data, scale = problem.data, problem.scale(problem.data)
-    space = problem.workspace(network.weights, problem.rows, one_tile=True)
-    nets, ys = zip(*space.layer_values(data.X), strict=True)
-    J = scale * space.sweep(problem.patterns(data), Goal.GRADIENT)
-    step = rate * scale
-    changes = network.architecture.split(step * space.negative_gradient)
-    inputs = [data.X.astype(network.dtype), *ys]
+    solver, wanted = _chosen_solver(solver, rate), 1 if steps is None else steps
+    checks.whole("steps", wanted)
+    data = Data.checked(network, X, T)
+    rows = len(data.X)
+    batch = min(getattr(solver, "batch_size", None) or rows, rows)
+    batches = -(-rows // batch)
+    stop = Stop(gradient=0.0, epochs=-(-wanted // batches))
+    search = begin(network, data.X, data.T, solver, stop, loss, average, seed=seed)
+    space = search.problem.workspace(network.weights.copy(), batch, one_tile=True)
+    traces: list[Trace] = []
+    with search.workspace:
+        while len(traces) < wanted and not search.monitor.stop_code:
+            traces.append(_trace_step(search, solver, space))
+    return traces[0] if steps is None else traces
+
+
+def _chosen_solver(solver: Solver | float | None, rate: float | None) -> Solver:
+    if solver is None:
+        return GradientDescent() if rate is None else GradientDescent(rate)
+    if rate is not None:
+        raise InputError("give a solver or a rate, not both; a solver has its own rate")
+    return solver if isinstance(solver, Solver) else GradientDescent(solver)
+
+
+def _trace_step(search: Search, solver: Solver, space: Workspace) -> Trace:
+    """Let the solver make one update, then repeat its passes in `space`, which keeps each value."""
+    problem = search.problem
+    space.weights[:] = search.weights
+    rows = _step(search)
+    batch = Data(problem.data.X[rows], problem.data.T[rows], None)
+    scale = problem.scale(batch)
+    nets, ys = zip(*space.layer_values(batch.X), strict=True)
+    J = scale * space.sweep(problem.patterns(batch), Goal.GRADIENT)
+
+    step, change = None, search.weights - space.weights
+    if isinstance(solver, GradientDescent) and replace(solver, momentum=0.0).is_plain:
+        step = solver.rate * scale
+        if not solver.momentum:  # subtracting the weights would round a small change
+            change = step * space.negative_gradient
+    changes = problem.network.architecture.split(change)
+    inputs = [batch.X.astype(problem.network.dtype), *ys]
     layers = [
         LayerTrace(inputs[n], nets[n], ys[n], space.tile(n + 1, "delta"), *changes[n], step)
         for n in range(len(changes))
     ]
     norm = scale * float(np.linalg.norm(space.negative_gradient))
-    after = network.with_weights(network.weights + step * space.negative_gradient)
-    return Trace(layers, data.T.copy(), J, norm, after)
+    return Trace(layers, batch.T, J, norm, problem.network_with(search.weights), rows)
+
+
+def _step(search: Search) -> Positions:
+    """Make one update, and return the rows that it used."""
+    if isinstance(search, FirstOrderSearch):
+        return search.step()
+    done = search.monitor.epoch
+    while search.monitor.epoch == done and not search.monitor.stop_code:
+        search.advance(done + 1)
+    return np.arange(search.problem.rows)
