@@ -1,9 +1,10 @@
 """`backpass lab`."""
 
 import re
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Option
 
@@ -12,7 +13,9 @@ from backpass.common.errors import InputError
 
 if TYPE_CHECKING:
     from backpass.lab.dataset import Dataset
+    from backpass.lab.marking import Candidate
     from backpass.lab.settings import Settings
+    from backpass.reports.blocks import Block
     from backpass.tables.layout import Hints
 
 EXAMPLES = """\b
@@ -55,6 +58,31 @@ class Criterion(StrEnum):
 class Exercise(StrEnum):
     XOR = "xor"
     WINE = "wine"
+
+
+class Outlet(NamedTuple):
+    """Where the results go. The report never overwrites one of the `inputs`."""
+
+    json: bool
+    folder: Path | None
+    inputs: list[Path]
+
+    def send(
+        self,
+        record: Callable[[], object],
+        blocks: "Callable[[], list[Block]]",
+        write: Callable[[Path], Path],
+    ) -> None:
+        from backpass.cli import terminal
+
+        try:
+            if self.json:
+                terminal.show_json(record())
+            else:
+                terminal.show(blocks())
+        finally:  # write the report even if stdout was closed early, as by `head`
+            if self.folder:
+                terminal.tell(f"Report: {write(self.folder)}")
 
 
 def lab(
@@ -151,6 +179,11 @@ def lab(
             )
     if data is None and (target is not None or sheet or assume or encoding or missing):
         raise InputError("--target, --sheet, --assume, --encoding and --missing need --data TABLE")
+    if check and weights is None and seed is None:
+        raise InputError(
+            "--check needs the weights that the program started from: give --weights FILE, "
+            "or --seed N if it started from the lab's own"
+        )
     start = weights_file.read(weights, terminal.tell) if weights else None
     output, coded = options.output_and_coding(activation, output_activation, coding)
     settings = Settings(
@@ -180,9 +213,22 @@ def lab(
     dataset = None if exercise == Exercise.XOR else _dataset(data, target, classes, features, told)
     key = str(exercise or ("wine" if target is None else "data"))
     with_xor = exercise != Exercise.WINE and target is None
-    inputs = [path for path in (weights, data) if path]
+    if dataset:
+        _weigh(settings, dataset)
+    outlet = Outlet(json, folder, [path for path in (weights, data, check) if path])
     with terminal.announcing_compilation():
-        _run(settings, with_xor, dataset, key, criterion != Criterion.SUM, json, folder, inputs)
+        if check is None:
+            _run(settings, with_xor, dataset, key, criterion != Criterion.SUM, outlet)
+            return
+        from backpass.lab.marking import table_candidates
+        from backpass.lab.xor import coded_xor
+
+        candidates: list[Candidate] = []
+        if with_xor and all(value is None for value in of_table.values()):
+            candidates.append(("xor", coded_xor(settings.coding), settings))
+        if dataset:
+            candidates += table_candidates(key, dataset, settings, bool(scale), bool(criterion))
+        _check(check, candidates, outlet)
 
 
 def _dataset(
@@ -213,30 +259,34 @@ def _run(
     dataset: "Dataset | None",
     key: str,
     average: bool,
-    json: bool,
-    folder: Path | None,
-    inputs: list[Path],
+    outlet: Outlet,
 ) -> None:
-    from backpass.cli import terminal
     from backpass.lab import summary
     from backpass.lab.json_output import as_json
     from backpass.lab.wine import WineResults
     from backpass.lab.xor import solve_xor
 
-    if dataset:
-        _weigh(settings, dataset)
+    def write(folder: Path) -> Path:
+        from backpass.lab.report import write_report  # Matplotlib is slow to import
+
+        return write_report(folder, settings, xor, wine, outlet.inputs)
+
     xor = solve_xor(settings) if with_xor else None
     wine = WineResults(settings, dataset, key, average) if dataset else None
-    try:
-        if json:
-            terminal.show_json(as_json(xor, wine))
-        else:
-            terminal.show(summary.overview(settings, xor, wine))
-    finally:  # write the report even if stdout was closed early, as by `head`
-        if folder:
-            from backpass.lab.report import write_report
+    outlet.send(lambda: as_json(xor, wine), lambda: summary.overview(settings, xor, wine), write)
 
-            terminal.tell(f"Report: {write_report(folder, settings, xor, wine, inputs)}")
+
+def _check(path: Path, candidates: "list[Candidate]", outlet: Outlet) -> None:
+    from backpass.lab.json_output import marking_json
+    from backpass.lab.marking import mark
+
+    def write(folder: Path) -> Path:
+        from backpass.lab.report import write_check_report
+
+        return write_check_report(folder, marking, outlet.inputs)
+
+    marking = mark(path, candidates)
+    outlet.send(lambda: marking_json(marking), marking.blocks, write)
 
 
 def _weigh(settings: "Settings", dataset: "Dataset") -> None:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from backpass.lab.experiment import Experiment
+from backpass.lab.marking import Marking
 from backpass.lab.results import Result, outcome
 from backpass.lab.spread import Spread
 from backpass.lab.wine import WineResults
@@ -15,6 +16,29 @@ Record = dict[str, Any]
 
 def as_json(xor: XorResults | None, wine: WineResults | None) -> Record:
     return ({"xor": _xor(xor)} if xor else {}) | ({wine.key: _wine(wine)} if wine else {})
+
+
+def marking_json(marking: Marking) -> Record:
+    """The verdict, with the run that it rests on."""
+    experiment, right = marking.experiment, marking.check.exercise.right
+    record = {
+        "check": marking.check.json(),
+        "epochs": experiment.settings.epochs,
+        "initial_layers": _layers(experiment.start),
+        "layers": _layers(experiment.start.with_weights(right)),
+        "settings": _settings(experiment),
+    }
+    return {marking.key: record if marking.key == "xor" else record | _data(experiment)}
+
+
+def _data(experiment: Experiment) -> Record:
+    return {
+        "classes": experiment.dataset.classes,
+        "features": experiment.dataset.inputs,
+        "notes": experiment.dataset.notes,
+        "mean": experiment.mean.tolist(),
+        "deviation": experiment.deviation.tolist(),
+    }
 
 
 def _settings(experiment: Experiment) -> Record:
@@ -59,11 +83,7 @@ def _wine(wine: WineResults) -> Record:
     return {
         **_result(wine.main),
         "seed": wine.main.seed,
-        "classes": wine.dataset.classes,
-        "features": wine.dataset.inputs,
-        "notes": wine.dataset.notes,
-        "mean": wine.main.experiment.mean.tolist(),
-        "deviation": wine.main.experiment.deviation.tolist(),
+        **_data(wine.main.experiment),
         "confusion": wine.confusion,
         "cross_validation": {
             "folds": wine.folds,

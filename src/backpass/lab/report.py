@@ -12,9 +12,11 @@ from backpass.common.checks import Floats
 from backpass.common.text import count
 from backpass.figures.content.regions import COLOURS
 from backpass.lab import summary, text_tables, weights_file
+from backpass.lab.checker import ClassCheck
 from backpass.lab.experiment import Experiment
 from backpass.lab.first_epoch import NOTATION, FirstEpoch
 from backpass.lab.hidden_regions import hidden_regions
+from backpass.lab.marking import Marking
 from backpass.lab.method import method
 from backpass.lab.results import Result
 from backpass.lab.settings import CODINGS, Settings
@@ -24,7 +26,8 @@ from backpass.reports.blocks import Block, Heading
 from backpass.reports.folder import Folder
 from backpass.reports.page import render_page
 
-PAGE = "lab-report.html"
+PAGE, CHECK_PAGE, CLASS_TABLE = "lab-report.html", "check-report.html", "check-class.csv"
+WORKED = Heading("The first epoch, worked out"), NOTATION
 
 
 def write_report(
@@ -38,7 +41,7 @@ def write_report(
     folder = Folder(path, inputs)
     mains = [each.main.experiment for each in (xor, wine) if each]
     blocks: list[Block] = [*summary.describe(settings), method(mains[-1])]
-    worked: list[Block] = [Heading("The first epoch, worked out"), NOTATION]
+    worked: list[Block] = [*WORKED]
     if xor:
         blocks += _xor(folder, xor)
         _save_run(folder, "xor", xor.main)
@@ -53,6 +56,21 @@ def write_report(
                 worked += [Heading(heading, 3), *first_epoch]
     names = " and ".join(experiment.dataset.name for experiment in mains)
     return folder.write(PAGE, render_page(f"Backpropagation: {names}", blocks + worked))
+
+
+def write_check_report(path: Path, marking: Marking, inputs: Sequence[Path] = ()) -> Path:
+    """The verdict and the worked epoch, under names that leave a full report as it is."""
+    folder, experiment = Folder(path, inputs), marking.experiment
+    blocks = marking.blocks()
+    if isinstance(marking.check, ClassCheck):
+        table = folder.write(CLASS_TABLE, marking.check.csv())
+        blocks.append(f"The table of students is also in {table.name}.")
+    blocks.append(method(experiment))
+    if experiment.settings.standardise:
+        blocks.append(text_tables.scaling(experiment))
+    blocks += [*WORKED, *_first_epoch(folder, "check", experiment)]
+    title = f"Backpropagation: a check on {experiment.dataset.name}"
+    return folder.write(CHECK_PAGE, render_page(title, blocks))
 
 
 def _xor(folder: Folder, xor: XorResults) -> list[Block]:
@@ -90,7 +108,7 @@ def _wine(folder: Folder, wine: WineResults) -> list[Block]:
             "A solid band is a curve that swings from one epoch to the next.",
         ),
         *_trained_network(folder, key, main, wine.dataset.class_names),
-        *([text_tables.scaling(main)] if main.settings.standardise else []),
+        *([text_tables.scaling(main.experiment)] if main.settings.standardise else []),
         Heading("Other starts", 3),
         summary.many_starts(main.settings, wine.spreads[wine.main_name])
         + f" The table adds the {others} slow.",

@@ -39,7 +39,7 @@ def overview(settings: Settings, xor: XorResults | None, wine: WineResults | Non
     return blocks
 
 
-def describe(settings: Settings) -> list[str]:
+def describe(settings: Settings, with_stop: bool = True) -> list[str]:
     """The settings, and with momentum how they relate to the book's."""
     rate, momentum, output = settings.rate, settings.momentum, settings.output
     parts = [f"η = {rate:g}"]
@@ -47,15 +47,16 @@ def describe(settings: Settings) -> list[str]:
         parts.append(f"momentum α = {momentum:g}")
     if settings.batch_size:
         parts.append(f"{count(settings.batch_size, 'pattern')} per update")
-    parts += [f"θ = {settings.theta:g}", f"f = {settings.activation_named(settings.activation)}"]
+    if with_stop:
+        parts.append(f"θ = {settings.theta:g}")
+    parts.append(f"f = {settings.activation_named(settings.activation)}")
     if output not in (None, settings.activation):
         parts[-1] += f" in the hidden layer and {settings.activation_named(output)} at the output"
     if settings.coding == "01":
         parts.append("0/1 coding")
-    parts += [
-        count(settings.hidden[0], "hidden unit"),
-        f"at most {count(settings.epochs, 'epoch')}",
-    ]
+    parts.append(count(settings.hidden[0], "hidden unit"))
+    if with_stop:
+        parts.append(f"at most {count(settings.epochs, 'epoch')}")
     start = "the given weights" if settings.weights else f"seed {settings.seed}"
     book = (
         "Here Δw = −η ∇J + α Δw(previous). The book has the factor 1 − α on the first term, so "

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
+from backpass.lab.experiment import Experiment
 from backpass.lab.results import Result, outcome
 from backpass.lab.wine import WineResults, label
 from backpass.lab.xor import XorResults, xor_outcome
@@ -41,11 +42,10 @@ def weights(result: Result) -> TextTable:
     return TextTable("Final weights", rows[0], rows[1:])
 
 
-def scaling(result: Result) -> TextTable:
-    experiment = result.experiment
+def scaling(experiment: Experiment) -> TextTable:
     columns = zip(experiment.dataset.inputs, experiment.mean, experiment.deviation, strict=True)
     rows = [[name, decimal(mean), decimal(deviation)] for name, mean, deviation in columns]
-    names = ("minimum", "range") if result.settings.scale == "minmax" else ("mean", "deviation")
+    names = ("minimum", "range") if experiment.settings.scale == "minmax" else ("mean", "deviation")
     return TextTable("The network's inputs are (x − {}) / {}".format(*names), ["", *names], rows)
 
 
