@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 from numpy.testing import assert_array_equal
 
 import backpass as bp
@@ -54,15 +53,17 @@ def test_the_threshold_is_followed_saved_and_changed_after_fit(tmp_path):
     assert fitted.set_params(threshold=0).partial_fit(X, noisy(X) > 0.8).predict(NEW).all()
 
 
-def test_a_threshold_on_the_first_class_is_loaded_as_one_on_the_second(tmp_path):
-    model = bp.MLPClassifier(**QUICK).fit(X, noisy(X) > 0.2)
-    model.model_ = replace(
-        model.model_, task=replace(model.model_.task, positive=0, threshold=0.25)
-    )
-    model.save(tmp_path / "m")
-    loaded = bp.load(tmp_path / "m")
-    assert loaded.threshold == 0.75
-    assert_array_equal(loaded.predict(NEW), loaded.predict_proba(NEW)[:, 1] > 0.75)
+def test_a_threshold_can_be_on_the_first_class(tmp_path):
+    y = np.where(noisy(X) > 0.2, "good", "bad")
+    fitted = bp.MLPClassifier(threshold=0.25, pos_label="bad", **QUICK).fit(X, y)
+    fitted.save(tmp_path / "m")
+    bad, good = fitted.predict_proba(NEW).T
+    for model in (bp.load(tmp_path / "m"), fitted):
+        assert (model.threshold, model.pos_label) == (0.25, "bad")
+        assert_array_equal(model.predict(NEW) == "bad", bad >= 0.25)
+        assert_array_equal(model.set_params(pos_label=None).predict(NEW) == "good", good >= 0.25)
+    with pytest.raises(bp.InputError, match="classes are 'bad', 'good'"):
+        fitted.set_params(pos_label="Bad")
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from backpass.estimators.classifier import MLPClassifier, threshold_of
+from backpass.estimators.classifier import MLPClassifier
 from backpass.estimators.regressor import MLPRegressor
 from backpass.model import file
 from backpass.model.recipe import NEVER
+from backpass.model.tasks import Classification
 
 __all__ = ["MLPClassifier", "MLPRegressor", "load"]
 
@@ -35,9 +36,12 @@ def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
 
         return old_pickles.load(path)
     model = file.load(path)
-    estimator = (
-        MLPClassifier(threshold=threshold_of(model.task)) if model.task.decision else MLPRegressor()
-    )
+    task = model.task
+    estimator = MLPClassifier() if task.decision else MLPRegressor()
+    if isinstance(task, Classification) and task.positive is not None:
+        estimator.set_params(
+            threshold=task.threshold, pos_label=task.classes.tolist()[task.positive]
+        )
     if model.training:
         settings = dataclasses.asdict(model.training.recipe)
         settings["loss"] = {"squared": "squared_error"}.get(settings["loss"], settings["loss"])

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.common.text import listed
 from backpass.estimators import arrays
 from backpass.estimators.base import BaseMLP, learns_in_batches
 from backpass.estimators.parameters import documented
@@ -35,8 +36,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     class_weight : dict or "balanced", optional
         How much the rows of each class count. "balanced" makes all classes count the same.
     threshold : float, optional
-        With two classes, `predict` gives `classes_[1]` where its probability is at least this, and
+        With two classes, `predict` gives `pos_label` where its probability is at least this, and
         so do the saved and exported models. It can be changed after `fit`, with no new training.
+    pos_label : label, optional
+        The class that is sought, of two: the one that `threshold` is for, by default `classes_[1]`,
+        and the one whose recall `report` shows.
 
     Attributes
     ----------
@@ -53,10 +57,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
 
     class_weight: dict[Any, float] | str | None = None
     threshold: float | None = None
+    pos_label: Any = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "threshold" and hasattr(self, "model_"):
-            self.model_ = replace(self.model_, task=_with_threshold(self.model_.task, value))
+        if name in ("threshold", "pos_label") and hasattr(self, "model_"):
+            settings = {"threshold": self.threshold, "pos_label": self.pos_label, name: value}
+            self.model_ = replace(self.model_, task=_deciding(self.model_.task, **settings))
         super().__setattr__(name, value)
 
     @available_if(learns_in_batches)  # type: ignore[untyped-decorator]
@@ -159,11 +165,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
 
     def _task(self, y: NDArray[Any], names: list[str]) -> AnyTask:
         if y.ndim == 2:
-            return _with_threshold(MultiLabel.of(y, names), self.threshold)
+            return _deciding(MultiLabel.of(y, names), self.threshold, self.pos_label)
         classes = distinct_labels(y)
         if len(classes) == 1:  # as a fold of a rare class may have; softmax needs two outputs
             classes = classes.repeat(2)
-        return _with_threshold(Classification.of(classes, names[0]), self.threshold)
+        return _deciding(Classification.of(classes, names[0]), self.threshold, self.pos_label)
 
     def _weights(self, y: NDArray[Any], given: ArrayLike | None, task: AnyTask) -> Floats | None:
         weights = super()._weights(y, given, task)
@@ -190,26 +196,25 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
 documented(MLPClassifier)
 
 
-def threshold_of(task: AnyTask) -> float | None:
-    """On the second class, though `backpass train` may have put it on the first."""
-    if not isinstance(task, Classification) or task.threshold is None:
-        return None
-    return task.threshold if task.positive else 1 - task.threshold
-
-
-def _with_threshold(task: AnyTask, threshold: float | None) -> AnyTask:
-    if threshold == threshold_of(task):
-        return task
+def _deciding(task: AnyTask, threshold: float | None, pos_label: Any) -> AnyTask:
+    is_plain = threshold is None and pos_label is None
     if not isinstance(task, Classification):
+        if is_plain:
+            return task
         raise InputError("a threshold is for two classes; for labels, use predict_proba")
-    if threshold is None:
-        return replace(task, threshold=None)
-    checks.number("threshold", threshold, zero=True)
-    if threshold > 1:
-        raise InputError(f"threshold must be a probability, from 0 to 1, not {threshold}")
-    if task.outputs != 2:
-        raise InputError(f"a threshold is for two classes, but {task.name} has {task.outputs}")
-    return replace(task, positive=1, threshold=float(threshold))
+    if is_plain:
+        return replace(task, positive=None, threshold=None)
+    if threshold is not None:
+        checks.number("threshold", threshold, zero=True)
+        if (threshold := float(threshold)) > 1:
+            raise InputError(f"threshold must be a probability, from 0 to 1, not {threshold:g}")
+    positive = 1
+    if pos_label is not None and not _has_one_class(task):
+        if pos_label not in (classes := task.classes.tolist()):
+            known = listed([repr(label) for label in classes], 5)
+            raise InputError(f"pos_label is {pos_label!r}, but the classes are {known}")
+        positive = classes.index(pos_label)
+    return replace(task, positive=positive, threshold=threshold)  # which checks for two classes
 
 
 def _has_one_class(task: AnyTask) -> bool:
