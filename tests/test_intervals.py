@@ -134,10 +134,27 @@ def test_a_mean_learned_in_logarithms_is_not_biased(random):
     assert model.predict([[0]]) == pytest.approx(np.exp(0.7**2 / 2), rel=0.06)
 
 
+def test_intervals_stop_at_the_ends_of_a_scale_but_follow_a_line_past_them(random):
+    X = random.normal(size=(3_000, 1))
+    stars = np.round(4 + X[:, 0] + random.normal(size=len(X))).clip(1, 5)
+    model = fit(X[:1_000], stars[:1_000])
+    ends = model.predict_interval(X[1_000:])
+    assert ends[model.predict(X[1_000:]) <= 5].max() == 5
+    assert covered(ends, stars[1_000:]).mean() > 0.87
+
+    set_points = np.arange(10.0, 31).repeat(5)
+    readings = set_points[:, None] + random.normal(0, 0.3, (105, 1))
+    line = fit(readings, set_points)
+    ((low, high),) = line.predict_interval([[33.0]])
+    assert line.model_.intervals.bounds == ((10, 30),)
+    assert low < 33 < high
+
+
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
 def test_the_file_and_the_exports_give_the_same_intervals(random, loss, tmp_path):
     (X, y), (new, _) = beams(random, 300), beams(random, 20)
     y = y * random.lognormal(0, 0.1, y.shape)
+    y["tilt"] = y["tilt"].clip(*y["tilt"].quantile([0.3, 0.7]))
     fit(X, y.abs() if loss == "poisson" else y, loss=loss).save(tmp_path / "m.json")
     model = bp.load(tmp_path / "m.json")
     expected = np.dstack([model.predict(new), interval(model, new, 0.8)])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from backpass.common.names import shortened_together
 from backpass.common.text import count, listed
 from backpass.evaluation import inspection, sizes, wording
 from backpass.evaluation.cautions import cautions, repeats
@@ -76,7 +77,8 @@ def _values(column: Column) -> str:
     if column.kind == ColumnKind.CATEGORY:
         counts = np.bincount(known)
         commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        return listed([column.levels[n][:24] for n in commonest], 3)
+        levels = [column.levels[n] for n in commonest]
+        return listed([*shortened_together(levels[:3], 24, levels[3:50]), *levels[3:]], 3)
     ends = [known.min(), known.max()] if len(known) else []
     return " to ".join(wording.cell(column, end) for end in ends)
 

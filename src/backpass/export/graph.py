@@ -279,7 +279,10 @@ def _quantify(
                 _network(node, noise, node("Concat", features[blocks.BASIC], z, axis=1))
             )
         for name, end in zip(["lower", "upper"], model.intervals.ends(coverage), strict=True):
-            results[name] = floored(results["prediction"] + unit * end)
+            predicted = results["prediction"]
+            results[name] = floored(
+                model.intervals.held_within(predicted + unit * end, predicted, node)
+            )
     for name, values in results.items():
         if model.task.is_flat and not node.single:
             node("Reshape", values, [-1], out=name)

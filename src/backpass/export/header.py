@@ -174,6 +174,8 @@ def _interval_tables(model: Model, coverage: float | None) -> size.Tables:
     if not (model.intervals and coverage):
         return {}
     found = {"ends": model.intervals.ends(coverage).T}
+    if model.intervals.bounds:
+        found["bounds"] = model.intervals.limits.T
     if model.intervals.noise:
         (W, b), (V, c) = model.intervals.noise.layers
         found |= {"noise": np.column_stack([b, W, V.T]), "noise_biases": c}

@@ -86,3 +86,8 @@ def calibrated(model: Model, held: HeldOut | None, seed: int, threads: int | Non
     gains = np.append(np.sqrt(held.gains.clip(0.5 * (held.gains > 0))), np.ones(found.shape[1]))
     intervals = Intervals.learn(X, gains, found, rows.units, seed, threads)
     return replace(model, link=unbiased, intervals=intervals)
+
+
+def bounded(model: Model, examples: Examples) -> Model:
+    """With intervals that stay within the target's scale."""
+    return replace(model, intervals=model.intervals and model.intervals.bounded_by(examples.y))

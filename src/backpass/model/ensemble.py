@@ -158,6 +158,7 @@ class Model(Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True
             sizes = intervals.sizes(np.hstack([features[:, basic], link.standardised(mean)]))
             predicted = link.inverse(mean)
             found = [predicted + end * sizes * link.error_unit(predicted) for end in ends]
+            found = [intervals.held_within(end, predicted) for end in found]
             return np.dstack([*np.maximum(found, link.lowest)]).reshape(len(mean), -1)
 
         flat = self.encoding.apply(both_ends, columns, 2 * self.task.outputs, threads=threads)

@@ -70,7 +70,8 @@ def fit_with_teacher(
         holds_out = recipe.early_stopping is not False and recipe.validation_fraction != 0
         if holds_out and not validation:
             held = calibration.enough_rows(held, model, examples, again, seed)
-        full = full._replace(model=calibration.calibrated(model, held, seed, resources.threads))
+        model = calibration.calibrated(model, held, seed, resources.threads)
+        full = full._replace(model=calibration.bounded(model, examples))
     if not recipe.max_bytes:
         return full, full
     if any(run.reason == Reason.DIVERGED for run in full.runs):
@@ -80,7 +81,8 @@ def fit_with_teacher(
         return attempt(rows, logs)[0].model
 
     rest = resources.part(TEACHER, 1)
-    return budget.shrunk(full, refit, examples, validation, recipe, seed, rest), full
+    small = budget.shrunk(full, refit, examples, validation, recipe, seed, rest)
+    return small._replace(model=calibration.bounded(small.model, examples)), full
 
 
 def _check_unlimited(recipe: Recipe, earlier: Fitted | None = None) -> None:

@@ -5,10 +5,11 @@ size, and the quantiles of these scores give the interval's two ends, which need
 """
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from backpass.common import checks
@@ -26,15 +27,20 @@ from backpass.training.many import side_by_side
 
 MOST_SCORES, MOST_ROWS, FOLDS = 399, 20_000, 4
 FEWEST_FOR_A_NETWORK = 100
+FEWEST_AT_A_BOUND, LEAST_SHARE_AT_A_BOUND = 5, 0.01
 
 
 class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     scores: Floats  # in rising order, with a column for each target
     noise: Network | None = None  # from the basic features and the outputs, to log(size)
+    # For each target, the ends of its scale, as of a rating from 1 to 5. None is no end.
+    bounds: tuple[tuple[float | None, float | None], ...] = ()
 
     def __post_init__(self) -> None:
         if self.scores.ndim != 2 or not (np.diff(self.scores, axis=0) >= 0).all():
             raise InputError("the intervals' scores do not rise")
+        if len(self.bounds) not in (0, self.scores.shape[1]):
+            raise InputError("the intervals' bounds do not fit their scores")
 
     @classmethod
     def learn(
@@ -81,6 +87,31 @@ class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
 
     def sizes(self, X: Floats) -> Floats | float:
         return np.exp(self.noise.predict(X, 1)) if self.noise else 1.0
+
+    def bounded_by(self, y: Floats) -> Self:
+        """A target's least or greatest value is a bound if many rows pile up on it."""
+        many = max(FEWEST_AT_A_BOUND, LEAST_SHARE_AT_A_BOUND * len(y))
+
+        def bound(t: Floats, end: float) -> float | None:
+            return float(end) if np.count_nonzero(t == end) >= many else None
+
+        bounds = [(bound(t, t.min()), bound(t, t.max())) for t in y.reshape(len(y), -1).T]
+        is_bounded = any(pair != (None, None) for pair in bounds)
+        return replace(self, bounds=tuple(bounds) if is_bounded else ())
+
+    @property
+    def limits(self) -> Floats:
+        """2 × targets: the bounds, infinite where there are none."""
+        given = np.array(self.bounds, float).T
+        return np.where(np.isnan(given), [[-np.inf], [np.inf]], given)
+
+    def held_within(self, end: Any, predicted: Any, xp: Any = np) -> Any:
+        """An end stops at a bound, unless the prediction has passed it. `xp` may build a graph."""
+        if not self.bounds:
+            return end
+        low, high = self.limits
+        end = xp.where(xp.less(predicted, low), end, xp.where(xp.less(end, low), low, end))
+        return xp.where(xp.less(high, predicted), end, xp.where(xp.less(high, end), high, end))
 
 
 def _spec(rows: int) -> MemberSpec:

@@ -285,6 +285,12 @@ static inline void {{ p }}_predict_interval{{ s }}(const {{ T }} *in, {{ T }} *o
         size[k] = exp{{ f }}(size[k]{{ " + " ~ c.at("noise_biases", "k") if "noise" in has }}) * unit;
 {% for end in ["lower[k]", "upper[k]"] %}
         {{ end }} = out[k] + {{ c.at("ends", "k", loop.index0) }} * size[k];
+{% if "bounds" in has %}
+{% for beyond in "<>" %}
+{% set bound = c.at("bounds", "k", loop.index0) %}
+        if ({{ end }} {{ beyond }} {{ bound }} && !(out[k] {{ beyond }} {{ bound }})) {{ end }} = {{ bound }};
+{% endfor %}
+{% endif %}
 {% if "floors" in has %}
         if ({{ c.at("floors", "k") }} && {{ end }} < 0) {{ end }} = 0;
 {% endif %}
