@@ -7,7 +7,6 @@ import re
 import socket
 import sys
 import threading
-import time
 import zipfile
 from dataclasses import replace
 from urllib.parse import quote, urlsplit
@@ -17,6 +16,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from bokeh.document import Document
+from bokeh.util.token import generate_jwt_token
+from firefox import polls
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import backpass as bp
@@ -24,8 +27,8 @@ from backpass.cli import app
 from backpass.lab import xor
 from backpass.lab.experiment import Experiment
 from backpass.lab.settings import SOLVERS, Settings
-from backpass.playground import captions, datasets, downloads, server
-from backpass.playground.datasets import PRESETS, TABLE_PRESET, axis_names
+from backpass.playground import captions, datasets, downloads, pictures, server, ticks, uploads
+from backpass.playground.datasets import PRESETS, TABLE_PRESET
 from backpass.playground.page import Page
 from backpass.playground.recording import Recording
 from backpass.playground.scene import Scene
@@ -34,14 +37,22 @@ ODD = '<b>$\\frac{$ \'"""\nraise SystemExit #'  # markup, TeX and Python
 
 
 def table(**columns):
-    return server.read(pd.DataFrame(columns).to_csv(index=False).encode(), "t.csv")
+    return read(pd.DataFrame(columns).to_csv(index=False).encode())
+
+
+def read(content):
+    return uploads.read(uploads.Upload("t.csv", content))
 
 
 u, v = np.random.default_rng(0).normal(size=(2, 60)).round(3)
 DATA = datasets.built_in() | {
-    "Three classes": table(u=900 + u, v=v, kind=np.array([*"cab"])[np.digitize(u, (-0.5, 0.5))])[1],
-    "A quantity": table(u=u, v=v, price=5000 + 300 * u * v)[1],
-    "Odd names": table(**{f"u{ODD}": u, "v": v, f"y{ODD}": np.where(u > 0, f"a{ODD}", "b")})[1],
+    "Three classes": table(
+        u=900 + u, v=v, kind=np.array([*"cab"])[np.digitize(u, (-0.5, 0.5))]
+    ).dataset,
+    "A quantity": table(u=u, v=v, price=5000 + 300 * u * v).dataset,
+    "Odd names": table(
+        **{f"u{ODD}": u, "v": v, f"y{ODD}": np.where(u > 0, f"a{ODD}", "b")}
+    ).dataset,
 }
 
 
@@ -74,6 +85,7 @@ def test_held_out_rows_play_no_part_in_training():
     [
         *((name, {}) for name in DATA),
         *(("Circles", {"solver": solver}) for solver in SOLVERS),
+        *(("A quantity", {"solver": solver, "weight_decay": 0.03}) for solver in SOLVERS),
         ("Wine", {"batch_size": 8, "momentum": 0.5, "seed": 3, "held_out": 0.3}),
         ("Three classes", {"standardise": False, "hidden": ()}),
         ("Noisy curve", {"activation": "relu", "rate": 5, "average": False}),  # diverges
@@ -111,53 +123,118 @@ def test_a_clicked_point_is_trained_on_and_changes_no_held_out_row():
     before = trained("Circles", epochs=1).experiment
     clicked = datasets.with_point(before.dataset, (0.1, 0.2), 1)
     assert Experiment(clicked, before.settings).held.tolist() == [*before.held, False]
-    assert np.array_equal(datasets.without_last_point(clicked).X, before.dataset.X)
+    assert np.array_equal(datasets.without_last_points(clicked, 5).X, before.dataset.X)
 
 
 def test_the_figures_are_drawn_whatever_the_names():
     result = trained("Odd names")
-    archive = zipfile.ZipFile(io.BytesIO(downloads.figures_zip(result, 5, trained("XOR"))))
+    archive = zipfile.ZipFile(io.BytesIO(pictures.figures_zip(result, 5, trained("XOR"))))
     for view in ("regions", "units", "network", "curves"):
         assert archive.read(f"{view}.png").startswith(b"\x89PNG")
         tags = {element.tag for element in ElementTree.parse(archive.open(f"{view}.svg")).iter()}
         assert "{http://www.w3.org/2000/svg}b" not in tags
 
 
+def test_the_figures_have_the_pages_curves_and_epoch():
+    result, pinned = trained("Circles", epochs=30, average=False), trained("A quantity", epochs=20)
+    views = pictures.views(result, 5, pinned)
+    assert {figure.axes[0].get_title("left") for figure in views.values()} == {"Epoch 5 of 30"}
+    *curves, mark = views["curves"].axes[0].lines
+    runs = result.run, pinned.run
+    expected = runs[0].losses, 4 * runs[0].validation_losses, runs[1].losses
+    for line, values in zip(curves, [*expected, runs[1].validation_losses], strict=True):
+        np.testing.assert_allclose(line.get_ydata(), values)
+    assert list(mark.get_xdata()) == [5, 5]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.floats(-1e3, 1e3), st.floats(1e-4, 1e3), st.integers(-20, 20))
+def test_a_tick_says_its_number(low, width, power):
+    low, high = low * 10.0**power, (low + width) * 10.0**power
+    found = ticks.number_ticks(low, high)
+    assert 1 <= len(found) <= 7
+    for value, label in found.items():
+        said = float(label.replace(",", "").replace("−", "-"))
+        assert abs(said - value) < 1e-6 * (high - low)
+        assert low - 1e-6 * (high - low) <= value <= high + 1e-6 * (high - low)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.floats(-30_000, 30_000), st.floats(-4, 4.5))
+def test_a_tick_says_its_date(low, power):
+    found = ticks.date_ticks(low, low + 10**power)
+    assert 1 <= len(found) <= 7
+    for day, label in found.items():
+        assert pd.Timestamp(label.replace("\n", " ")).timestamp() == pytest.approx(day * 86_400)
+
+
+def answer(reading, title, label):
+    """Pick an answer by the words that the page shows."""
+    assert "--" not in reading.notice + (reading.dataset.about if reading.dataset else "")
+    ((n, question),) = (q for q in enumerate(reading.upload.questions) if title in q[1].title)
+    (value,) = (value for value, text in question.answers.items() if label in text)
+    return uploads.read(reading.upload.answered(n, value))
+
+
+@pytest.mark.parametrize("mark", ["comma", "point"])
+def test_an_answer_on_numbers_means_what_it_says_and_can_be_changed(mark):
+    text = "x;y\n1,234;5\n2,345;7\n3,456;6\n"
+    asked = read((text if mark == "comma" else text.replace(",", ".")).encode())
+    assert asked.table is None
+    grouped = answer(asked, "Numbers", f"the {mark} groups thousands")
+    assert grouped.dataset.X[:, 0].tolist() == [1234, 2345, 3456]
+    decimal = answer(grouped, "Numbers", f"the {mark} starts decimals")
+    assert decimal.dataset.X[:, 0].tolist() == [1.234, 2.345, 3.456]
+
+
+def test_a_stray_text_can_be_read_as_missing():
+    asked = table(u=["broken", *u[1:]], v=v, y=u + v)
+    assert asked.dataset.inputs == ("v",)
+    assert "line 2, column 'u' has 'broken'" in asked.notice
+    mended = answer(asked, "broken", "missing")
+    assert mended.dataset.X.tolist() == np.column_stack([u, v])[1:].tolist()
+    assert mended.notice == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "label"),
+    [("花びらの長さ", "cp932", "Japanese"), ("Длина", "cp1251", "Cyrillic")],
+)
+def test_an_encoding_can_be_chosen(name, encoding, label):
+    asked = read(pd.DataFrame({name: u, "y": v}).to_csv(index=False).encode(encoding))
+    assert answer(asked, "encoding", label).dataset.inputs == (name,)
+    wrong = answer(asked, "encoding", "UTF-8")
+    assert "not all utf-8" in wrong.notice
+    assert answer(wrong, "encoding", label).dataset.inputs == (name,)
+
+
 def test_row_numbers_are_no_first_choice():
-    _, dataset = table(id=range(1, 61), dose=u, effect=v)
-    assert axis_names(dataset) == ["dose", "effect"]
+    dataset = table(id=range(1, 61), dose=u, effect=v).dataset
+    assert (dataset.inputs, dataset.target) == (("dose",), "effect")
 
 
 def test_gaps_are_left_out_and_a_long_table_is_sampled(monkeypatch):
     monkeypatch.setattr(datasets, "MOST_ROWS", 40)
-    _, dataset = table(u=[None, *u[1:]], v=v, y=u + v)
+    dataset = table(u=[None, *u[1:]], v=v, y=u + v).dataset
     assert len(dataset.y) == 40
     assert dataset.about == "A random 40 of 59 rows. 1 with a missing value left out."
 
 
 def test_the_points_drawn_of_a_long_table_are_a_fair_sample():
     x, y = np.random.default_rng(1).normal(size=(2, 10_000))
-    scene = Scene(Experiment(table(u=x, v=y)[1], TABLE_PRESET))
+    scene = Scene(Experiment(table(u=x, v=y).dataset, TABLE_PRESET))
     assert len(scene.points) == 1500
     assert np.mean([held for *_, held in scene.points]) == pytest.approx(
         TABLE_PRESET.held_out, abs=0.05
     )
 
 
-def polls():
-    """For waiting on a condition. Only a failing test comes to the end."""
-    for _ in range(20_000):
-        yield
-        time.sleep(0.005)
-    pytest.fail("it never happened")
-
-
 class Tab:
     """A page, with the test in the place of the server's event loop."""
 
-    def __init__(self, sheet=None):
+    def __init__(self, reading=None):
         self.document = Document()
-        self.page = Page(self.document, sheet, closed=lambda: False)
+        self.page = Page(self.document, reading, closed=lambda: False)
         self.wait()
 
     def wait(self, until=None):
@@ -177,7 +254,7 @@ class Tab:
 
 @pytest.fixture
 def tab():
-    tab = Tab(table(u=u, v=v, town=[f"t{n % 15}" for n in range(60)], label=u > 0)[0])
+    tab = Tab(table(u=u, v=v, town=[f"t{n % 15}" for n in range(60)], label=u > 0))
     yield tab
     tab.page.close()
 
@@ -203,6 +280,25 @@ def test_a_target_that_cannot_be_drawn_is_refused_and_put_back(tab):
     assert tab.page.recording is before
 
 
+@pytest.mark.parametrize(
+    ("name", "typed", "used", "limits"),
+    [
+        ("units1", 0, 1, "1 to 12"),
+        ("units1", None, 1, "1 to 12"),
+        ("units1", 2.6, 3, "1 to 12"),
+        ("units1", float("inf"), 12, "1 to 12"),
+        ("seed", -1, 0, "0 to 4,294,967,295"),
+        ("seed", 1e20, 2**32 - 1, "0 to 4,294,967,295"),
+    ],
+)
+def test_a_number_that_cannot_be_used_is_corrected_aloud(tab, name, typed, used, limits):
+    tab.choose(**{name: typed})
+    tab.wait()
+    chosen = tab.page.recording.experiment.settings
+    assert tab[name].value == used == (chosen.seed if name == "seed" else chosen.hidden[0])
+    assert f"from {limits}, so it is now {used:,}." in tab["notice"].text
+
+
 def test_a_fault_is_not_shown_as_the_users_mistake(tab, monkeypatch):
     def fail(*_):
         raise ValueError("a bug")
@@ -216,7 +312,7 @@ def test_a_fault_is_not_shown_as_the_users_mistake(tab, monkeypatch):
 def test_an_input_that_becomes_the_target_is_replaced(tab):
     tab.choose(target="u")
     tab.wait()
-    assert axis_names(tab.page.recording.experiment.dataset) == ["v", "u"]
+    assert Scene(tab.page.recording.experiment).axis_names == ["v", "u"]
 
 
 def test_a_newer_change_ends_the_training_under_way(tab, monkeypatch):
@@ -309,6 +405,12 @@ def test_a_download_needs_the_key_of_its_tab(address):
     assert ask(address, "/model.json")[0] == ask(address, "/model.json?tab=guess")[0] == 404
 
 
+def test_the_socket_of_a_forgotten_tab_is_refused_quietly(address, caplog):
+    for token in (generate_jwt_token("forgotten"), "", "?"):
+        assert ask(address, "/ws", headers={"Sec-WebSocket-Protocol": f"bokeh, {token}"})[0] == 404
+    assert caplog.text == ""
+
+
 def test_the_name_of_an_upload_is_never_opened(address, tmp_path):
     (tmp_path / "private.csv").write_text("private,b\n1,2\n3,5\n4,4\n")
     query = new_tab(address)
@@ -339,9 +441,9 @@ def test_a_port_in_use_is_named():
 def test_a_table_is_read_with_the_options_that_its_messages_name(tmp_path, monkeypatch):
     served = []
 
-    async def serve(sockets, sheet, ready):
+    async def serve(sockets, reading, ready):
         sockets[0].close()
-        served.append(sheet.first_choice())
+        served.append(reading.dataset)
 
     monkeypatch.setattr(server, "serve", serve)
     (path := tmp_path / "t.csv").write_text("x\ty\n1,234\t5\n2,345\t7\n3,456\t6\n")

@@ -21,7 +21,7 @@ from backpass.tables.reading import Table
 
 MOST_CLASSES = 10
 MOST_ROWS = 20_000  # of a larger table, a random sample is used
-MOST_SHORTENED = 300  # names; the work grows as their square
+MOST_SHORTENED = 100  # names; the work grows as their square
 LARGEST = 1e30
 
 _SCALED = Settings(standardise=True, average=True)

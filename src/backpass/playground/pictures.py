@@ -1,7 +1,6 @@
 """The page's views at one epoch, as figures to download."""
 
 import io
-import textwrap
 import zipfile
 
 from backpass import figures
@@ -30,8 +29,8 @@ def views(recording: Recording, epoch: int, pinned: AnyRun | None) -> dict[str, 
         "network": figures.network_diagram(network, scene.dataset.inputs, scene.output_names),
         "curves": _curves(recording, epoch, pinned),
     }
-    for figure in drawn.values():  # below, since the legend is above
-        figure.supxlabel(f"Epoch {epoch:,} of {recording.last:,}", size=10, weight="bold")
+    for figure in drawn.values():
+        figure.axes[0].set_title(f"Epoch {epoch:,} of {recording.last:,}", loc="left", size=10)
     return drawn
 
 
@@ -66,5 +65,5 @@ def _curves(recording: Recording, epoch: int, pinned: AnyRun | None) -> figures.
         axes.minorticks_off()
         axes.grid(color=style.GRID, linewidth=0.7)
         style.label_axes(axes, "epoch", name)
-    style.add_legend(figure, marks.values(), [textwrap.fill(text, 44) for text in marks], across=3)
+    style.add_legend(figure, marks.values(), [*marks])
     return figure

@@ -63,7 +63,7 @@ class RegionsPlot:
         self.plot.y_range.update(start=bottom, end=top)
         self.plot.yaxis.visible = scene.has_y_axis
         _show_ticks(self.plot, *scene.ticks)
-        names = style.fitted(scene.axis_names, 34)
+        names = style.fitted(scene.axis_names, 32, lines=2)
         if self._names != names:
             self._names = names
             for axis, name in zip(self.plot.axis, self._names, strict=True):

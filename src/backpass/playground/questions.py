@@ -17,19 +17,21 @@ class Questions:
     def __init__(self, on_answer: Callable[[Upload], None]) -> None:
         self._on_answer = on_answer
         self._upload: Upload | None = None
-        self.root = row(name="questions", sizing_mode="stretch_width", visible=False)
+        self.root = row(self._box(0), name="questions", sizing_mode="stretch_width", visible=False)
         self.root.styles = {"flex-wrap": "wrap"}
 
     def show(self, upload: Upload | None) -> None:
         self._upload = None  # so that the changes below are not taken for answers
-        questions, boxes = upload.questions if upload else (), list(self.root.children)
+        questions, boxes = upload.questions if upload else (), self.root.children
         # Boxes are kept and filled again, since a new one would not have the keyboard's focus.
-        boxes += [self._box(position) for position in range(len(boxes), len(questions))]
+        for position in range(len(boxes), len(questions)):
+            boxes.append(self._box(position))
         for box, question in zip(boxes, questions, strict=False):
             options = [*question.answers.items()]
             box.update(title=question.title, options=options, value=question.answer)
-        self.root.update(children=boxes[: len(questions)], visible=bool(questions))
-        self._upload = upload
+        for position, box in enumerate(boxes):
+            box.visible = position < len(questions)
+        self.root.visible, self._upload = bool(questions), upload
 
     def _box(self, position: int) -> Any:
         box = Select(stylesheets=[COMPACT], margin=(0, 10, 6, 0), max_width=260)

@@ -101,7 +101,7 @@ def read(upload: Upload) -> Reading:
         failure = InputError(" ".join([str(failure), *advice, layout.advice]).strip())
     questions = _questions(upload, layout, sheets, errors)
     if sentences and questions:
-        sentences.append("Choose below how to read the file.")
+        sentences.append("Choose above how to read the file.")
     upload = replace(upload, questions=questions)
     return Reading(upload, table, dataset, failure, " ".join(sentences))
 
