@@ -1,4 +1,4 @@
-"""Just enough WebDriver BiDi to use a page in an ordinary Firefox, which Playwright cannot drive."""
+"""Just enough WebDriver BiDi to use a page in Debian's Firefox, which Playwright cannot drive."""
 
 import asyncio
 import json

@@ -136,7 +136,10 @@ def test_the_figures_are_drawn_whatever_the_names():
 
 
 def test_the_figures_have_the_pages_curves_and_epoch():
-    result, pinned = trained("Circles", epochs=30, average=False), trained("A quantity", epochs=20)
+    result, pinned = (
+        trained("Circles", epochs=30, theta=0, average=False),
+        trained("A quantity", epochs=20),
+    )
     views = pictures.views(result, 5, pinned)
     assert {figure.axes[0].get_title("left") for figure in views.values()} == {"Epoch 5 of 30"}
     *curves, mark = views["curves"].axes[0].lines

@@ -73,7 +73,7 @@ def pinned_label(pinned: AnyRun, current: Experiment) -> str:
     else:
         same = _phrases(current)
         differences = [phrase for phrase in _phrases(pinned.experiment) if phrase not in same]
-    named = ", ".join(style.fitted(differences, 40)) or "this run"
+    named = ", ".join(style.fitted(differences, 48)) or "this run"
     return f"pinned ({named}): {count(pinned.last, 'epoch')}"
 
 

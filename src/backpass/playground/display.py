@@ -68,10 +68,10 @@ class Display:
         self.scene = scene = Scene(experiment)
         dataset, key = experiment.dataset, scene.key
         self.regions.show_data(scene)
-        labels = style.fitted([label for label, *_ in key], 26)
+        names = [name for name, *_ in key]
         entries = [
             _key(_GLYPHS[shape], colour, label, name)
-            for label, (name, colour, shape) in zip(labels, key, strict=True)
+            for label, (name, colour, shape) in zip(style.fitted(names, 40), key, strict=True)
         ]
         if experiment.held.any():
             entries.append(_key("○", style.INK, "held out"))
@@ -83,7 +83,9 @@ class Display:
 
         # The brush is the target that a clicked point gets.
         targets = range(len(key)) if dataset.classes else scene.target_range[::-1]
-        brushes = [(str(y), label) for y, label in zip(targets, labels, strict=False)]
+        brushes = [
+            (str(y), label) for y, label in zip(targets, style.fitted(names, 22), strict=False)
+        ]
         if scene.one_input:
             brushes = [("0", "a point")]
         if self.brush.options != brushes:

@@ -32,9 +32,10 @@ async function ask(address, waiting, options) {
 
 async function upload(file) {
   if (!file) return;
+  const readable = await file.slice(0, 1).arrayBuffer().catch(() => null);
+  if (!readable) return say(`${file.name} cannot be opened. Is it a folder?`);
   // One byte over the limit is enough for the server to refuse the file in its own words.
-  const body = await file.slice(0, Number(mostBytes) + 1).arrayBuffer().catch(() => null);
-  if (!body) return say(`${file.name} cannot be opened. Is it a folder?`);
+  const body = file.slice(0, Number(mostBytes) + 1);
   const address = `table${query}&name=${encodeURIComponent(file.name)}`;
   await ask(address, "Sending the table…", { method: "POST", body });
 }
