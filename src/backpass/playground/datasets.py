@@ -1,5 +1,6 @@
 """What the page can train on: the built-in sets, and columns of a user's table."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -90,7 +91,7 @@ class LoadedTable:
 
     name: str
     columns: dict[str, Column]
-    labels: dict[str, str]  # each column's name, cut to fit a control
+    labels: dict[str, str]  # each column's name in the controls
     notes: str
     problems: list[InputError]  # one for each column that cannot be read
 
@@ -109,12 +110,10 @@ class LoadedTable:
         notes = [*dict.fromkeys(table.layout.notes)][:3]
         if problems:
             notes.insert(0, f"{count(len(problems), 'column')} could not be read")
-        names = [*columns]
-        labels = style.fitted(names, 26) if len(names) <= MOST_SHORTENED else names
         return cls(
             f"{table.source} ({sheet})" if sheet else table.source,
             columns,
-            dict(zip(names, labels, strict=True)),
+            _labels([*columns]),
             "".join(f" {note.removesuffix('.')}." for note in notes),
             problems,
         )
@@ -191,6 +190,14 @@ class LoadedTable:
             )
         classes = tuple(_label(target_column, value) for value in found.tolist())
         return replace(dataset, y=indices.astype(float), classes=classes)
+
+
+def _labels(names: list[str]) -> dict[str, str]:
+    """A closed list shows only a name's start, so names that start alike are shortened."""
+    starts = Counter(name[:10] for name in names)
+    alike = [name for name in names if starts[name[:10]] > 1]
+    short = style.fitted(alike, 26) if len(alike) <= MOST_SHORTENED else alike
+    return {name: name for name in names} | dict(zip(alike, short, strict=True))
 
 
 def _varies(values: NDArray[Any]) -> bool:

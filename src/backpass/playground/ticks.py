@@ -14,7 +14,7 @@ _CALENDAR = [
     *(("M", n) for n in (1, 2, 3, 6)),
     *(("Y", n * 10**power) for power in range(4) for n in (1, 2, 5)),
 ]
-_DAY, _WIDTH = 86_400, 48  # seconds; and the characters that fit side by side under a small plot
+_DAY, _WIDTH = 86_400, 54  # seconds; and the characters that fit side by side under a small plot
 
 
 def number_ticks(low: float, high: float) -> Ticks:
