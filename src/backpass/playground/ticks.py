@@ -27,7 +27,7 @@ def number_ticks(low: float, high: float) -> Ticks:
         form = f",.{max(-power, 0)}f"
         if not 1e-5 < size < 1e15:
             form = f".{max(math.floor(math.log10(size)) - power, 0)}e"
-        ticks = {value: format(value, form).replace("-", "−") for value in values}
+        ticks = {x: format(x, form).replace("-", "−") if x else "0" for x in values}
         if _fit(ticks):
             break
     return ticks
