@@ -118,7 +118,8 @@ class _Playground(BokehTornado):  # type: ignore[misc]
         pass
 
     def new_connection(self, protocol: Any, socket: Any, *context: Any) -> Any:
-        socket.set_nodelay(True)  # or the last of a picture's messages would wait 40 ms
+        if socket.ws_connection:  # the tab may have gone already
+            socket.set_nodelay(True)  # or the last of a picture's messages would wait 40 ms
         connection = super().new_connection(protocol, socket, *context)
         changes: list[Any] = []
 

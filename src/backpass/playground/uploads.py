@@ -92,7 +92,8 @@ def read(upload: Upload) -> Reading:
     except InputError as error:
         failure = error
 
-    sentences = [f"A column is left out: {_cause(problem)}." for problem in problems]
+    lead = "" if failure else "A column is left out: "
+    sentences = [f"{lead}{_cause(problem)}." for problem in problems]
     errors = [error for error in (failure, *problems) if isinstance(error, OptionError)]
     if failure:
         if not any(error.option == "assume" for error in errors):  # which says it better

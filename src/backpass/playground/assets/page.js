@@ -15,10 +15,8 @@ function expire() {
 addEventListener("connection_lost", expire);
 
 // The browser's Back button can bring up a copy of the page that the server has forgotten.
-addEventListener("pageshow", ({ persisted }) => {
-  const [arrival] = performance.getEntriesByType("navigation");
-  if (persisted || arrival?.type === "back_forward") location.reload();
-});
+if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") location.reload();
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 // Gives the server's answer as a Blob, or else null and a message.
 async function ask(address, waiting, options) {
