@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
@@ -63,6 +64,10 @@ async def serve(
 ) -> None:
     """Serve until cancelled. `ready` is told the page's address."""
     port = sockets[0].getsockname()[1]
+    # Closing a tab while it draws is no cause for a warning.
+    logging.getLogger("bokeh.server.views.ws").addFilter(
+        lambda record: "connection was closed" not in record.getMessage()
+    )
     playground = _Playground(port, reading)
     http = HTTPServer(playground, max_buffer_size=MOST_BYTES + 2**20)
     http.add_sockets(sockets)
