@@ -11,6 +11,8 @@ XOR_T = np.array([[-1.0], [1], [1], [-1]])
 
 def activate(activation, net):
     """f(net) and f′(net)."""
+    if isinstance(activation, tuple):  # the functions that a `bp.Activation` is made of
+        return tuple(np.broadcast_to(f(net.copy()), net.shape) for f in activation)
     if activation == "tanh" or isinstance(activation, bp.Tanh):
         a, b = (1, 1) if activation == "tanh" else (activation.a, activation.b)
         return a * np.tanh(b * net), a * b * (1 - np.tanh(b * net) ** 2)
@@ -27,10 +29,8 @@ def activate(activation, net):
 def forward(network, X, layers=None):
     layers = layers or network.layers
     ys, slopes = [np.asarray(X, float)], []
-    for n, (W, b) in enumerate(layers, start=1):
-        y, slope = activate(
-            network.output if n == len(layers) else network.hidden, ys[-1] @ W.T + b
-        )
+    for n, (W, b) in enumerate(layers):
+        y, slope = activate(network.activations[n], ys[-1] @ W.T + b)
         ys.append(y)
         slopes.append(slope)
     return ys, slopes
@@ -39,6 +39,8 @@ def forward(network, X, layers=None):
 def criterion(network, z, T, loss):
     """Each target's loss, and its derivative by z."""
     e = z - T
+    if isinstance(loss, tuple):  # the functions that a `bp.Loss` is made of
+        return tuple(f(z, T) for f in loss)
     if loss == "squared":
         return e**2 / 2, e
     if loss == "absolute":

@@ -1,4 +1,4 @@
-"""NumPy's elementwise functions on vectors, for any argument, with its infinities and NaN.
+"""NumPy's elementwise functions on vectors, for any finite argument, overflowing as NumPy does.
 
 The built-in activations use `functions`, which is quicker because it knows their arguments.
 """
@@ -7,8 +7,10 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from backpass.engine.machine import functions
 from backpass.engine.machine.functions import at_least, at_most, polynomial, sqrt
@@ -124,7 +126,7 @@ def _sine(x: Value, quarter_turns: int = 0) -> Value:
     n, r = (x * (2 / math.pi)).intrinsic("rint"), x
     for part in _HALF_PI[x.bits]:
         r = r - n * part
-    r = at_most(at_least(r, -1), 1)  # only an x too large to have a phase is beyond
+    r = where(abs(x) < 0.25 / float(_limits(x).eps), r, x.nan())  # beyond, x has no phase left
     series = [(-1) ** (k // 2) / math.factorial(k) for k in _terms(x, 10, 18)]
     sine, cosine = r * polynomial(r * r, series[1::2]), polynomial(r * r, series[::2])
     n = n + quarter_turns
@@ -150,7 +152,7 @@ def _sinh(x: Value) -> Value:
 
 def _arcsinh(x: Value) -> Value:
     size = abs(x)
-    return _copysign(_log1p(size + size * (size / (1 + _hypot(x.like(1), x)))), x)
+    return _copysign(_log1p(size + size / (1 / size + _hypot(x.like(1), 1 / size))), x)
 
 
 @functools.cache
@@ -158,10 +160,12 @@ def _tail_series(degree: int) -> list[float]:
     """erfc(x) exp(x²) / t as a polynomial in 2t − 1, where t = 3 / (3 + x)."""
     from scipy.special import erfcx  # slow to import, and seldom needed
 
-    fit = np.polynomial.Chebyshev.interpolate(
-        lambda u: erfcx(6 / (u + 1) - 3) * 2 / (u + 1), degree
-    )
-    return list(np.polynomial.chebyshev.cheb2poly(fit.coef))
+    def shortfall(u: Any, series: Any) -> Any:
+        return erfcx(6 / (u + 1) - 3) * 2 / (u + 1) - chebyshev.chebval(u, series)
+
+    series = chebyshev.chebinterpolate(shortfall, degree, ([0],))
+    series += chebyshev.chebinterpolate(shortfall, degree, (series,))  # mends the first's rounding
+    return list(chebyshev.cheb2poly(series))
 
 
 def _erfc(x: Value) -> Value:
@@ -177,7 +181,7 @@ def _erf(x: Value) -> Value:
 
 
 def _huber(delta: Value, r: Value) -> Value:
-    size = at_most(abs(r), delta)
+    size = _minimum(abs(r), delta)
     return where(delta < 0, math.inf, size * (abs(r) - 0.5 * size))
 
 
@@ -214,7 +218,6 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "ceil": lambda x: x.intrinsic("ceil"),
     "trunc": lambda x: x.intrinsic("trunc"),
     "rint": lambda x: x.intrinsic("rint"),
-    "remainder": lambda x, y: x - y * _floor(x / y),
     "exp": _exp,
     "exp2": lambda x: _exp(x * math.log(2)),
     "expm1": _expm1,
