@@ -81,7 +81,7 @@ def test_a_sine_with_no_phase_left_is_not_made_up():
 @settings(max_examples=60)
 @given(
     name=st.sampled_from(sorted(ACTIVATIONS.keys() - {"tanh gelu"})),
-    steepness=st.floats(-2, 3).map(lambda power: 10**power),
+    steepness=st.floats(-3, 5).map(lambda power: 10**power),
     height=st.floats(-3, 4).map(lambda power: 10**power),
     shift=st.sampled_from([0, 0.037, -1.5, 0.3371]),
     offset=st.sampled_from([0, 1, 1e4]),
@@ -169,6 +169,12 @@ def test_a_slope_is_checked_again_on_the_targets():
     small_only = bp.Loss(lambda z, t: special.huber(5e3, z - t), lambda z, t: z - t)
     with pytest.raises(bp.InputError, match=r"slope .* is wrong"):
         bp.train(net, [1, 2], [190_000, 250_000], loss=small_only)
+
+
+def test_large_targets_raise_no_alarm():
+    cauchy = bp.Loss(lambda z, t: np.log1p((z - t) ** 2), lambda z, t: 2 / (z - t + 1 / (z - t)))
+    net, T = bp.Network([([[0.0]], [0.0])], output="identity"), np.array([654_184, 1_200_610])
+    assert bp.gradient(net, [1, 2], T, cauchy)[0] == pytest.approx(np.log1p(T**2).sum())
 
 
 def test_a_derivative_may_be_wrong_on_purpose():

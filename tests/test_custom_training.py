@@ -184,6 +184,8 @@ def test_findings_go_by_the_users_loss():
     assert np.mean(t < run.network.predict(x)[:, 0]) == pytest.approx(0.9, abs=0.02)
     assert not run.findings
 
+    assert bp.train(line, x, 0 * x + 2, bp.LBFGS(), loss=SQUARED).converged
+
     counts, poisson = random.poisson(np.exp(2 + x)), bp.Loss(*LOSSES["poisson"])
     options = {"loss": poisson, "average": True, "validation": (x[:50], counts[:50])}
     run = bp.train(line, x, counts, bp.GradientDescent(0.01), bp.Stop(gradient=0.01), **options)

@@ -100,7 +100,9 @@ class Loss(Custom):
         terms = np.nan_to_num(shares * self.term(constants[:, None], T), nan=np.inf)
         own = shares * self.term(z, T)
         least = np.fmin(np.fmin(terms.min(0), own), shares * self.term(T, T)).sum()
-        return float((own.sum() - least) / (terms.sum(1).min(0).sum() - least))
+        # With constant targets there is nothing to gain, so the loss's own size is the measure.
+        gain, size = terms.sum(1).min(0).sum() - least, max(abs(least), 1)
+        return float((own.sum() - least) / (gain if gain > 1e-12 * size else size))
 
 
 def _pairs(z: Floats, targets: Sequence[float]) -> tuple[Floats, Floats]:
@@ -118,8 +120,9 @@ def _complaint(
     loss: Differentiable, targets: tuple[float, ...], low: float = -math.inf, high: float = math.inf
 ) -> str | None:
     # A term that clips z, to keep a logarithm finite, is not meant for what lies beyond.
-    if _is_flat(loss, POINTS[POINTS < 0]):
-        low = max(low, 0)
+    for floor in (-1, 0):
+        if _is_flat(loss, POINTS[POINTS < floor]):
+            low = max(low, floor)
     if _is_flat(loss, POINTS[POINTS > 1]):
         high = min(high, 1)
     z, t = _pairs(POINTS, targets)

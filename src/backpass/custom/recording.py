@@ -61,7 +61,7 @@ def record(
     expression = Expression(tuple(tape.steps), position)
     recorded = expression(*examples)
     same_shape = direct.size == 1 or direct.shape == recorded.shape
-    if not (same_shape and np.allclose(direct, recorded, 1e-5, 1e-7, equal_nan=True)):
+    if not (same_shape and np.allclose(direct, recorded, 1e-5, 1e-6, equal_nan=True)):
         raise InputError(
             f"{call} cannot be compiled: its result does not follow from {' and '.join(names)} "
             "alone, element by element. It may not use random numbers, earlier calls, other "
@@ -145,8 +145,8 @@ class _Recorded(NDArrayOperatorsMixin):
     )
     __array__ = _refusal(
         "it makes a new NumPy array of its argument. Leave out np.array, np.asarray and "
-        "np.vectorize, start from np.zeros_like for np.zeros, and write scipy.special.ndtr for "
-        "norm.cdf"
+        "np.vectorize. Write np.zeros_like(a) for np.zeros, a.copy() for a copy, a.astype(float) "
+        "for np.float64(a), and scipy.special.ndtr for norm.cdf"
     )
     __len__ = __iter__ = _refusal(f"it counts or loops over the elements. {_ALONE}")
 

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple, Self, get_type_hints
 from llvmlite import ir
 
 from backpass.engine import passes, tiles
-from backpass.engine.losses import evaluate_loss
+from backpass.engine.activations import custom_values_and_slopes
+from backpass.engine.losses import custom_loss, evaluate_loss
 from backpass.engine.machine.jit import compile_function
 from backpass.engine.machine.memory import Reals, Struct
 from backpass.engine.machine.registers import Place, Registers
@@ -25,6 +26,7 @@ from backpass.engine.workspace import Architecture, Workspace
 
 MOST_PRODUCTS = 800  # beyond this, the general code is nearly as quick
 SECONDS_PER_PRODUCT, SECONDS_PER_FUNCTION = 0.0005, 0.02  # to compile
+USUAL_INSTRUCTIONS = 80  # in the built-in activation and loss that those times are for
 
 SIGNATURE = ir.FunctionType(ir.VoidType(), [INT64])
 
@@ -66,7 +68,7 @@ class Specialised:
 
     def address(self, space: Workspace, case: Case, seconds: float) -> int | None:
         """Count `seconds` as spent without the function, and give it if it is now worthwhile."""
-        price = SECONDS_PER_FUNCTION + SECONDS_PER_PRODUCT * case.products
+        price = SECONDS_PER_FUNCTION + SECONDS_PER_PRODUCT * case.products * _bulk(space)
         with self._lock:
             self._seconds_spent[case] += seconds
             if self._seconds_spent[case] >= price and case not in self.addresses:
@@ -76,6 +78,14 @@ class Specialised:
                 builder.ret_void()
                 self.addresses[case] = compile_function(function)
             return self.addresses.get(case)
+
+
+def _bulk(space: Workspace) -> float:
+    """How many times the usual code the user's formulas make, since each unit gets a copy."""
+    sizes = custom_values_and_slopes.instructions
+    longest = max(sizes.get(layer.custom, 0) for layer in space.layers[0])
+    longest += custom_loss.instructions.get(space.shards[0].custom_loss, 0)
+    return max(longest / USUAL_INSTRUCTIONS, 1)
 
 
 class Fields:

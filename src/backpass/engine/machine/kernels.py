@@ -121,6 +121,7 @@ class LateElementwise:
         self._body = body
         self._addresses: dict[Hashable, int] = {}
         self._cases: dict[int, Hashable] = {}
+        self.instructions: dict[int, int] = {}  # of the loop at each address
         self.call = cast(Callable[..., float], primitive(types.float64, _call, self._unrolled))
 
     def address(self, case: Hashable, dtype: np.dtype[Any]) -> int:
@@ -134,6 +135,7 @@ class LateElementwise:
             builder.ret(_emit_loop(builder, partial(self._body, case), function.args).ir)
             address = compile_function(function)
             self._cases[address] = case
+            self.instructions[address] = sum(len(block.instructions) for block in function.blocks)
             self._addresses.setdefault((case, dtype), address)  # another thread may have been first
         return self._addresses[case, dtype]
 
