@@ -100,7 +100,7 @@ def test_every_solver_takes_the_steps_of_the_built_in_twin(solver):
 
 
 def test_levenberg_marquardt_refuses_a_custom_loss():
-    with pytest.raises(bp.InputError, match="for the custom loss, use LBFGS"):
+    with pytest.raises(bp.InputError, match="for a custom loss, use LBFGS"):
         bp.train(bp.Network.random([2, 2, 1]), *XOR, bp.LevenbergMarquardt(), loss=SQUARED)
 
 

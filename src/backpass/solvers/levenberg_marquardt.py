@@ -50,9 +50,10 @@ class LevenbergMarquardt(Solver):
                 f"has {size:,}; use LBFGS or Adam, or fewer hidden units"
             )
         if problem.loss not in ("squared", "cross_entropy"):
+            loss = problem.loss if isinstance(problem.loss, str) else "a custom loss"
             raise InputError(
-                "Levenberg–Marquardt needs the squared or cross_entropy loss; for the "
-                f"{problem.loss} loss, use LBFGS or Adam"
+                f"Levenberg–Marquardt needs the squared or cross_entropy loss; for {loss}, "
+                "use LBFGS or Adam"
             )
         if self.bayesian and problem.has_decay:
             raise InputError("bayesian=True finds the weight decay itself; leave weight_decay out")
