@@ -50,8 +50,9 @@ class LevenbergMarquardt(Solver):
                 f"has {size:,}; use LBFGS or Adam, or fewer hidden units"
             )
         if problem.loss not in ("squared", "cross_entropy"):
+            loss = problem.loss if isinstance(problem.loss, str) else "a custom loss"
             raise InputError(
-                f"Levenberg–Marquardt needs the squared or cross_entropy loss; for {problem.loss}, "
+                f"Levenberg–Marquardt needs the squared or cross_entropy loss; for {loss}, "
                 "use LBFGS or Adam"
             )
         if self.bayesian and problem.has_decay:
