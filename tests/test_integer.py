@@ -14,6 +14,7 @@ import backpass as bp
 from backpass.common.errors import InputError
 from backpass.export import fixed_inputs, integer
 from backpass.export.integer import integer_header
+from backpass.export.trial_rows import trial_rows
 from backpass.model.size import pruned
 
 MISSING, MOST = -(2**31), 2**31 - 1
@@ -73,8 +74,8 @@ def fitted(case):
 
 
 def scales(header, side):
-    found = re.findall(rf"#define M_SCALE_{side}\w* (\S+?)L?\n", header)
-    return np.array(found, float)
+    found = re.findall(rf"#define M_(SCALE|DIVISOR)_{side}\w* (\S+?)L?\n", header)
+    return np.array([float(value) ** (1 if kind == "SCALE" else -1) for kind, value in found])
 
 
 def as_integers(X, header):
@@ -145,7 +146,7 @@ def test_it_agrees_with_predict(case, tmp_path):
             assert "m_power" in header
             unit = np.maximum(unit, exact)
         error = (np.abs(found[:, 2:] / scales(header, "OUT") - exact) / unit).max()
-        stated = max(map(float, re.findall(r"(\S+)% of the deviation", header))) / 100
+        stated = max(map(float, re.findall(r"(\S+)% of its deviation", header))) / 100
     assert stated / 10 < error < min(1.2 * stated, 0.005)
 
 
@@ -169,7 +170,7 @@ def test_chips_give_the_bits_of_the_host_and_nothing_overflows(case, tmp_path):
 @pytest.mark.parametrize("case", CASES)
 def test_the_error_is_measured_on_the_bits_that_c_gives(case, tmp_path):
     model = pruned(fitted(case).model_, False)
-    inputs, columns = model.encoding.inputs, integer.trial_rows(model.encoding)
+    inputs, columns = model.encoding.inputs, trial_rows(model.encoding, integer.ROWS)
     readings = [fixed_inputs.reading(model.encoding, n) for n in range(len(inputs))]
     each = zip(inputs, readings, columns, strict=True)
     rows = np.column_stack([read.whole(one.values(column)) for one, read, column in each])
@@ -232,3 +233,23 @@ def test_what_it_cannot_serve_is_refused():
     network = bp.Network([(W, b), (np.c_[V, 3e4, -3e4], c)], hidden="tanh", output="identity")
     with pytest.raises(InputError, match=r"would spoil this model.*weights need more"):
         integer_header(replace(model, members=(network,)), "m.h", None)
+
+
+@pytest.mark.parametrize(("start", "macro"), [(1_790_000_000, "SCALE"), (5 * 10**10, "DIVISOR")])
+def test_a_large_offset_keeps_its_digits_and_needs_no_float(start, macro, tmp_path):
+    steps = np.arange(600.0)
+    X = pd.DataFrame({"clock": start + steps * (100 if macro == "DIVISOR" else 1)})
+    estimator = regressor("tanh").fit(X, np.sin(steps / 200))
+    header = header_of(estimator)
+    assert re.search(rf"#define M_{macro}_IN_CLOCK 10*L\n", header)
+    rows = as_integers(X, header)
+    found, _ = run(chips.HOST, header, np.vstack([rows, extremes(rows, 200)]), tmp_path)
+    assert np.abs(found[:600, 2] / scales(header, "OUT") - estimator.predict(X)).max() < 0.003
+
+
+def test_an_input_that_is_never_read_is_never_out_of_range(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (200, 4)))
+    estimator = bp.MLPRegressor(max_bytes=40, random_state=0).fit(X, X[2])
+    header, new = header_of(estimator), pd.DataFrame([[0, 0, 1.5, 0], [1.5, 1.5, 0, 1.5]])
+    found, _ = run(chips.HOST, header, as_integers(new, header), tmp_path)
+    assert found[:, 0].tolist() == estimator.in_range(new).tolist() == [True, False]

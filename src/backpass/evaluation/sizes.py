@@ -11,7 +11,7 @@ from backpass.evaluation.cross_validation import Outcome
 from backpass.model.ensemble import Model
 from backpass.model.fitting import fit
 from backpass.model.shapes import TooSmall
-from backpass.model.size import constant_bytes, used_inputs
+from backpass.model.size import constant_bytes
 
 FACTORS = 1 / 8, 1 / 4, 1 / 2, 2, 4  # of the budget, for the plot
 
@@ -21,7 +21,7 @@ def record(outcome: Outcome) -> dict[str, Any] | None:
     if not (outcome.teacher and outcome.model.training):
         return None
     encoding = outcome.model.encoding
-    used = used_inputs(encoding)
+    used = encoding.used
     return {
         "max_bytes": outcome.model.training.recipe.max_bytes,
         "bytes": constant_bytes(outcome.model),

@@ -43,10 +43,10 @@ class Layer(NamedTuple):
     shift: int = 0  # that brings SiLU's results into 16 bits
 
 
-def decimals(detail: float, largest: float) -> int:
+def decimals(detail: float, largest: float, room: int = ROOM) -> int:
     """The power of ten that gives `detail` 5,000 steps or more, as far as `largest` then fits."""
     wanted = max(np.ceil(np.log10(5000) - np.log10(detail)), 0)
-    return int(min(wanted, np.floor(np.log10(ROOM) - np.log10(max(largest, detail))), 300))
+    return int(min(wanted, np.floor(np.log10(room) - np.log10(max(largest, detail))), 300))
 
 
 @dataclass

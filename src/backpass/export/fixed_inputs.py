@@ -8,6 +8,7 @@ import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.export.fixed import INT16, INT32, ONE, ROOM, Arithmetic, Ints, Signals, decimals
+from backpass.export.trial_rows import extent
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
 from backpass.model.inputs import CategoryInput, Input, NumberInput
@@ -44,11 +45,6 @@ class Feature(NamedTuple):
     bound: int = FLAG
 
 
-def extent(each: NumberInput) -> tuple[float, float]:
-    """The training range, or a guess at it for a model that has none saved."""
-    return each.extent or (each.centre - 3 * each.scale, each.centre + 3 * each.scale)
-
-
 def farthest(encoding: Encoding) -> float:
     """The largest argument of soft clipping, up to twice as far out as any value in training."""
     soft = [b.column for b in encoding.blocks if isinstance(b, blocks.Scale) and b.clipped]
@@ -65,7 +61,9 @@ def reading(encoding: Encoding, n: int) -> Reading:
     bends = [b for b in encoding.blocks if isinstance(b, blocks.Piecewise) and b.column == n]
     detail = each.scale * min([1.0, *(8 * np.diff(block.knots).min() for block in bends)])
     largest = max(abs(low), abs(high)) + MARGIN * (high - low)
-    scale = Reading(decimals(detail, max([largest, *map(abs, each.sentinels)])), 0, 0, 0)
+    # Values of one sign, such as Unix times, can be subtracted even if they fill all 32 bits.
+    room = INT32 - 1 if high - low < min(abs(low), abs(high)) / 4 else ROOM
+    scale = Reading(decimals(detail, max([largest, *map(abs, each.sentinels)]), room), 0, 0, 0)
 
     def whole(*values: float) -> tuple[int, ...]:
         return tuple(v for v in scale.whole(np.array(values)).tolist() if abs(v) < INT32)
@@ -98,7 +96,8 @@ def _features(
     v = np.where(np.isin(given, read.gaps + read.sentinels), read.centre, given)
 
     def at(z: float) -> int:
-        return int(read.whole(each.centre + z * each.scale).clip(-ROOM, ROOM))
+        middle = read.centre if max(-read.low, read.high) > ROOM / 2 else 0
+        return int(read.whole(each.centre + z * each.scale).clip(middle - ROOM, middle + ROOM))
 
     if isinstance(block, blocks.Gap):
         yield Feature(n, "gap", (), FLAG * np.isin(given, read.gaps))

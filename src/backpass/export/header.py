@@ -117,7 +117,7 @@ class _Call:
         }
 
     def _cell(self, grid: blocks.Means, encoding: Encoding) -> tuple[list[str], str]:
-        p, s, used = self.prefix, self.suffix, size.used_inputs(encoding)
+        p, s, used = self.prefix, self.suffix, encoding.used
         below = {
             cuts: f"({self.ctype}){p}_below{s}({self.name(table)}, {len(cuts)}, {{}})"
             for cuts, table in size.cut_names(encoding).items()
@@ -151,7 +151,7 @@ def header(
         "file_name": file_name,
         "model": model,
         "columns": {names.claim(identifier(c.name).upper()): c for c in model.encoding.inputs},
-        "used": size.used_inputs(model.encoding),
+        "used": model.encoding.used,
         "targets": {targets.claim(identifier(name).upper()): name for name in model.task.names},
         "classes": classes,
         "name_bytes": max((len(name.encode()) + 1 for name in classes), default=0),

@@ -12,10 +12,9 @@ from backpass.export.c_text import checked_prefix, identifier, rendered
 from backpass.export.fixed import INT32, ONE, PROBABILITY, Arithmetic, Ints, Signals
 from backpass.export.fixed_inputs import Feature, Reading
 from backpass.export.parts import Export, Names
+from backpass.export.trial_rows import trial_rows
 from backpass.model import blocks
-from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.model.inputs import CategoryInput
 from backpass.model.size import pruned, standard_layers
 from backpass.model.tasks import Classification
 from backpass.tables.columns import Column
@@ -54,7 +53,7 @@ def integer_header(model: Model, file_name: str, prefix: str | None) -> Export:
     model, prefix = pruned(model, False), checked_prefix(prefix, file_name)
     _check(model)
     readings = [fixed_inputs.reading(model.encoding, n) for n in range(len(model.encoding.inputs))]
-    columns = trial_rows(model.encoding)
+    columns = trial_rows(model.encoding, min(max(MOST_CELLS // model.encoding.width, 1000), ROWS))
     program = smallest(model, readings, columns)
     facts = {"p": prefix, "P": prefix.upper(), "file_name": file_name, "rows": len(columns[0])}
     facts |= _names(model, readings) | _facts(model, program)
@@ -75,26 +74,6 @@ def _check(model: Model) -> None:
                 f"an integer header cannot follow the cycles of the date "
                 f"{inputs[block.column].name!r}. Leave that column out, or give it as numbers"
             )
-
-
-def trial_rows(encoding: Encoding) -> list[Column]:
-    """Made-up rows within the training range: typical ones, evenly spread ones, and corners."""
-    random, columns = np.random.default_rng(0), []
-    rows = min(max(MOST_CELLS // encoding.width, 1000), ROWS)
-    style = random.choice(3, rows, p=[0.6, 0.35, 0.05])
-    for each in encoding.inputs:
-        if isinstance(each, CategoryInput):
-            places = random.integers(-1, len(each.levels), rows)
-            columns.append(Column(each.name, each.kind, places, each.levels))
-            continue
-        low, high = fixed_inputs.extent(each)
-        typical = each.centre + each.scale * random.standard_t(3, rows)
-        spread, ends = random.uniform(low, high, rows), random.choice([low, high], rows)
-        values = np.choose(style, [typical, spread, ends]).clip(low, high)
-        for special in [*each.sentinels, *[np.nan] * each.has_gaps]:
-            values[random.random(rows) < 0.05] = special
-        columns.append(Column(each.name, each.kind, values))
-    return columns
 
 
 def smallest(model: Model, readings: list[Reading], columns: list[Column]) -> Program:
@@ -131,7 +110,7 @@ def _cause(model: Model, readings: list[Reading], program: Program) -> str:
             f"The largest values of {name!r} are too large beside its usual spread. Subtract an "
             "offset from that column, take its logarithm, or drop its outliers"
         )
-    return "Its weights need more than 16 bits. Train it with a larger --alpha"
+    return "Its weights need more than 16 bits. Train it with --max-bytes"
 
 
 def _program(

@@ -3,11 +3,12 @@
 import numpy as np
 
 from backpass.common.checks import Floats
+from backpass.export.trial_rows import trial_rows
 from backpass.model import blocks
 from backpass.model.blocks import FARTHEST, Line, Scale
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput
-from backpass.model.size import standard_layers, used_inputs
+from backpass.model.size import standard_layers
 from backpass.network import Network
 from backpass.tables.columns import Column
 
@@ -62,7 +63,7 @@ def float_error(model: Model) -> float:
 
 def coarsest(model: Model) -> str | None:
     """The input or target that float holds worst, if it holds any badly."""
-    inputs = [model.encoding.inputs[n] for n in used_inputs(model.encoding)]
+    inputs = [model.encoding.inputs[n] for n in model.encoding.used]
     steps = [(_step(each.centre, each.scale), each.name) for each in inputs]
     if not model.task.decision:
         steps += zip(map(_step, *model.task.scaling), model.task.names, strict=True)
@@ -111,6 +112,8 @@ def made_up_rows(model: Model, wild: bool) -> list[Column]:
     """Rows that stay within the values in training, unless they are to be wild."""
     weights = sum(len(member.weights) for member in model.members)
     rows = min(max(MOST_PRODUCTS // weights, 20), ROWS)
+    if not wild:
+        return trial_rows(model.encoding, rows)
     random, columns = np.random.default_rng(0), []
     unclipped = {b.column for b in model.encoding.blocks if isinstance(b, Scale) and not b.clipped}
     unclipped |= {b.column for b in model.encoding.blocks if isinstance(b, Line)}
@@ -120,12 +123,10 @@ def made_up_rows(model: Model, wild: bool) -> list[Column]:
             columns.append(Column(each.name, each.kind, positions, each.levels))
             continue
         z = random.standard_t(3, rows)
-        if wild and n in unclipped:  # nothing tames a wild value there
+        if n in unclipped:  # nothing tames a wild value there
             z[:2] *= FARTHEST
         with np.errstate(over="ignore"):
             values = np.nan_to_num(each.centre + each.scale * z)
-        if each.extent and not wild:
-            values = values.clip(*each.extent)
         values[(random.random(rows) < 0.1) & each.has_gaps] = np.nan
         columns.append(Column(each.name, each.kind, values))
     return columns

@@ -158,12 +158,18 @@ class Encoding(Struct, frozen=True, dict=True):
                     found.add(block.column)
         return found
 
+    @cached_property
+    def used(self) -> list[int]:
+        """The inputs that some block reads."""
+        axes = {axis.column for grid, _ in self.grids for axis in grid.axes}
+        return sorted(axes | {b.column for b in self.blocks if isinstance(b, blocks.Block)})
+
     def unfamiliar(self, columns: Sequence[Column]) -> dict[tuple[str, str], NDArray[np.bool_]]:
         """The rows with a value unlike any in training, by the column's name and by what is new."""
         return {
-            (each.name, what): cells
-            for n, (each, column) in enumerate(zip(self.inputs, columns, strict=True))
-            for what, cells in each.unfamiliar(column).items()
+            (self.inputs[n].name, what): cells
+            for n in self.used
+            for what, cells in self.inputs[n].unfamiliar(columns[n]).items()
             if cells.any() and not (what == inputs.UNSEEN and n in self.open_ended)
         }
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from backpass.common.checks import Floats
 from backpass.model import rounded
-from backpass.model.blocks import BASIC, Block
+from backpass.model.blocks import BASIC
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.inputs import CategoryInput, Input
@@ -52,12 +52,6 @@ def standard_layers(model: Model, m: int) -> list[tuple[Floats, Floats]]:
     return rounded.standard_layers(model.members[m], own, model.learned_task)
 
 
-def used_inputs(encoding: Encoding) -> list[int]:
-    """The inputs that some block reads. Only these have rows in the tables."""
-    axes = {axis.column for grid, _ in encoding.grids for axis in grid.axes}
-    return sorted(axes | {block.column for block in encoding.blocks if isinstance(block, Block)})
-
-
 def cut_names(encoding: Encoding) -> dict[tuple[float, ...], str]:
     """The table for each axis's cuts, which grids share."""
     cuts = dict.fromkeys(axis.cuts for grid, _ in encoding.grids for axis in grid.axes)
@@ -76,7 +70,7 @@ def spellings(category: CategoryInput) -> dict[str, int]:
 
 
 def _inputs(encoding: Encoding) -> Tables:
-    used = used_inputs(encoding)
+    used = encoding.used
     own = Encoding(tuple(encoding.inputs[n] for n in used), ())
     missing, centre, scale, sentinels = own.scaling
     ranges: list[tuple[float, ...]] = []
@@ -106,7 +100,7 @@ def _inputs(encoding: Encoding) -> Tables:
 def _features(encoding: Encoding) -> Tables:
     found: Tables = {name: np.array(cuts, float) for cuts, name in cut_names(encoding).items()}
     for block, places, columns, constants in encoding.groups:
-        rows = np.searchsorted(used_inputs(encoding), columns)
+        rows = np.searchsorted(encoding.used, columns)
         found[f"{block.name()}_places"] = _whole(np.column_stack([rows, places]))
         found[f"{block.name()}_constants"] = constants.T
     for n, (grid, _) in enumerate(encoding.grids):

@@ -1,7 +1,7 @@
 {% set task, tables, networks = model.task, arithmetic.tables, arithmetic.networks %}
 {% set is_class, formulas = task.decision == "argmax", features | map(attribute="formula") | list %}
 {% macro among(v, values) %}{% for value in values %}{{ v }} == {{ P ~ "_MISSING" if value == -2 ** 31 else value }}{{ " || " if not loop.last }}{% endfor %}{% endmacro %}
-{% macro scale(decimals) %}{{ 10 ** decimals ~ "L" if 0 <= decimals <= 9 else "1e%d" % decimals }}{% endmacro %}
+{% macro scale(name, decimals) %}#define {{ P }}_{{ "DIVISOR" if decimals < 0 else "SCALE" }}_{{ name }} {{ 10 ** (decimals | abs) ~ "L" if (decimals | abs) <= 9 else "1e%d" % (decimals | abs) }}{% endmacro %}
 {% macro table(values) %}{{ values.tolist() | join(", ") | wordwrap(96, wrapstring="\n    ", break_on_hyphens=False) }},{% endmacro %}
 /* Predicts {{ task.name | quoted }} in integers only. Written by backpass {{ version }}; C99 or C++.
 
@@ -25,19 +25,19 @@
 
 #define {{ P }}_MISSING (-2147483647L - 1)
 
-/* The integer is the value times its scale. */
+/* The integer is the value times its scale, or over its divisor. */
 {% for name, column, read, levels in inputs if column.kind != "category" %}
-#define {{ P }}_SCALE_{{ name }} {{ scale(read.decimals) }}
+{{ scale(name, read.decimals) }}
 {% endfor %}
 {% for name, target in zip(labels, targets) %}
-#define {{ P }}_SCALE_{{ name }} {{ scale(target.decimals) }}
+{{ scale(name, target.decimals) }}
 {% else %}
 #define {{ P }}_SCALE_PROBABILITY {{ PROBABILITY }}L
 {% endfor %}
 
 enum {
 {% for name, column, read, levels in inputs %}
-    {{ P }}_{{ name }} = {{ loop.index0 }}, /* {{ column.name | quoted }}, a {{ column.kind }}{{ ", trained on %d to %d" % (read.low, read.high) if column.kind != "category" and column.extent }} */
+    {{ P }}_{{ name }} = {{ loop.index0 }}, /* {{ column.name | quoted }}, a {{ column.kind }}{{ ", trained on %d to %d" % (read.low, read.high) if column.kind != "category" and column.extent }}{{ "; it is never read" if loop.index0 not in model.encoding.used }} */
 {% for constant, level in levels.items() %}
         {{ P }}_{{ constant }} = {{ loop.index0 }}, /* {{ level | quoted }} */
 {% endfor %}
@@ -275,10 +275,11 @@ static inline {{ "int" if is_class else "void" }} {{ p }}_predict(const int32_t 
 static inline int {{ p }}_in_range(const int32_t *in)
 {
     int32_t v;
-{% for name, column, read, levels in inputs %}
+{% for n in model.encoding.used %}
+{% set name, column, read, levels = inputs[n] %}
     v = in[{{ P }}_{{ name }}];
 {% if column.kind == "category" %}
-    if (v == {{ P }}_MISSING ? {{ (read.centre < 0) | int }} : {{ 0 if loop.index0 in model.encoding.open_ended else "v < 0 || v > %d" % read.high }}) return 0;
+    if (v == {{ P }}_MISSING ? {{ (read.centre < 0) | int }} : {{ 0 if n in model.encoding.open_ended else "v < 0 || v > %d" % read.high }}) return 0;
 {% else %}
     if ({{ among("v", read.gaps) }} ? {{ (not column.has_gaps) | int }} : {{ "(v < %d || v > %d)" % (read.low, read.high) if column.extent else 0 }}{% for value in read.sentinels %} && v != {{ value }}{% endfor %}) return 0;
 {% endif %}

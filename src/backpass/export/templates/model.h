@@ -31,7 +31,7 @@
 
 enum {
 {% for name, column in columns.items() %}
-    {{ P }}_IN_{{ name }} = {{ loop.index0 }}, /* {{ column.name | quoted }}, a {{ column.kind }}{{ ", trained on %.6g to %.6g" % column.extent if column.kind != "category" and column.extent }}{{ "; it is never read" if loop.index0 not in used }} */
+    {{ P }}_IN_{{ name }} = {{ loop.index0 }}, /* {{ column.name | quoted }}, a {{ column.kind }}{{ ", trained on %.12g to %.12g" % column.extent if column.kind != "category" and column.extent }}{{ "; it is never read" if loop.index0 not in used }} */
 {% endfor %}
 {% if model.task.decision != "argmax" %}
 {% for constant, name in targets.items() %}
