@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import backpass as bp
 from backpass.model import surgery
-from backpass.model.size import constant_bytes, used_inputs
+from backpass.model.size import constant_bytes
 
 
 def thermistor(rows, seed, noise=0.0):
@@ -48,7 +48,7 @@ def test_a_calibration_has_the_default_error_in_256_bytes():
 
 def test_the_bytes_go_to_the_inputs_and_levels_that_matter(small):
     encoding, (X, y) = small.model_.encoding, mixed(2000, 1)
-    used = {encoding.inputs[n].name: encoding.inputs[n] for n in used_inputs(encoding)}
+    used = {encoding.inputs[n].name: encoding.inputs[n] for n in encoding.used}
     assert constant_bytes(small.model_) <= 330
     assert set(used) == {"a", "b", "kind"}
     assert {"level 2", "level 7"} <= set(used["kind"].levels)

@@ -215,3 +215,25 @@ def test_a_final_fit_that_fails_is_not_saved_in_silence(random, monkeypatch):
 def test_a_setting_that_does_not_apply_is_refused(random, options, cause):
     text = coin_flips(random, 30).to_csv(index=False)
     assert cause in backpass(f"train - -t y -o m.json {options}", 2, input=text).stderr
+
+
+@pytest.mark.parametrize("spelling", ["C{}", "{}"])
+def test_a_random_split_keeps_the_subject_as_a_category(random, spelling):
+    who = random.integers(0, 30, 400)
+    table = {"customer": [spelling.format(n) for n in who], "price": random.random(400)}
+    y = random.normal(size=30)[who] + table["price"]
+    told = train(table | {"y": y}, "--members 1 --folds 1 --split random")
+    assert told["scores"]["network"]["r2"] > 0.9
+
+
+def test_intervals_that_fail_on_later_rows_are_named(random):
+    day = np.arange(300)
+    y = random.normal(size=300) * np.where(day < 240, 1, 20)
+    told = train({"day": day, "x": random.random(300), "y": y}, "--members 1 --folds 1 --time day")
+    assert any("do not rely on them for a forecast" in note for note in told["notes"])
+
+
+def test_the_rarer_class_is_judged_by_weight(random):
+    y = np.where(np.arange(200) < 80, "good", "bad")
+    table = {"x": random.random(200), "w": np.where(y == "good", 20, 1), "y": y}
+    assert train(table, f"{QUICK} --weight w --split random")["positive"] == "bad"

@@ -214,3 +214,26 @@ def test_in_range_is_the_same_in_python_and_c(tmp_path):
         }}\n""",
     )
     assert [digit == "1" for digit in printed] == expected
+
+
+def test_noise_that_differs_by_segment_does_not_bias_the_totals(random):
+    X = np.column_stack([random.normal(size=5_000), random.integers(0, 2, 5_000)])
+    spread, mean = np.where(X[:, 1], 1.3, 0.3), np.exp(5 + X[:, 0])
+    predicted = fit(X, mean * random.lognormal(-(spread**2) / 2, spread)).predict(X)
+    for segment in (X[:, 1] == 0, X[:, 1] == 1):
+        assert predicted[segment].sum() == pytest.approx(mean[segment].sum(), rel=0.2)
+
+
+@pytest.mark.parametrize("solver", ["lm", "bayesian"])
+def test_one_closely_fitted_network_learns_logarithms_too(random, solver):
+    (X, y), (new, truth) = beams(random, 300), beams(random, 300)
+    model = fit(X, y.iloc[:, 0], solver=solver, members=1)
+    assert np.median(abs(model.predict(new) / truth.iloc[:, 0] - 1)) < 0.002
+
+
+def test_one_stretchs_drift_does_not_shift_the_intervals(random):
+    day = np.linspace(0, 3, 400)
+    X = np.column_stack([day, random.uniform(size=len(day))])
+    y = 5 * np.sin(day) + X[:, 1] + random.normal(0, 0.02, len(day))
+    model = bp.MLPRegressor(max_bytes=256, random_state=0).fit(X, y, order=day)
+    assert covered(model.predict_interval(X), y).mean() > 0.87

@@ -154,7 +154,7 @@ def test_class_weights_do_not_weigh_the_scores_and_no_option_is_named(drawn):
     outcome = given.outcome(msgspec.structs.replace(model, training=training), examples, 1)
     words = report.page(outcome, None).split("</style>")[1]
     assert sum(int(text.get_text()) for text in drawn[0].axes[0].texts) == N
-    assert "to 1 minus it" in words
+    assert "its pos_label to the first class" in words
     assert "made from" not in words
     assert not re.search(r"--\w", words)
 

@@ -66,3 +66,9 @@ def test_ridge_agrees_with_scikit_learns_evidence(random):
     network, _ = ridge(X, y[:, None], weights)
     expected = BayesianRidge().fit(X, y, weights / weights.mean()).predict(X)
     assert_allclose(network.predict(X)[:, 0], expected, atol=0.2 * expected.std())
+
+
+def test_a_line_is_found_from_a_dozen_rows(random):
+    celsius = random.uniform(0, 40, (12, 1))
+    model = bp.MLPRegressor(random_state=0).fit(celsius, 1.8 * celsius[:, 0] + 32)
+    assert model.predict([[-40]]) == pytest.approx(-40, abs=0.01)

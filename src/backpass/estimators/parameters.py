@@ -50,7 +50,7 @@ hidden_layer_sizes : int or sequence of int, optional
         The full-batch solvers stop once the gradient's norm is below this; 1e-9 by default.
     early_stopping : bool, optional
         Whether each member holds rows out, and keeps the epoch that did best on them. By default
-        it does from 40 rows up (25 in a default regression), except with "bayesian".
+        it does from 40 rows up (12 in a default regression), except with "bayesian".
     validation_fraction : float, optional
         The fraction of rows that each member holds out. By default a quarter with 8 members, and
         an eighth with 6 or fewer, but at most 20,000 rows. 0 holds none out.

@@ -25,6 +25,7 @@ def cautions(outcome: Outcome) -> list[str]:
         _class_weights,
         _final_fit,
         _other_splits,
+        _narrow_intervals,
         _rivals,
         _giveaways,
         _extrapolation,
@@ -87,7 +88,9 @@ def _other_splits(outcome: Outcome) -> Iterator[str]:
     for other in outcome.others:
         score = outcome.results.brief(other.scored)
         if headline.scheme is outcome.prepared.schemes[0]:
-            yield f"Holding out {_how(other)} gives {score}, which is not worse by more than noise."
+            is_slight = other.is_worse_than(headline, least=0)
+            why = "by enough to lead with" if is_slight else "by more than noise"
+            yield f"Holding out {_how(other)} gives {score}, which is not worse {why}."
         elif other.scheme is not outcome.prepared.schemes[0]:
             yield f"Holding out {_how(other)} gives {score}."
         else:
@@ -98,6 +101,17 @@ def _other_splits(outcome: Outcome) -> Iterator[str]:
     dated = any(column.kind == ColumnKind.DATE for column in headline.examples.columns)
     if dated and not any(each.scheme.time for each in (headline, *outcome.others)):
         yield "Rows were not held out by time, so the scores do not measure forecasting."
+
+
+def _narrow_intervals(outcome: Outcome) -> Iterator[str]:
+    results, rows = outcome.results, len(outcome.headline.rows)
+    for name, each in (results.targets or {outcome.headline.task.name: results}).items():
+        share = each.interval and each.interval["coverage"]
+        if share is not None and share < 0.85 - 1 / rows**0.5:  # three standard errors
+            yield (
+                f"The intervals of {name} held far fewer rows than they should, so do not rely on "
+                f"them for {_meaning(outcome.headline)}."
+            )
 
 
 def _how(held: HeldOut) -> str:

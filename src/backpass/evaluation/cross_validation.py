@@ -106,9 +106,10 @@ class HeldOut:
         except InputError:
             return None
 
-    def is_worse_than(self, other: "HeldOut") -> bool:
+    def is_worse_than(self, other: "HeldOut", least: float | None = None) -> bool:
         """Whether the error exceeds `other`'s by two standard errors, and by enough to matter."""
-        least = 0.01 if self.task.decision else max(0.1 * other.mean_mistake, 0.001)
+        if least is None:
+            least = 0.01 if self.task.decision else max(0.1 * other.mean_mistake, 0.001)
         if self.mean_mistake - other.mean_mistake <= least:
             return False
         ours, theirs = np.sqrt(self.mistakes), np.sqrt(other.mistakes)  # squares have long tails

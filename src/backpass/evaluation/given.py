@@ -124,7 +124,7 @@ def _reworded(text: str, outcome: Outcome) -> str:
         "On the rows that it was trained on": "On all of them",
     }
     if getattr(outcome.headline.task, "positive", None) == 0:
-        changes["threshold to it"] = "threshold, which is on the other class, to 1 minus it"
+        changes["threshold to it"] = "threshold to it, and its pos_label to the first class"
     for old, new in changes.items():
         text = text.replace(old, new)
     return text

@@ -86,7 +86,7 @@ def prepare(table: Table, choices: Choices) -> Prepared:
         raise InputError("--target needs the name of a column")
     rows = targets.usable_rows(table, answers, choices.weight)
     y, task, reason = targets.task_of(table, answers, rows, choices.task, choices.real)
-    task, labelled = _for_classes(task, y, choices), rows.kept
+    task, labelled = _for_classes(task, y, rows.weights, choices), rows.kept
     each_y, classes = list(y.reshape(len(y), -1).T), bool(task.decision)
     reserved = {*task.names, *([rows.weight] if rows.weight else [])}
 
@@ -114,6 +114,12 @@ def prepare(table: Table, choices: Choices) -> Prepared:
     subjects = dependence.subjects(known, inputs, each_y[0])
     left_out = {} if choices.columns else _unhelpful(inputs, each_y, classes)
     numbers = [s.column.name for s in subjects if s.is_number and s.column.name not in categorical]
+    if choices.split == "random" and not choices.columns:  # new rows have the same subjects
+        inputs = [
+            table.column(c.name, ColumnKind.CATEGORY)[labelled] if c.name in numbers else c
+            for c in inputs
+        ]
+        numbers = []
     for name in [*numbers, *([asked.group.name] if asked.group else [])]:
         if not choices.columns and name in chosen and len(left_out) < len(inputs) - 1:
             left_out[name] = "it tells subjects apart, and says nothing of a new one"
@@ -137,10 +143,12 @@ def prepare(table: Table, choices: Choices) -> Prepared:
     return Prepared(Examples(inputs, y, weights), task, reason, schemes, *facts, *told)
 
 
-def _for_classes(task: AnyTask, y: NDArray[Any], choices: Choices) -> AnyTask:
+def _for_classes(
+    task: AnyTask, y: NDArray[Any], weights: Floats | None, choices: Choices
+) -> AnyTask:
     """The task with its positive class. Options that do not apply to it are refused."""
     if isinstance(task, Classification) and task.outputs == 2:
-        return targets.with_positive(task, y, choices.positive)
+        return targets.with_positive(task, y, choices.positive, weights)
     has = f"has {task.outputs:,}" if task.decision else "is for regression"
     for option, value in ("--positive", choices.positive), ("--threshold", choices.threshold):
         if value is not None:

@@ -1,5 +1,6 @@
 """What `train` has to say, as blocks for a terminal or a page, and as JSON."""
 
+import itertools
 from collections import Counter
 from typing import Any
 
@@ -47,7 +48,11 @@ def notes(outcome: Outcome) -> list[str]:
         for value in each.sentinels
     ]
     told = f"A repeated value far from the others gets a flag of its own: {listed(flagged)}."
-    return [*outcome.prepared.notes, *([told] if flagged else [])]
+    found, link = [*outcome.prepared.notes, *([told] if flagged else [])], outcome.model.link
+    if link and any(link.logs) and not link.poisson:
+        names = list(itertools.compress(outcome.model.task.names, link.logs))
+        found.append(f"Held-out rows favoured learning the logarithm of {listed(names)}.")
+    return found
 
 
 def columns(prepared: Prepared, most: int) -> list[Block]:

@@ -65,9 +65,10 @@ def stacked(targets: Sequence[Column]) -> NDArray[Any]:
     return targets[0].values if len(targets) == 1 else np.column_stack([t.values for t in targets])
 
 
-def rarer(y: NDArray[Any]) -> int:
+def rarer(y: NDArray[Any], weights: Floats | None = None) -> int:
     """Of two classes. It is the second if they tie."""
-    return int(np.sum(y == 1) <= np.sum(y == 0))
+    first, second = np.bincount(y, weights, 2)[:2]
+    return int(second <= first)
 
 
 def balanced(y: NDArray[Any], weights: Floats | None) -> Floats:
@@ -108,10 +109,12 @@ def task_of(
     return y, Classification.of(labels, target.name), reason
 
 
-def with_positive(task: Classification, y: NDArray[Any], label: str | None) -> Classification:
+def with_positive(
+    task: Classification, y: NDArray[Any], label: str | None, weights: Floats | None = None
+) -> Classification:
     """Of two classes, seek the one named, or else the rarer."""
     labels = task.classes.tolist()
-    positive = rarer(y) if label is None else Matcher(labels)(label)
+    positive = rarer(y, weights) if label is None else Matcher(labels)(label)
     if positive < 0:
         raise InputError(f"--positive takes one of {listed(labels)}; not {label!r}")
     return msgspec.structs.replace(task, positive=positive)

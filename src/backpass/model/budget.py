@@ -21,13 +21,13 @@ from backpass.model.intervals import Intervals
 from backpass.model.lessons import CLOSE, FINAL, TRIAL, Course, Lesson, Pupil
 from backpass.model.recipe import Ingredient, MemberKind, Recipe
 from backpass.model.rounds import Resources
-from backpass.model.shapes import Purse
+from backpass.model.shapes import Plan, Purse
 from backpass.model.size import constant_bytes
 from backpass.model.work import Fitted
 
 ACTIVATION = "tanh"
 MOST_LEVELS, MOST_HELD_OUT = 64, 5_000
-MOST_TO_FIT_CLOSELY = 120  # weights
+MOST_TO_FIT_CLOSELY, FEWEST_UNITS = 120, 4  # weights, and hidden units
 CLOSE_FITS = 2  # how many of the best pupils also try Levenberg–Marquardt
 
 
@@ -135,9 +135,16 @@ def _winner(
     ranked = [n for n in ranked if prices[n] <= purse.budget] or [int(prices.argmin())]
     trial = partial(lesson.teach, course=TRIAL)
     pupils = sorted((trial(plan, *lesson.start(plan)) for plan in purse.plans(ranked)), key=error)
-    found = [(pupils[0], FINAL)]
+    (plan, transform, run), *_ = pupils
+    found = [(lesson.teach(plan, transform, run.network, FINAL), FINAL)]
     if lesson.loss != "poisson":
         small = [p for p in pupils if len(p.run.network.weights) <= MOST_TO_FIT_CLOSELY]
+        # A smooth law is better served by a close fit than by all the units that fit the budget.
+        units = (MOST_TO_FIT_CLOSELY - task.outputs) // (plan.encoding.width + 1 + task.outputs)
+        narrow = Plan(plan.encoding, (units,))
+        is_large = len(run.network.weights) > MOST_TO_FIT_CLOSELY
+        if is_large and units >= FEWEST_UNITS and purse.price(*narrow) <= purse.budget:
+            small.insert(0, trial(narrow, *lesson.start(narrow)))
         for plan, transform, run in small[:CLOSE_FITS]:
             found.append((lesson.teach(plan, transform, run.network, CLOSE), CLOSE))
     return min(found, key=lambda each: error(each[0]))
@@ -157,4 +164,4 @@ def _calibrated(model: Model, tried: list[tuple[Model, Examples]], threads: int 
     mean = np.concatenate([each.mean(rows.columns, threads) for each, rows in tried])
     y = np.concatenate([rows.y for _, rows in tried])
     errors = calibration.errors(model.link, y, mean, stops=1)
-    return replace(model, intervals=Intervals.of(errors))
+    return replace(model, intervals=Intervals.of(errors, tried[0][1]))

@@ -10,7 +10,7 @@ from backpass.common.checks import Floats
 from backpass.model import blocks, link, splits
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
-from backpass.model.intervals import Intervals
+from backpass.model.intervals import Intervals, error_sizes
 
 TRIAL_ROWS = 2_000
 FEWEST_ROWS, ENOUGH_ROWS, FOLDS = 10, 40, 4
@@ -30,7 +30,9 @@ class HeldOut(NamedTuple):
 Attempt = Callable[..., tuple[Any, HeldOut | None]]  # fits some rows, with or without `logs`
 
 
-def choose_logs(examples: Examples, validation: Examples | None, fit: Attempt, seed: int) -> Any:
+def choose_logs(
+    examples: Examples, validation: Examples | None, fit: Attempt, seed: int, threads: int | None
+) -> Any:
     """For each target, whether to learn its logarithm. A sample is fitted both ways."""
     wide = link.spans_magnitudes(examples.y)
     if validation:
@@ -45,7 +47,13 @@ def choose_logs(examples: Examples, validation: Examples | None, fit: Attempt, s
             return False
         y = held.examples.y
         predictions.append(model.link.unbiased(y, held.mean).inverse(held.mean))
-    return wide & link.favours_logs(y, *predictions)
+    assert held
+    errors = model.link.forward(y).reshape(held.mean.shape) - held.mean
+    inputs = _noise_inputs(held, model.link)
+    _, sizes = error_sizes(*inputs, errors, held.examples, seed, threads)
+    return wide & link.favours_logs(
+        y, predictions[0], predictions[1], link.is_uneven(errors, sizes)
+    )
 
 
 def enough_rows(
@@ -81,11 +89,16 @@ def calibrated(model: Model, held: HeldOut | None, seed: int, threads: int | Non
         return model
     rows, unbiased = held.examples, model.link.unbiased(held.examples.y, held.mean)
     found = errors(unbiased, rows.y, held.mean, held.stops) / held.excess
-    X = np.hstack([held.features, unbiased.standardised(held.mean)], dtype=held.features.dtype)
-    # A column that does not move the mean may still move the noise.
-    gains = np.append(np.sqrt(held.gains.clip(0.5 * (held.gains > 0))), np.ones(found.shape[1]))
-    intervals = Intervals.learn(X, gains, found, rows.units, seed, threads)
+    intervals = Intervals.learn(*_noise_inputs(held, unbiased), found, rows, seed, threads)
     return replace(model, link=unbiased, intervals=intervals)
+
+
+def _noise_inputs(held: HeldOut, by: link.Link) -> tuple[Floats, Floats]:
+    """The features that may tell an error's size, and their gains."""
+    X = np.hstack([held.features, by.standardised(held.mean)], dtype=held.features.dtype)
+    # A column that does not move the mean may still move the noise.
+    gains = np.sqrt(held.gains.clip(0.5 * (held.gains > 0)))
+    return X, np.append(gains, np.ones(held.mean.shape[1]))
 
 
 def bounded(model: Model, examples: Examples) -> Model:

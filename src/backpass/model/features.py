@@ -78,7 +78,7 @@ def learn(
         most_levels=recipe.one_hot_levels(rows),
         means=Ingredient.MEANS not in recipe.without,
         clip=Ingredient.CLIPPING not in recipe.without,
-        lines=recipe.has_linear_members(rows),
+        lines=recipe.has_linear_members(rows, not task.decision),
         quantities=None if task.decision else task.targets(examples.y, "float64"),
         missing=missing,
     )

@@ -48,7 +48,9 @@ def fit_with_teacher(
     examples = examples.weighed()
     task = task.rescaled(examples.y)
 
-    def attempt(rows: Examples, logs: Any, report: Any = None) -> tuple[Fitted, HeldOut | None]:
+    def attempt(
+        rows: Examples, logs: Any, report: Any = None, recipe: Recipe = recipe
+    ) -> tuple[Fitted, HeldOut | None]:
         link = None if task.decision else Link.of(rows.y, logs, recipe.loss == "poisson")
         own = Resources(resources.threads, report)
         work = Work.begin(rows, task, link, recipe, seed, own, missing)
@@ -60,9 +62,9 @@ def fit_with_teacher(
         return fitted, work.held_out
 
     logs: Any = False
-    may_log = recipe.loss == "squared" and recipe.has(Ingredient.LOGARITHMS, len(examples))
-    if may_log and not task.decision:
-        logs = calibration.choose_logs(examples, validation, attempt, seed)
+    if recipe.tries_logarithms(len(examples)) and not task.decision:
+        trial = partial(attempt, recipe=recipe.holding_out())
+        logs = calibration.choose_logs(examples, validation, trial, seed, resources.threads)
     first = resources.part(0, TEACHER) if recipe.max_bytes else resources
     full, held = attempt(examples, logs, first.report)
     if not task.decision:

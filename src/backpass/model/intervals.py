@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.model import splits
+from backpass.model.examples import Examples
 from backpass.model.members import Encoded, Job, initial_network
 from backpass.model.recipe import MemberKind, MemberSpec
 from backpass.model.tasks import Regression
@@ -48,22 +48,21 @@ class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         X: Floats,
         gains: Floats,
         errors: Floats,
-        units: NDArray[np.generic] | None,
+        rows: Examples,
         seed: int,
         threads: int | None,
     ) -> Self:
-        """From held-out rows: the inputs for `noise`, and their errors. `units` stay together."""
-        rows = np.random.default_rng(seed).permutation(len(X))[:MOST_ROWS]
-        X, errors, units = X[rows], errors[rows], None if units is None else units[rows]
-        folds = splits.split(len(X), FOLDS, seed, groups=units)
-        noise: Network | None = None
-        sizes: Floats = np.ones(errors.shape)
-        if len(X) >= FEWEST_FOR_A_NETWORK and folds and errors.any(0).all():
-            noise, sizes = _noise(X, gains, np.abs(errors), folds, seed, threads)
-        return cls.of(errors / sizes, noise)
+        """From held-out rows: the inputs for `noise`, and their errors."""
+        sample = np.random.default_rng(seed).permutation(len(X))[:MOST_ROWS]
+        errors, rows = errors[sample], rows[sample]
+        noise, sizes = error_sizes(X[sample], gains, errors, rows, seed, threads)
+        return cls.of(errors / sizes, rows, noise)
 
     @classmethod
-    def of(cls, scores: Floats, noise: Network | None = None) -> Self:
+    def of(cls, scores: Floats, rows: Examples, noise: Network | None = None) -> Self:
+        if rows.groups is not None or rows.order is not None:
+            # A stretch of time, or a few groups, err together. The next may err the other way.
+            scores = scores - 2 * scores.mean(0) * (np.arange(len(scores)) % 2)[:, None]
         count = min(len(scores), MOST_SCORES)
         levels = np.arange(1, count + 1) / (count + 1)
         return cls(np.sort(np.quantile(scores, levels, 0, method="weibull"), 0), noise)
@@ -112,6 +111,16 @@ class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         low, high = self.limits
         end = xp.where(xp.less(predicted, low), end, xp.where(xp.less(end, low), low, end))
         return xp.where(xp.less(high, predicted), end, xp.where(xp.less(high, end), high, end))
+
+
+def error_sizes(
+    X: Floats, gains: Floats, errors: Floats, rows: Examples, seed: int, threads: int | None
+) -> tuple[Network | None, Floats]:
+    """As `_noise`; or no network and one size, if there is too little to learn from."""
+    folds = splits.split(len(X), FOLDS, seed, groups=rows.units)
+    if len(X) >= FEWEST_FOR_A_NETWORK and folds and errors.any(0).all():
+        return _noise(X, gains, np.abs(errors), folds, seed, threads)
+    return None, np.ones(errors.shape)
 
 
 def _spec(rows: int) -> MemberSpec:

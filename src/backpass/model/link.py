@@ -12,6 +12,7 @@ from backpass.common.errors import InputError
 from backpass.model.tasks import Regression
 
 LEAST_SPAN = 30  # of the 99th percentile over the 1st, for logarithms to be worth a trial
+MOST_BIAS = 0.05  # of a typical row's prediction
 HEADROOM = 4  # times the largest target; exp would turn one mistyped input into a vast prediction
 
 
@@ -97,7 +98,8 @@ class Link(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         if self.poisson or not any(self.logs):
             return self
         errors = np.where(self.logs, self.forward(y).reshape(mean.shape) - mean, 0)
-        errors = errors.clip(*np.quantile(errors, [0.01, 0.99], axis=0))
+        low, middle, high = np.quantile(errors, [0.01, 0.5, 0.99], axis=0)
+        errors = errors.clip(low, 2 * high - middle)  # which leaves a normal tail whole
         return replace(self, shifts=tuple(np.log(np.exp(errors.clip(-9, 9)).mean(0)).tolist()))
 
     def admitting(self, y: Floats) -> Self:
@@ -114,10 +116,23 @@ def spans_magnitudes(y: Floats) -> Any:
     return (Y.min(0) > 0) & (high / LEAST_SPAN > low)
 
 
-def favours_logs(y: Floats, plain: Floats, logged: Floats) -> Any:
+def is_uneven(errors: Floats, sizes: Floats) -> Any:
+    """For each target, whether one smearing shift would bias some kinds of row.
+
+    The mean is exp(m + σ² / 2), so it matters how far σ² varies with the errors' expected `sizes`.
+    """
+    squares = (errors - errors.mean(0)) ** 2
+    squares, expected = squares.clip(max=np.quantile(squares, 0.99, axis=0)), sizes**2
+    trend = (expected - expected.mean(0)) / (expected.std(0) + 1e-300)
+    varies = (trend * squares).mean(0) - squares.std(0) / np.sqrt(len(errors))
+    return varies / 2 > MOST_BIAS
+
+
+def favours_logs(y: Floats, plain: Floats, logged: Floats, uneven: Any) -> Any:
     """For each target, from held-out predictions without logarithms and with them.
 
     The errors in logarithms must be likelier, and the squared error no worse than noise explains.
+    Where their spread is `uneven`, it must be clearly better.
     """
     Y = y.reshape(plain.shape)
     with np.errstate(all="ignore"):
@@ -126,7 +141,7 @@ def favours_logs(y: Floats, plain: Floats, logged: Floats) -> Any:
         excess = (Y - logged) ** 2 - (Y - plain) ** 2
         ratio = spread / np.abs(Y - plain).mean(0)
         # One huge row can make a standard error, so a clear case is allowed two.
-        allowed = np.where(ratio < 0.5, 2, 1) * excess.std(0) / np.sqrt(len(Y))
+        allowed = np.select([uneven, ratio < 0.5], [-2, 2], 1) * excess.std(0) / np.sqrt(len(Y))
         return (ratio < 1) & (excess.mean(0) <= allowed)
 
 

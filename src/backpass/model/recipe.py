@@ -22,7 +22,7 @@ from backpass.training.runs import Run
 
 SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16
-FEWEST_TO_BLEND = 25
+FEWEST_FOR_A_LAW, FEWEST_TO_BLEND_CLASSES = 12, 25  # rows
 MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
 NEVER = 2**62  # a patience of infinity, as the whole number that a model file can hold
 SKLEARN_BATCH = 200  # its default, which sets the strength of its `alpha`
@@ -147,9 +147,22 @@ class Recipe:
 
     def has(self, ingredient: Ingredient, rows: int) -> bool:
         """A single network is a plain one, with none of the ensemble's ingredients."""
-        if self.alpha is not None and ingredient in (Ingredient.WHITENING, Ingredient.LOGARITHMS):
-            return False  # they would change what is penalised
+        if self.alpha is not None and ingredient == Ingredient.WHITENING:
+            return False  # it would change what is penalised
         return self._count(rows) > 1 and ingredient not in self.without
+
+    def tries_logarithms(self, rows: int) -> bool:
+        """A single network does too, if its solver is for fitting a law closely."""
+        suits = self._count(rows) > 1 or self.solver in ("lm", "bayesian")
+        is_plain = self.loss == "squared" and self.alpha is None
+        return suits and is_plain and Ingredient.LOGARITHMS not in self.without
+
+    def holding_out(self) -> "Recipe":
+        """For a trial. The Bayesian solver would otherwise train on every row."""
+        needs_rows = self.solver == "bayesian" and self.validation_fraction != 0
+        return (
+            replace(self, early_stopping=self.early_stopping is not False) if needs_rows else self
+        )
 
     def bins(self, rows: int) -> int:
         """Bins multiply the weights, which only the mini-batch solvers can afford."""
@@ -158,11 +171,12 @@ class Recipe:
     def one_hot_levels(self, rows: int) -> int:
         return 16 if self.has(Ingredient.MEANS, rows) else 256
 
-    def has_linear_members(self, rows: int) -> bool:
+    def has_linear_members(self, rows: int, is_regression: bool) -> bool:
         chosen = self.hidden_layer_sizes, self.activation, self.members, self.alpha
         allowed = all(setting is None for setting in chosen) and self.early_stopping is not False
         allowed &= (self.solver, self.loss) == ("adam", "squared") and self.validation_fraction != 0
-        return allowed and Ingredient.CLOSE_FITS not in self.without and rows >= FEWEST_TO_BLEND
+        fewest = FEWEST_FOR_A_LAW if is_regression else FEWEST_TO_BLEND_CLASSES
+        return allowed and Ingredient.CLOSE_FITS not in self.without and rows >= fewest
 
     def label_smoothing(self, rows: int) -> float:
         """2 / rows, at most 2%, so that a small table does not give overconfident outputs."""
@@ -232,7 +246,7 @@ class Recipe:
 
     def _close_fits(self, shape: Shape) -> list[MemberKind]:
         """The kinds that fit a simple law closely, unless a setting rules them out."""
-        if not self.has_linear_members(shape.rows):
+        if not self.has_linear_members(shape.rows, shape.quantities > 0):
             return []
         is_small = 0 < shape.rows * shape.quantities <= 2_000 and shape.features <= 12
         return [MemberKind.LINEAR, MemberKind.BAYESIAN] if is_small else [MemberKind.LINEAR]
