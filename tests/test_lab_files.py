@@ -43,6 +43,13 @@ def saved(folder, content):
         "hidden weights [[0.5, 0.4], [−0.3, −0.6]] (a row per unit), hidden biases [0.2, 0.1],\n"
         "output weights [[0.7, 0.3]], output bias [−0.2].",
         '{"W1": [[0.5, 0.4], [-0.3, -0.6]], "b1": [0.2, 0.1], "W2": [[0.7, 0.3]], "b2": [-0.2]}',
+        "W1 = [0.2 0.5 0.4; 0.1 -0.3 -0.6];\nW2 = [-0.2 0.7 0.3];",
+        "wji =\n\n  0.2000  0.5000  0.4000\n  0.1000 -0.3000 -0.6000\n\nwkj =\n -0.2\n 0.7\n 0.3",
+        "Theta1 = [.2, .5, .4\n.1, -.3, -.6]\nTheta2 = [-.2, .7, .3]",
+        "% the first column is the bias\n.2 .5 .4\n.1 -.3 -.6\n\n-.2 .7 .3",
+        "% bias last\nW1 = [.5 .4 .2; -.3 -.6 .1]\nW2 = [.7 .3 -.2]",
+        "% the biases in the last epoch\nW1 = [.2 .5 .4; .1 -.3 -.6]\nW2 = [-.2 .7 .3]",
+        "# the biases come first in my program\n" + TYPED,
     ],
 )
 def test_weights_are_read_however_they_are_typed(tmp_path, content):
@@ -72,6 +79,11 @@ def test_weights_are_read_from_utf_16(tmp_path):
         (bytes(range(256)), "not text"),
         (TYPED.replace("0.2 0.1", "zeros(2,1);"), "write the numbers out"),
         (TYPED.replace("0.2 0.1", "[0] * 2"), "write the numbers out"),
+        ("W1 = [.5 .4; -.3 -.6]\nW2 = [.7 .3]", "no hidden biases and no output bias"),
+        ("W1 = [.2 .1; .5 -.3; .4 -.6]\nW2 = [-.2; .7; .3]", "output rows of 4 numbers"),
+        ("W1 = [.2 .5 .4; .1 -.3]\nW2 = [-.2 .7 .3]", "equal rows"),
+        ("% bias first, bias last\nW1 = [.2 .5 .4; .1 -.3 -.6]\nW2 = [-.2 .7 .3]", "says both"),
+        ("W1 = [1 2; 3 4]\nb1 = 1 2\nW2 = [1 2 3; 4 5 6]\nb2 = 1 2 3", "3 equal rows of output"),
         ("[1, 2]", "JSON must be"),
     ],
 )
@@ -81,9 +93,9 @@ def test_unclear_weights_are_refused_with_the_cause(tmp_path, content, cause):
 
 
 @settings(derandomize=True, max_examples=30, deadline=None)
-@given(st.integers(1, 13), st.integers(1, 9), st.integers(-25, 25))
-def test_written_weights_read_back_exactly(tmp_path_factory, inputs, hidden, exponent):
-    network = bp.Network.random([inputs, hidden, 1], seed=0)
+@given(st.integers(1, 13), st.integers(1, 9), st.integers(1, 4), st.integers(-25, 25))
+def test_written_weights_read_back_exactly(tmp_path_factory, inputs, hidden, outputs, exponent):
+    network = bp.Network.random([inputs, hidden, outputs], seed=0)
     network = network.with_weights(network.weights * 10.0**exponent)
     path = saved(tmp_path_factory.mktemp("weights"), weights_file.text(network, "Run 1"))
     again = bp.Network(weights_file.read(path))
@@ -104,7 +116,11 @@ def test_mangled_weights_make_a_network_or_are_refused(tmp_path_factory, content
         layers = weights_file.read(saved(tmp_path_factory.getbasetemp(), content))
     except InputError as error:
         layers, message = None, str(error)
-    assert bp.Network(layers).sizes[-1] == 1 if layers else "Write them like this" in message
+    assert (
+        bp.Network(layers).sizes[-1] == len(layers[1][1])
+        if layers
+        else "Write them like this" in message
+    )
 
 
 def test_the_packaged_wine_is_scikit_learns():

@@ -29,6 +29,7 @@ Examples:
 FOLDER = Path("lab-report")
 CLASSES, FEATURES = "1,3", "alcohol,malic_acid"
 SLOW, TOO_LARGE = 10**10, 5 * 10**7  # weights × rows × epochs; weights × rows
+MOST_NOTES = 3
 
 
 class Function(StrEnum):
@@ -66,6 +67,7 @@ class Outlet(NamedTuple):
     json: bool
     folder: Path | None
     inputs: list[Path]
+    notes: list[str]  # how files of weights were read; told after the results
 
     def send(
         self,
@@ -80,6 +82,10 @@ class Outlet(NamedTuple):
                 terminal.show_json(record())
             else:
                 terminal.show(blocks())
+            for note in self.notes[:MOST_NOTES]:
+                terminal.tell(note)
+            if (rest := len(self.notes) - MOST_NOTES) > 0:
+                terminal.tell(f"The same goes for {rest:,} more.")
         finally:  # write the report even if stdout was closed early, as by `head`
             if self.folder:
                 terminal.tell(f"Report: {write(self.folder)}")
@@ -184,7 +190,8 @@ def lab(
             "--check needs the weights that the program started from: give --weights FILE, "
             "or --seed N if it started from the lab's own"
         )
-    start = weights_file.read(weights, terminal.tell) if weights else None
+    notes: list[str] = []
+    start = weights_file.read(weights, notes.append) if weights else None
     output, coded = options.output_and_coding(activation, output_activation, coding)
     settings = Settings(
         hidden=(options.hidden_units(hidden, start),),
@@ -215,7 +222,7 @@ def lab(
     with_xor = exercise != Exercise.WINE and target is None
     if dataset:
         _weigh(settings, dataset)
-    outlet = Outlet(json, folder, [path for path in (weights, data, check) if path])
+    outlet = Outlet(json, folder, [path for path in (weights, data, check) if path], notes)
     with terminal.announcing_compilation():
         if check is None:
             _run(settings, with_xor, dataset, key, criterion != Criterion.SUM, outlet)
@@ -285,7 +292,7 @@ def _check(path: Path, candidates: "list[Candidate]", outlet: Outlet) -> None:
 
         return write_check_report(folder, marking, outlet.inputs)
 
-    marking = mark(path, candidates)
+    marking = mark(path, candidates, outlet.notes.append)
     outlet.send(lambda: marking_json(marking), marking.blocks, write)
 
 

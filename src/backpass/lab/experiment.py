@@ -117,6 +117,6 @@ class Experiment:
                 raise InputError(
                     f"the weights are for {count(network.sizes[end], unit)}, but "
                     f"{self.dataset.name} needs a {'-'.join(map(str, self._sizes))} network. They "
-                    "must have a row for each unit, and suit every exercise that is run"
+                    "need a row for each unit. If they are for one exercise only, name it"
                 )
         return network

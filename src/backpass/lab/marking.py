@@ -1,7 +1,8 @@
 """`--check`: which of the lab's runs a student's weights are compared with, and what is said."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import cast
 
@@ -14,6 +15,7 @@ from backpass.lab.experiment import Experiment
 from backpass.lab.settings import Settings
 from backpass.reports.blocks import Block
 from backpass.solvers.descent import GradientDescent
+from backpass.training.tracing import Layers
 
 #: A run that a student may have meant: its exercise's key in the JSON, its data and its settings.
 Candidate = tuple[str, Dataset, Settings]
@@ -56,13 +58,16 @@ def table_candidates(
     ]
 
 
-def mark(path: Path, candidates: Sequence[Candidate]) -> Marking:
-    """Check against the run that explains the weights most simply. A class gets one for all."""
-    markings, errors = [], []
+def mark(path: Path, candidates: Sequence[Candidate], tell: Callable[[str], object]) -> Marking:
+    """Check against the run that explains the weights most simply. A class gets one for all.
+
+    `tell` is given what was assumed in reading a file.
+    """
+    markings, errors, read = [], [], cache(partial(weights_file.read, tell=tell))
     for key, dataset, settings in candidates:
         try:
             experiment = Experiment(dataset, settings)
-            check = _check(path, experiment)
+            check = _check(path, experiment, read)
         except InputError as error:  # the weights may suit another exercise, or this run diverge
             errors.append(error)
             continue
@@ -74,11 +79,13 @@ def mark(path: Path, candidates: Sequence[Candidate]) -> Marking:
     return min(markings, key=lambda marking: _faults(marking.check))
 
 
-def _check(path: Path, experiment: Experiment) -> Check | ClassCheck:
+def _check(
+    path: Path, experiment: Experiment, read: Callable[[Path], Layers]
+) -> Check | ClassCheck:
     settings, solver = experiment.settings, cast(GradientDescent, experiment.solver)
     exercise = experiment.start, experiment.X, experiment.T, solver, settings.epochs
     return check_path(
-        path, *exercise, weights_file.read, average=settings.average, unscaled=experiment.dataset.X
+        path, *exercise, read, average=settings.average, unscaled=experiment.dataset.X
     )
 
 

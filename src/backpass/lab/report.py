@@ -51,7 +51,8 @@ def write_report(
         for name, result in wine.variants.items():
             _save_run(folder, f"{wine.key}-{name}", result)
             first_epoch = _first_epoch(folder, f"{wine.key}-{name}", result.experiment)
-            if name in ("raw", wine.main_name):  # the other differs only in the size of its steps
+            # In one batch, averaging changes only the size of the step.
+            if name in ("raw", wine.main_name) or settings.batch_size:
                 heading = f"{wine.dataset.name}: {label(result.settings)}"
                 worked += [Heading(heading, 3), *first_epoch]
     names = " and ".join(experiment.dataset.name for experiment in mains)

@@ -24,8 +24,11 @@ _ANY_LABEL = rf"\b({'|'.join(PARTS.values())})\b"
 _VALUE = re.compile(r"\d|\b(nan|inf|infinity|null|none|n/a)\b|^\?$", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _ARITHMETIC = re.compile(r"\b(?!(as)?array|tensor|matrix|c\()\w+\(.*\d.*|[\d\])] *[*/] *[\w.\[(].*")
+# Such as "bias last" or "the first column is the bias", but not "biases in the last epoch".
+_LINK = r"(?:[ :=-]|\b(?:is|are|comes?|go(?:es)?|holds?|has|contains?|in|as|the)\b){1,12}"
 _BIAS_PLACE = re.compile(
-    r"\bbias(?:es)?\b[^\n,;.]{0,24}?\b(first|last)\b|\b(first|last)\b[^\n,;.]{0,24}?\bbias",
+    rf"\bbias(?:es)?{_LINK}(first|last)\b(?! *(?!col|in\b|number|entry)[a-z])"
+    rf"|\b(first|last) (?:col(?:umn)?|number|entry){_LINK}bias",
     re.IGNORECASE,
 )
 EXAMPLE = """Write them like this, with a row for each hidden unit and points in decimals:
@@ -53,7 +56,8 @@ def text(network: Network, title: str) -> str:
 def read(path: Path, tell: Callable[[str], object] = lambda note: None) -> Layers:
     """Four labelled parts in any order, the same parts in order without labels, or JSON.
 
-    Or two matrices that hold the biases too. `tell` then hears which column was taken for them.
+    Or two matrices that hold the biases too. They come first in each row, unless the file says
+    "bias last". If it says neither, `tell` is given a sentence that says how it was read.
     """
     content = _read_text(path)
     places = {(before or after).lower() for before, after in _BIAS_PLACE.findall(content)}
@@ -66,11 +70,15 @@ def read(path: Path, tell: Callable[[str], object] = lambda note: None) -> Layer
             return _layers(*parts)
         if len(places) > 1:
             raise InputError("it says both that the bias is first and that it is last")
-        place = places.pop() if places else "first"
+        place = next(iter(places), "first")
         layers = _split_biases(parts[0], parts[1], place)
     except InputError as error:
         raise InputError(f"{path}: {error}.\n{EXAMPLE}") from None
-    tell(f"{path}: the {place} number of each row is read as that unit's bias.")
+    if not places:
+        tell(
+            f"{path}: the first number of each row is read as that unit's bias. "
+            "If it is the last, add the line: % bias last"
+        )
     return layers
 
 
