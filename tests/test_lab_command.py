@@ -101,6 +101,7 @@ def test_theta_zero_runs_to_the_limit_and_says_why():
     [
         "wine --epochs 1 --hidden 1 --theta 0 --features hue,ash,proline,magnesium,alcohol",
         "xor --eta 1e5 --hidden 20 --epochs 50",
+        "wine --activation identity --output-activation identity --eta 3 --batch-size 1 --epochs 2",
         f"xor --seed {10**30} --epochs 5",
     ],
 )

@@ -174,11 +174,13 @@ def _save_run(folder: Folder, name: str, result: Result) -> None:
 def _first_epoch(folder: Folder, name: str, experiment: Experiment) -> list[Block]:
     """Save every pattern's numbers, and return the page's tables."""
     worked = FirstEpoch(experiment)
-    path = folder.write(f"{name}-first-epoch.csv", _csv(worked.columns))
+    with np.errstate(all="ignore"):  # a run can diverge within its first epoch
+        columns, blocks = worked.columns, worked.blocks()
+    path = folder.write(f"{name}-first-epoch.csv", _csv(columns))
     which = "Every pattern is"
     if worked.kept < worked.rows:
         which = f"To keep the file small, only the first {count(worked.kept, 'pattern')} are"
-    return [*worked.blocks(), f"{which} in {path.name}."]
+    return [*blocks, f"{which} in {path.name}."]
 
 
 def _csv(columns: Mapping[str, NDArray[Any]]) -> str:

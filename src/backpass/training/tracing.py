@@ -262,7 +262,7 @@ def trace(
     search = begin(network, data.X, data.T, solver, stop, loss, average, seed=seed)
     space = search.problem.workspace(network.weights.copy(), batch, one_tile=True)
     traces: list[Trace] = []
-    with search.workspace:
+    with search.workspace, np.errstate(all="ignore"):  # a run that diverges overflows
         while len(traces) < wanted and not search.monitor.stop_code:
             traces.append(_trace_step(search, solver, space))
     return traces[0] if steps is None else traces
