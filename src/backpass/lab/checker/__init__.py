@@ -1,10 +1,12 @@
 """Checks a student's weights, and names the mistake that reproduces wrong ones.
 
 An `exercise` gets its right answer from the engine. `typed` decides which numbers agree with a
-student's. Each of the `mistakes` changes a step of one of the `programs`, and `diagnosis` looks
-for those that end at the student's weights. `results` puts what it finds into words and JSON.
+student's. Each of the `mistakes` changes a step of the right one of the `programs`; `candidates`
+runs them, and `fitting` finds another rate or count of epochs. `diagnosis` looks for the simplest
+that ends at the student's weights, and `results` puts what it finds into words and JSON.
 """
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -94,7 +96,12 @@ def check_path(
 
     if not path.is_dir():
         return check(path)
-    return ClassCheck(exercise, {f.relative_to(path).as_posix(): row(f) for f in _files(path)})
+    return ClassCheck(exercise, {_name(f.relative_to(path)): row(f) for f in _files(path)})
+
+
+def _name(path: Path) -> str:
+    """As text, even if an archive from another system left bytes in it that are not UTF-8."""
+    return os.fsencode(path.as_posix()).decode(errors="backslashreplace")
 
 
 def _files(folder: Path) -> list[Path]:

@@ -1,114 +1,118 @@
-"""The search for the simplest explanation of a student's weights."""
+"""The verdict on a student's weights, and the search for the simplest explanation of them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
 
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.lab.checker import fitting, formulas, programs
+from backpass.lab.checker import fitting
+from backpass.lab.checker.candidates import Candidates, FaultyPrograms
 from backpass.lab.checker.exercise import Exercise
-from backpass.lab.checker.mistakes import UPDATE, Mistake, known_mistakes, pairs
-from backpass.lab.checker.programs import Program
+from backpass.lab.checker.mistakes import UNCHANGED
 from backpass.lab.checker.results import Check, Explanation, Verdict
 from backpass.lab.checker.typed import ENOUGH_DECIMALS, Typed
 
-BUDGET = 4e9  # of `programs.work`, for single mistakes and again for pairs
-MOST_SLACK = 2e-4  # a wider allowance for rounding would pass real mistakes
-MOST_CHANCE = 0.05
-UNCHANGED = Mistake("not-updated", "These are the starting weights.", UPDATE)
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """Faulty programs, and the weights that each ends with: NaN if there was no time to run it."""
-
-    mistakes: Sequence[tuple[Mistake, ...]]
-    ends: Floats
-
-    @property
-    def untried(self) -> list[tuple[Mistake, ...]]:
-        return [self.mistakes[n] for n in np.flatnonzero(np.isnan(self.ends[:, 0]))]
+MOST_SLACK = 1e-4  # a wider allowance for rounding would pass real mistakes
+MOST_CHANCE = 0.05  # of a fit that is named as the mistake
 
 
 class Checker:
-    """Checks any number of students against one exercise, and runs each faulty program once."""
+    """Checks any number of students against one exercise."""
 
     def __init__(self, exercise: Exercise) -> None:
         self._exercise = exercise
+        self._faulty = FaultyPrograms(exercise)
         self._right_program = fitting.RightProgram(exercise)
 
     def check(self, values: Floats) -> Check:
-        exercise = self._exercise
-        # Weights as short as the start's, or as an exact answer's, are not short of decimals.
-        exact = any(_equal(values, each) for each in (exercise.start.weights, exercise.right))
-        typed = Typed.of(values, least=ENOUGH_DECIMALS if exact else 0)
+        exercise, right = self._exercise, self._exercise.right
+        # The start's digits, or an exact answer's, may be few without being too few.
+        exact = any(np.allclose(values, w, 0, 1e-12) for w in (exercise.start.weights, right))
+        typed = Typed.of(values).padded(ENOUGH_DECIMALS) if exact else Typed.of(values)
         drift = self._drift(typed)
-        lenient = typed.allowing(min(drift, MOST_SLACK))
-        # Digits far finer than the drift can tell a small mistake from it, so they go first.
         strict = typed.allowing(min(10 * exercise.drift(np.float64), MOST_SLACK))
-        for each in [strict] * (10.0**-typed.places < lenient.slack / 100) + [lenient]:
-            if each.fits(exercise.right):
-                return self._agreeing(each)
-            if found := self._explained(each):
-                return Check(exercise, each, Verdict.WRONG, found)
-        if typed.allowing(drift).fits(exercise.right):
-            return Check(exercise, lenient, Verdict.SENSITIVE)
-        return Check(exercise, lenient, Verdict.WRONG, untried=self._untried(pairs_too=True))
+        lenient = typed.allowing(min(drift, MOST_SLACK))
+
+        if strict.fits(right):
+            return self._agreeing(strict)
+        if lenient.fits(right):  # a small mistake that fits more closely is likelier than drift
+            if not (found := self._fitting(self._faulty.singles, strict)):
+                return self._agreeing(lenient)
+            verdict = Verdict.CLOSE if found[0].by_chance else Verdict.WRONG
+            return Check(exercise, strict, verdict, found)
+        for strictly, leniently in zip(*map(self._explanations, (strict, lenient)), strict=True):
+            if found := strictly or leniently:
+                each = strict if strictly else lenient
+                unsure = found[0].by_chance and typed.allowing(drift).fits(right)
+                verdict = Verdict.CLOSE if unsure else Verdict.WRONG
+                return Check(exercise, each, verdict, found, self._alternatives(found, each))
+        verdict = Verdict.CLOSE if typed.allowing(drift).fits(right) else Verdict.WRONG
+        return Check(exercise, lenient, verdict, untried=self._faulty.untried(pairs_too=True))
 
     def _drift(self, typed: Typed) -> float:
-        """How far a right program can be from ours: by float32, or by a start typed short."""
+        """How far a right program can end from ours: in float32, or from a start printed short."""
         exercise = self._exercise
-        start = Typed.of(exercise.start.weights)
-        printed = start.places >= max(ENOUGH_DECIMALS, typed.places)
-        start_error = 0.5 * 10.0**-start.places * exercise.amplification if printed else 0
+        places = Typed.of(exercise.start.weights).places
+        printed = places >= max(ENOUGH_DECIMALS, typed.places)
+        start_error = 0.5 * 10.0**-places * exercise.amplification if printed else 0
         return exercise.drift(np.float32) + start_error
 
     def _agreeing(self, typed: Typed) -> Check:
-        exercise, singles = self._exercise, self._singles
-        hidden = [singles.mistakes[n][0] for n in np.flatnonzero(typed.fits(singles.ends))]
-        if typed.fits(exercise.start.weights):
-            hidden.insert(0, UNCHANGED)
-        too_short = hidden and typed.places < ENOUGH_DECIMALS
-        verdict = Verdict.TOO_SHORT if too_short else Verdict.RIGHT
-        return Check(exercise, typed, verdict, not_ruled_out=hidden, untried=self._untried())
-
-    def _explained(self, typed: Typed) -> list[Explanation]:
-        """The first kind of explanation that fits by more than chance, or else the first that fits."""
-        doubtful: list[Explanation] = []
-        for found in self._explanations(typed):
-            if any(not each.by_chance for each in found):
-                return found
-            doubtful = doubtful or found
-        return doubtful
+        exercise, singles = self._exercise, self._faulty.singles
+        mistakes = [UNCHANGED, *(mistake for (mistake,) in singles.mistakes)]
+        ends = np.vstack([exercise.start.weights, singles.ends])
+        fits = typed.fits(ends)
+        would_show = np.abs(ends[fits] - exercise.right) > 2 * 10.0**-ENOUGH_DECIMALS
+        too_short = typed.places < ENOUGH_DECIMALS and would_show.any()
+        return Check(
+            exercise,
+            typed,
+            Verdict.TOO_SHORT if too_short else Verdict.RIGHT,
+            not_ruled_out=[mistakes[n] for n in np.flatnonzero(fits)],
+            untried=self._faulty.untried(),
+        )
 
     def _explanations(self, typed: Typed) -> Iterator[list[Explanation]]:
         """The explanations that fit, by kind, from the simplest kind on."""
         exercise, right = self._exercise, self._exercise.right
-        if typed.fits(exercise.start.weights):
-            yield [Explanation((UNCHANGED,))]
-        yield self._fitting(self._singles, typed)
-        if (~typed.agrees(right)).sum() == 1:
-            others = np.where(typed.agrees(right), exercise.start.weights, typed.values)
-            slip = fitting.slip(exercise, typed, right)
-            yield [Explanation((slip,), _chance(typed, others) > MOST_CHANCE)]
-        yield self._fitting(self._pairs, typed)
+        yield [Explanation((UNCHANGED,))] if typed.fits(exercise.start.weights) else []
+        yield self._fitting(self._faulty.singles, typed)
+        yield self._slip(typed)
+        yield self._fitting(self._faulty.pairs, typed)
         fitted = self._right_program.other_rate(typed), self._right_program.other_epochs(typed)
         by_chance = _chance(typed, right, free=1) > MOST_CHANCE
-        yield [Explanation((found[0],), by_chance) for found in fitted if found]
+        yield [Explanation((mistake,), by_chance) for mistake in fitted if mistake]
         yield self._with_slip(typed)
-        if exercise.updates == 1:
-            yield self._with_other_rate(typed)
+        yield self._with_other_rate(typed) if exercise.updates == 1 else []
 
     def _fitting(self, candidates: Candidates, typed: Typed) -> list[Explanation]:
-        by_chance = self._by_chance(candidates.ends, typed)
+        by_chance = self._by_chance(candidates, typed)
         found = np.flatnonzero(typed.fits(candidates.ends))
         return [Explanation(candidates.mistakes[n], by_chance) for n in found]
 
+    def _alternatives(self, found: list[Explanation], typed: Typed) -> list[Explanation]:
+        """Pairs that do just what one mistake does, as a mean of 4 and a factor of 2 make a half."""
+        singles = {each.mistakes[0] for each in found if len(each.mistakes) == 1}
+        if not any(mistake.changes for mistake in singles):
+            return []
+        pairs = self._fitting(self._faulty.usual_pairs, typed)
+        return [pair for pair in pairs if singles.isdisjoint(pair.mistakes)]
+
+    def _slip(self, typed: Typed) -> list[Explanation]:
+        """The right weights but for one."""
+        exercise = self._exercise
+        agrees = typed.agrees(exercise.right)
+        if (~agrees).sum() != 1:
+            return []
+        # The others must have moved from the start, and this one by more than a small mistake would.
+        others = np.where(agrees, exercise.start.weights, typed.values)
+        small = typed.allowing(typed.slack + typed.width.max()).fits(exercise.right)
+        by_chance = bool(small) or _chance(typed, others) > MOST_CHANCE
+        return [Explanation((fitting.slip(exercise, typed, exercise.right),), by_chance)]
+
     def _with_slip(self, typed: Typed) -> list[Explanation]:
-        singles = self._singles
-        by_chance = self._by_chance(singles.ends, typed, free=2)
+        singles = self._faulty.singles
+        by_chance = self._by_chance(singles, typed, free=2)  # which weight, and its value
         return [
             Explanation((*mistakes, fitting.slip(self._exercise, typed, end)), by_chance)
             for mistakes, end in zip(singles.mistakes, singles.ends, strict=True)
@@ -116,81 +120,31 @@ class Checker:
         ]
 
     def _with_other_rate(self, typed: Typed) -> list[Explanation]:
-        """One mistake and another rate. A single update is proportional to the rate."""
-        exercise, singles = self._exercise, self._singles
+        """One mistake and another rate. A single update is close to proportional to the rate."""
+        exercise, singles = self._exercise, self._faulty.singles
         start, rate = exercise.start.weights, exercise.solver.rate
         by_chance = len(singles.ends) * _chance(typed, start, free=1) > MOST_CHANCE
+        tried = np.isfinite(singles.ends).all(1)
+        changes = np.where(tried[:, None], singles.ends - start, 0)
+        factors = fitting.least_squares(changes, typed.values - start, typed)
+        misses = np.abs(start + factors[:, None] * changes - typed.values).max(1)
+        close = misses < 0.1 * np.abs(typed.values - start).max()
         found = []
-        for mistakes, change in zip(singles.mistakes, singles.ends - start, strict=True):
-            best = rate * float(fitting.least_squares(change, typed.values - start, typed))
-            if best <= 0 or not typed.allowing(typed.width.max()).fits(
-                start + best / rate * change
-            ):
-                continue
-            for each in fitting.roundings(best):
-                if typed.fits(self._run([mistakes], each / rate).ends[0]):
-                    other = fitting.rate_mistake(exercise, each)
-                    found.append(Explanation((*mistakes, other), by_chance))
-                    break
+        for n in np.flatnonzero(close & (factors > 0)):
+            rates = list(fitting.roundings(factors[n] * rate))
+            ends = self._faulty.at_rates(singles.mistakes[n], rates)
+            if (fits := typed.fits(ends)).any():
+                other = fitting.rate_mistake(exercise, rates[fits.argmax()])
+                found.append(Explanation((*singles.mistakes[n], other), by_chance))
         return found
 
-    def _by_chance(self, ends: Floats, typed: Typed, free: int = 0) -> bool:
+    def _by_chance(self, candidates: Candidates, typed: Typed, free: int = 0) -> bool:
         """Whether one of these programs might well fit the weights of some other, unknown one."""
         right = self._exercise.right
         distance = np.abs(typed.values - right).max()
-        rivals = int((np.abs(ends - right).max(1) <= 3 * distance).sum())
+        distances = np.abs(candidates.ends - right).max(1)
+        rivals = max(int((distances <= 3 * distance).sum()), 1)
         return rivals * _chance(typed, right, free) > MOST_CHANCE
-
-    def _untried(self, pairs_too: bool = False) -> list[str]:
-        names = list(dict.fromkeys(mistake.name for (mistake,) in self._singles.untried))
-        if not self._is_modelled:
-            return ["any mistake"]
-        if pairs_too and len(self._pairs.mistakes) - len(self._pairs.untried) < len(
-            pairs(self._known)
-        ):
-            names.append("some pairs of mistakes")
-        return names
-
-    @cached_property
-    def _is_modelled(self) -> bool:
-        """Whether `programs`, with no mistake, trains as the engine does."""
-        exercise = self._exercise
-        if not (
-            formulas.is_known(exercise.start.hidden) and formulas.is_known(exercise.start.output)
-        ):
-            return False
-        plain = replace(exercise.solver, schedule="constant", warmup=0.0, nesterov=False)
-        elementwise = exercise.loss == "squared" and exercise.start.output != "softmax"
-        return plain == exercise.solver and (elementwise or exercise.loss == "cross_entropy")
-
-    @cached_property
-    def _known(self) -> list[Mistake]:
-        return known_mistakes(self._exercise) if self._is_modelled else []
-
-    @cached_property
-    def _singles(self) -> Candidates:
-        return self._run([(mistake,) for mistake in self._known])
-
-    @cached_property
-    def _pairs(self) -> Candidates:
-        exercise, chosen = self._exercise, pairs(self._known)
-        if programs.work(exercise, len(chosen), exercise.batch_size, exercise.epochs) > BUDGET / 2:
-            chosen = pairs([mistake for mistake in self._known if not mistake.rare])
-        return self._run(chosen)
-
-    def _run(self, faults: Sequence[tuple[Mistake, ...]], factor: float = 1.0) -> Candidates:
-        exercise = self._exercise
-        right = Program.right(exercise)
-        faulty = [
-            replace(right, **{name: new for each in mistakes for name, new in each.changes.items()})
-            for mistakes in faults
-        ]
-        faulty = [replace(program, factor=factor * program.factor) for program in faulty]
-        return Candidates(faults, programs.run(exercise, faulty, exercise.epochs, BUDGET))
-
-
-def _equal(first: Floats, second: Floats) -> bool:
-    return bool(np.allclose(first, second, rtol=0, atol=1e-12))
 
 
 def _chance(typed: Typed, origin: Floats, free: int = 0) -> float:

@@ -23,16 +23,16 @@ class RightProgram:
     def __init__(self, exercise: Exercise) -> None:
         self._exercise = exercise
 
-    def other_epochs(self, typed: Typed) -> tuple[Mistake, Floats] | None:
-        if not len(fitting := np.flatnonzero(typed.fits(self._history))):
+    def other_epochs(self, typed: Typed) -> Mistake | None:
+        epochs, weights = self._history
+        if not len(fitting := np.array(epochs)[typed.fits(weights)]):
             return None
-        first, last = int(fitting[0]) + 1, int(fitting[-1]) + 1
-        epochs = count(last, "epoch") if first == last else f"{first:,} to {last:,} epochs"
-        said = f"These are the right weights after {epochs}."
-        mistake = Mistake("epoch-count", said, epochs_equation(self._exercise))
-        return mistake, self._history[first - 1]
+        first, last = fitting[0], fitting[-1]
+        length = count(int(last), "epoch") if first == last else f"{first:,} to {last:,} epochs"
+        said = f"These are the right weights after {length}."
+        return Mistake("epoch-count", said, epochs_equation(self._exercise))
 
-    def other_rate(self, typed: Typed) -> tuple[Mistake, Floats] | None:
+    def other_rate(self, typed: Typed) -> Mistake | None:
         exercise = self._exercise
         runs = len(FACTORS) + 2 * STARTS * REFINEMENTS
         if runs * exercise.epochs * exercise.epoch_work > MOST_WORK:
@@ -40,8 +40,8 @@ class RightProgram:
         distances = np.abs(self._by_factor - typed.values).max(1)
         for factor in FACTORS[distances.argsort()[:STARTS]]:
             for rate in roundings(self._refined(factor * exercise.solver.rate, typed)):
-                if typed.fits(weights := self._at(rate)):
-                    return rate_mistake(exercise, rate), weights
+                if typed.fits(self._at(rate)):
+                    return rate_mistake(exercise, rate)
         return None
 
     def _refined(self, rate: float, typed: Typed) -> float:
@@ -63,14 +63,14 @@ class RightProgram:
         return np.array([self._at(factor * self._exercise.solver.rate) for factor in FACTORS])
 
     @cached_property
-    def _history(self) -> Floats:
-        """The weights after each epoch."""
+    def _history(self) -> tuple[list[int], Floats]:
+        """The first epochs and those around the exercise's last, with the weights after each."""
         exercise = self._exercise
         most = min(MOST_EPOCHS, MOST_WORK // exercise.epoch_work, MOST_KEPT // len(exercise.right))
-        epochs = range(1, max(most, 1) + 1)
-        run = exercise.train(epochs=epochs[-1], snapshots=epochs)
-        kept = [network.weights for network in run.snapshots.values()]
-        return np.reshape(kept, (-1, len(exercise.right)))
+        epochs = {*range(1, most + 1), *range(max(exercise.epochs - 2, 1), exercise.epochs + 3)}
+        kept = exercise.train(epochs=max(epochs), snapshots=epochs).snapshots
+        weights = [network.weights for network in kept.values()]
+        return list(kept), np.reshape(weights, (-1, len(exercise.right)))
 
 
 def least_squares(direction: Floats, target: Floats, typed: Typed) -> Floats:
@@ -97,4 +97,4 @@ def slip(exercise: Exercise, typed: Typed, weights: Floats) -> Mistake:
     n = int(typed.agrees(weights).argmin())
     name = exercise.weight_names[n]
     said = f"Only {name} is out of line, so it may be mistyped."
-    return Mistake("mistyped-number", said, f"copy {name} again from your program")
+    return Mistake("mistyped-number", said, f"{name} as your program prints it")

@@ -42,6 +42,9 @@ class Mistake:
     rare: bool = False  # it is left out of pairs when there is no time for all of them
 
 
+UNCHANGED = Mistake("not-updated", "These are the starting weights.", UPDATE)
+
+
 def _usual(name: str, sentence: str, equation: str, **changes: Any) -> Mistake:
     return Mistake(name, sentence, equation, changes)
 
@@ -50,7 +53,7 @@ def _rare(name: str, sentence: str, equation: str, **changes: Any) -> Mistake:
     return Mistake(name, sentence, equation, changes, rare=True)
 
 
-def known_mistakes(exercise: Exercise) -> list[Mistake]:
+def known(exercise: Exercise) -> list[Mistake]:
     """Those that can be made in this exercise."""
     kinds = _steps, _derivatives, _backward, _batches, _momentum, _data, _forward, _transposes
     return [mistake for kind in kinds for mistake in kind(exercise)]
@@ -79,9 +82,9 @@ def _steps(exercise: Exercise) -> Iterator[Mistake]:
         said = f"The {layer} layer is not updated."
         yield _rare("layer-not-updated", said, CHANGE, frozen=parts)
     equation = f"{delta}, with no 2 and no ½"
-    said = "The update is twice too large, as when J lacks its ½."
+    said = "The update is twice too large, as when J lacks its ½ or η is doubled."
     yield _usual("factor-of-2", said, equation, factor=2.0)
-    said = "The update is half its size, as when J's ½ is kept in the derivative."
+    said = "The update is half its size, as when J's ½ is kept in δ or η is halved."
     yield _rare("factor-of-2", said, equation, factor=0.5)
 
     name, equation = "biases-not-updated", "Δb_k = η δ_k and Δb_j = η δ_j"
@@ -97,7 +100,7 @@ def _steps(exercise: Exercise) -> Iterator[Mistake]:
 
 
 def epochs_equation(exercise: Exercise) -> str:
-    return f"take the weights just after the last update of epoch {exercise.epochs:,}"
+    return f"the weights just after the last update of epoch {exercise.epochs:,}"
 
 
 def _wrong_slopes(f: Activation) -> Iterator[tuple[str, str, Slope, bool]]:
@@ -211,7 +214,7 @@ def _batches(exercise: Exercise) -> Iterator[Mistake]:
 
 
 def _orders(rows: int) -> Iterator[Mistake]:
-    equation = "take the patterns in the order of the table"
+    equation = "the patterns in the order of the table"
     if rows > 4:
         said, backwards = "The patterns are taken in reverse order.", tuple(range(rows))[::-1]
         yield _rare("pattern-order", said, equation, order=backwards)
@@ -308,7 +311,7 @@ def _transposes(exercise: Exercise) -> Iterator[Mistake]:
         choices |= {"weights of both layers": (HIDDEN_W, OUTPUT_W)} if choices else {}
         choices["output weights"] = (OUTPUT_W,)
         said = "The hidden δ uses the output weights transposed."
-        yield _usual("transposed-weights", said, HIDDEN_DELTA, through="transposed")
+        yield _usual("transposed-weights", said, HIDDEN_DELTA, back_transposed=True)
     for which, parts in choices.items():
         forms = {
             "are used transposed throughout": ("read", "typed"),

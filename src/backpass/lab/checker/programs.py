@@ -17,6 +17,7 @@ from backpass.common.checks import Floats
 from backpass.lab.checker import formulas
 from backpass.lab.checker.exercise import Exercise
 from backpass.lab.checker.formulas import Slope
+from backpass.solvers.descent import GradientDescent
 
 Indices = NDArray[np.intp]
 Key = TypeVar("Key", bound=Hashable)
@@ -38,7 +39,8 @@ class Program:
     output_slope: Slope
     hidden_slope: Slope = formulas.derivative
     sends_back: Literal["delta", "error"] = "delta"
-    through: Literal["old", "updated", "own", "running", "ones", "transposed"] = "old"  # w_kj
+    through: Literal["old", "updated", "own", "running", "ones"] = "old"  # which w_kj
+    back_transposed: bool = False
     counted: tuple[int | None, int | None] = (None, None)  # a slice of each batch
     order: tuple[int, ...] | None = None
     factor: float = 1.0
@@ -70,30 +72,44 @@ class Program:
         )
 
 
-def run(exercise: Exercise, programs: Sequence[Program], epochs: int, budget: float) -> Floats:
+def can_run(exercise: Exercise) -> bool:
+    """Whether a `Program` can say what the exercise's right program does."""
+    start, solver = exercise.start, exercise.solver
+    plain = GradientDescent(solver.rate, solver.momentum, solver.batch_size, shuffle=False)
+    squared = exercise.loss == "squared" and start.output != "softmax"
+    return (
+        solver == plain
+        and (squared or exercise.loss == "cross_entropy")
+        and all(map(formulas.is_known, (start.hidden, start.output)))
+    )
+
+
+def run(exercise: Exercise, programs: Sequence[Program], budget: float) -> Floats:
     """The weights that each program's author would type, a row each.
 
     A row is infinite if its program diverges, and NaN if it did not fit in the `budget` of work.
     """
     ends = np.full((len(programs), len(exercise.right)), np.nan)
-    for batch_size, indices in sorted(_grouped(p.batch_size for p in programs), reverse=True):
-        if (needed := work(exercise, len(indices), batch_size, epochs)) > budget:
+    groups = _grouped(p.batch_size for p in programs)
+    # Most programs keep the exercise's batch size, so they have the first call on the budget.
+    for batch_size, indices in sorted(groups, key=lambda group: group[0] != exercise.batch_size):
+        if (needed := work(exercise, len(indices), batch_size)) > budget:
             continue
         budget -= needed
         stacks = -(-len(indices) * _cells(exercise) // MOST_CELLS)
         for some in np.array_split(indices, min(stacks, len(indices))):
             with np.errstate(all="ignore"):
-                weights = Stack(exercise, [programs[n] for n in some]).train(epochs)
+                weights = Stack(exercise, [programs[n] for n in some]).train()
             ends[some] = np.where(np.isfinite(weights), weights, np.inf)
     return ends
 
 
-def work(exercise: Exercise, programs: int, batch_size: int, epochs: int) -> float:
+def work(exercise: Exercise, programs: int, batch_size: int) -> float:
     """Roughly the nanoseconds that so many programs take. It is counted, so results repeat."""
     _, hidden, outputs = exercise.start.sizes
     weights, batches = len(exercise.right), -(-exercise.rows // batch_size)
     each = batches * (500 + 15 * weights) + exercise.rows * (25 * (hidden + outputs) + weights)
-    return (epochs + 1) * (batches * 200_000 + programs * each)
+    return (exercise.epochs + 1) * (batches * 200_000 + programs * each)
 
 
 def _cells(exercise: Exercise) -> int:
@@ -116,14 +132,16 @@ class Stack:
         self._used = self._transpositions(p.used_transposed for p in programs)
         self._changed = self._transpositions(p.changed_transposed for p in programs)
         self._sends_error = self._column(lambda p: p.sends_back == "error")[:, None]
+        self._back_transposed = self._column(lambda p: p.back_transposed)[:, None]
         self._uses_biases = self._column(lambda p: p.uses_biases)
         self._momentum = self._column(lambda p: p.momentum)
         self._rates = exercise.solver.rate * self._column(lambda p: p.factor * p.damping)
         self._rates = self._rates * ~self._mask(p.frozen for p in programs)
         self._rates[self._mask(p.negated for p in programs)] *= -1
 
-    def train(self, epochs: int) -> Floats:
-        programs, start, size = self._programs, self._exercise.start.weights, self._batch_size
+    def train(self) -> Floats:
+        programs, start = self._programs, self._exercise.start.weights
+        epochs, size = self._exercise.epochs, programs[0].batch_size
         weights = np.tile(start, (len(programs), 1))
         weights = _moved(weights, self._transpositions(p.read_transposed for p in programs), True)
         lengths = epochs + self._column(lambda p: p.extra_epochs)
@@ -155,28 +173,23 @@ class Stack:
         sum_kj = counted_k.swapaxes(1, 2) @ y
 
         sent = np.where(self._sends_error, t - z, delta_k)
-        W2, rates = self._part(weights, OUTPUT_W), self._part(self._rates, OUTPUT_W)
-        back = sent @ W2
+        W2, rates = self._part(weights, OUTPUT_W).copy(), self._part(self._rates, OUTPUT_W)
+        extra = np.zeros_like(y)  # from changes to w_kj that differ by pattern
         for through, n in self._through:
             if through == "updated":
-                back[n] += sent[n] @ (rates[n] * sum_kj[n] + self._part(carried[n], OUTPUT_W))
-            elif through in ("own", "running"):
+                W2[n] += rates[n] * sum_kj[n] + self._part(carried[n], OUTPUT_W)
+            elif through == "ones":
+                W2[n] = 1
+            elif through != "old":
                 by_pattern = rates[n, None] * counted_k[n, :, :, None] * y[n, :, None, :]
                 added = by_pattern if through == "own" else by_pattern.cumsum(1)
-                back[n] += (sent[n, :, :, None] * added).sum(2)
-            elif through == "ones":
-                back[n] = sent[n].sum(2, keepdims=True)
-            elif through == "transposed":
-                back[n] = sent[n] @ W2[n].swapaxes(1, 2).reshape(W2[n].shape)
-        counted_j = shares * hidden_slope * back
+                extra[n] = (sent[n, :, :, None] * added).sum(2)
+        W2 = np.where(self._back_transposed, W2.swapaxes(1, 2).reshape(W2.shape), W2)
+        counted_j = shares * hidden_slope * (sent @ W2 + extra)
 
         sums = counted_j.swapaxes(1, 2) @ x, sum_kj, counted_j.sum(1), counted_k.sum(1)
         flat = np.hstack([part.reshape(len(x), -1) for part in sums])
         return self._rates * _moved(flat, self._changed) + carried
-
-    @property
-    def _batch_size(self) -> int:
-        return self._programs[0].batch_size
 
     def _shares(self, patterns: int) -> Floats:
         """The factor on each pattern's Δw, in a batch of so many."""

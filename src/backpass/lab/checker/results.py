@@ -23,7 +23,7 @@ class Verdict(Enum):
     RIGHT = auto()
     WRONG = auto()
     TOO_SHORT = auto()  # they agree, but to so few decimals that mistakes would too
-    SENSITIVE = auto()  # they differ, but rounding alone could do that
+    CLOSE = auto()  # they differ, but rounding alone could do that
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Check:
     typed: Typed
     verdict: Verdict
     explanations: Sequence[Explanation] = ()
+    alternatives: Sequence[Explanation] = ()  # pairs that fit as one mistake does
     not_ruled_out: Sequence[Mistake] = ()  # these give the right weights too
     untried: Sequence[str] = ()
 
@@ -78,8 +79,8 @@ class Check:
         """A few words for a table of students."""
         if self.verdict == Verdict.TOO_SHORT:
             return "too few decimals"
-        if self.verdict == Verdict.SENSITIVE:
-            return "rounding alone could explain the difference"
+        if self.verdict == Verdict.CLOSE:
+            return " or ".join(["rounding", *_names(self.explanations)])
         if self.matches:
             hidden = _names(self.not_ruled_out)
             return f"cannot rule out {listed(hidden, 3)}" if hidden else ""
@@ -104,7 +105,7 @@ class Check:
                     "equation": each.equation,
                     "by_chance": each.by_chance,
                 }
-                for each in self.explanations
+                for each in (*self.explanations, *self.alternatives)
             ],
             "differing": len(self._differing),
             "differences": [
@@ -162,13 +163,19 @@ class Check:
 
     def _disagreement(self) -> list[Block]:
         differ = f"{len(self._differing):,} of {len(self.typed.values):,} differ from backpass's."
-        if self.verdict == Verdict.SENSITIVE:
-            why = (
-                f"Undecided. {differ} But this run magnifies small errors, so rounding alone, in "
-                "the arithmetic or in the starting weights, could do that. Check after fewer epochs."
-            )
-            return [Caution(why), self._differences()]
-        return [Caution(f"They are not right: {differ}"), self._differences(), *self._diagnosis()]
+        if self.verdict == Verdict.WRONG:
+            return [
+                Caution(f"They are not right: {differ}"),
+                self._differences(),
+                *self._diagnosis(),
+            ]
+        cause = "Rounding could do that, in your arithmetic or in the starting weights."
+        if self.exercise.amplification > 10:
+            cause += " This run magnifies small errors, so check after fewer epochs."
+        else:
+            cause += " Start from exactly the weights in the file, and type more decimals."
+        diagnosis = self._diagnosis() if self.explanations else []
+        return [Caution(f"Undecided: {differ} {cause}"), self._differences(), *diagnosis]
 
     def _differences(self) -> TextTable:
         exercise, shown = self.exercise, self._differing[:MOST_DIFFERENCES]
@@ -183,28 +190,40 @@ class Check:
 
     def _diagnosis(self) -> list[Block]:
         if not self.explanations:
-            advice = "Compare your program with the report's worked epoch, number by number."
-            if self.exercise.epochs > 1:
-                advice = "Check the weights after one epoch, where a mistake shows most plainly."
-            return [f"No known mistake, or pair of them, reproduces your numbers. {advice}"]
+            return [f"No known mistake, or pair of them, reproduces your numbers. {self._advice()}"]
         if self.explanations[0].by_chance:
-            opening = "What follows fits your numbers, but it could be chance. Type more decimals."
+            opening = (
+                "What follows fits your numbers, but that could be chance. Type more decimals."
+            )
         elif self.mistake:
-            opening = f"Your numbers are reproduced by: {self.mistake}."
+            opening = f"The mistake that reproduces your numbers is {self.mistake}."
         else:
             opening = (
-                "Several explanations fit your numbers equally well. More decimals, more epochs "
-                "or another start may tell them apart."
+                "Several mistakes reproduce your numbers. More decimals, more epochs or another "
+                "start may tell them apart."
             )
         blocks: list[Block] = [opening]
         for n, each in enumerate(self.explanations[:MOST_EXPLANATIONS]):
-            name = "" if self.mistake else f"{each.name}: "
-            blocks.append(
-                f"{'Or: ' * bool(n)}{name}{each.sentence}\nIt should be: {each.equation}."
-            )
+            lines = [] if self.mistake else [each.name]
+            for mistake in each.mistakes:
+                lines += [mistake.sentence, f"Correct it to: {mistake.equation}"]
+            blocks.append("Or: " * bool(n) + "\n".join(lines))
         if (rest := len(self.explanations) - MOST_EXPLANATIONS) > 0:
             blocks.append(f"The JSON lists {rest:,} more.")
+        if pairs := _names(self.alternatives):
+            blocks.append(f"Two mistakes together give the same numbers: {listed(pairs)}.")
         return blocks
+
+    def _advice(self) -> str:
+        typed = self.typed
+        if typed.allowing(3 * typed.unit.max()).fits(self.exercise.right):
+            return "Only the last digits differ, as they do if numbers are rounded along the way."
+        if self.exercise.epochs > 1:
+            return "Check the weights after one epoch, where a mistake shows most plainly."
+        return (
+            "See that your program has the same start, data and settings. Then compare it with "
+            "the report's worked epoch, number by number."
+        )
 
 
 @dataclass(frozen=True)

@@ -20,21 +20,24 @@ class Typed:
     slack: float = 0.0  # the error allowed beyond that of the typing
 
     @classmethod
-    def of(cls, values: Floats, least: int = 0) -> Self:
-        """Read the precision from the digits, as at least `least` decimals.
+    def of(cls, values: Floats) -> Self:
+        """Read the precision from the digits.
 
         A short number among long ones has lost its final zeros: 0.2 beside 0.5123 is 0.2000.
         Numbers may also be cut to significant digits, as 1.234 is beside 0.05123.
         """
-        numbers = [Decimal(repr(value)).normalize() for value in values.tolist()]
+        numbers = _as_printed(values)
         digits = np.array([len(number.as_tuple().digits) for number in numbers])
-        leading = np.array([number.adjusted() for number in numbers])
+        leading = np.array([number.adjusted() for number in numbers])  # its power of 10
         own = digits - 1 - leading
         long = own >= ENOUGH_DECIMALS
-        usual = median_low(own[long]) if long.any() else own.max()
-        padded = np.maximum(own, np.minimum(usual, digits.max() - 1 - leading))
-        padded[values == 0] = usual
-        return cls(values, np.maximum(np.where(long, own, padded), least))
+        usual = median_low(own[long]) if long.any() else max(own.max(), 1)
+        significant = max(digits.max(), ENOUGH_DECIMALS) - 1 - leading
+        padded = np.where(values == 0, usual, np.maximum(own, np.minimum(usual, significant)))
+        return cls(values, np.where(long, own, padded))
+
+    def padded(self, decimals: int) -> Self:
+        return replace(self, decimals=np.maximum(self.decimals, decimals))
 
     def allowing(self, slack: float) -> Self:
         return replace(self, slack=slack)
@@ -64,3 +67,11 @@ class Typed:
     def fits(self, weights: Floats) -> NDArray[np.bool_]:
         """Whether all of the weights agree, for each row."""
         return np.asarray(self.agrees(weights).all(-1))
+
+
+def _as_printed(values: Floats) -> list[Decimal]:
+    """Without the digits that only binary arithmetic adds, as in 0.47179999947547913."""
+    with np.errstate(over="ignore"):
+        singles = values.astype(np.float32)
+    texts = map(str, singles) if (singles == values).all() else map("{:.15g}".format, values)
+    return [Decimal(text).normalize() for text in texts]
