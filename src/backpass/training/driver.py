@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
+from backpass.custom import Loss
 from backpass.engine.monitor import StopCode
 from backpass.network import Network
 from backpass.network.lookup import Lookup
@@ -31,7 +32,7 @@ def train(
     solver: Solver = GradientDescent(),
     stop: Stop = Stop(gradient=1e-3),
     *,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     average: bool = False,
     validation: Sequence[ArrayLike | Lookup] | None = None,
     sample_weight: ArrayLike | None = None,
@@ -60,7 +61,7 @@ def train(
         `GradientDescent`, `Adam`, `Rprop`, `LBFGS`, `LevenbergMarquardt`, or your own.
     stop : Stop, default Stop(gradient=1e-3)
         When to stop.
-    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"} or Loss, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over the patterns. By default it is their sum.
@@ -112,7 +113,7 @@ def begin(
     T: ArrayLike,
     solver: Solver,
     stop: Stop,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     average: bool = False,
     validation: Sequence[Any] | None = None,
     sample_weight: ArrayLike | None = None,

@@ -1,12 +1,12 @@
 """How much error a network has left on some rows, and whether that error is only noise."""
 
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.solvers.problem import LOSSES, Data
+from backpass.custom import Loss
+from backpass.solvers.problem import Data
 from backpass.solvers.search import Search
 
 SAMPLE = 512  # rows examined: enough to estimate a fraction, and cheap compared with training
@@ -22,7 +22,7 @@ def sample(data: Data) -> Data:
     rows = np.arange(len(data.X)) if weight is None else np.flatnonzero(weight)
     if len(rows) > SAMPLE:
         rows = np.random.default_rng(0).choice(rows, SAMPLE, replace=False)
-    weight = np.ones(len(rows)) if weight is None else weight[rows]
+    weight = None if weight is None else weight[rows]
     positions = None if data.positions is None else data.positions[rows]
     return Data(data.X[rows], data.T[rows], weight, positions)
 
@@ -30,32 +30,30 @@ def sample(data: Data) -> Data:
 class Residuals:
     """The errors T − z. Their sizes are given as shares of the error of a constant answer."""
 
-    def __init__(self, rows: Data, z: Floats, weight: Floats, is_whole: bool) -> None:
-        self.rows, self.T, self.is_whole = rows, rows.T.astype(np.float64), is_whole
-        self.errors = self.T - z
+    def __init__(self, search: Search, weights: Floats, data: Data) -> None:
+        self.rows = rows = sample(data)
+        self.is_whole, loss = len(data.X) <= SAMPLE, search.problem.loss
+        with search.workspace as space:  # a new one would cost as much as a short run
+            space.weights[:] = weights
+            z = space.outputs(rows.X, rows.positions).astype(np.float64)
+        self.T = rows.T.astype(np.float64)
+        self.errors = self.T - (np.exp(z) if loss == "poisson" else z)
+        weight = np.ones(len(z)) if rows.sample_weight is None else rows.sample_weight
+        if loss in ("absolute", "huber") and np.ptp(self.T):
+            # These ignore outliers, and do not aim at the mean.
+            sizes = np.abs(self.errors).max(1)
+            weight = weight * ~(sizes > OUTLIER * np.median(sizes))
+            self.errors -= np.average(self.errors, 0, weight)
         self.shares = (weight / weight.sum(dtype=np.float64))[:, None]
+
         variance = self._mean_square(self.T - (self.shares * self.T).sum(0))
         size = float((self.T**2).mean())
         self._unit = variance if variance > 1e-12 * size else max(size, 1)  # T may be constant
         self.unexplained = self._mean_square(self.errors) / self._unit
-
-    @classmethod
-    def of(cls, search: Search, weights: Floats, data: Data) -> Self | None:
-        """On a sample of the rows. None for a user's own loss, where z need not be near T."""
-        loss, rows = search.problem.loss, sample(data)
-        if loss not in LOSSES or rows.sample_weight is None:
-            return None
-        with search.workspace as space:  # a new one would cost as much as a short run
-            space.weights[:] = weights
-            z = space.outputs(rows.X, rows.positions).astype(np.float64)
-        weight = rows.sample_weight
-        if loss == "poisson":
-            z = np.exp(z)
-        if loss in ("absolute", "huber"):  # these ignore outliers, and do not aim at the mean
-            sizes = np.abs(rows.T - z).max(1)
-            weight = weight * (sizes <= OUTLIER * np.median(sizes))
-            z += np.average(rows.T - z, 0, weight) if np.ptp(rows.T) else 0
-        return cls(rows, z, weight, len(data.X) <= SAMPLE)
+        if isinstance(loss, Loss):
+            self.unexplained = loss.unexplained(z, self.T, self.shares)
+        # A user's loss need not bring z near T, and a Lookup's values are no coordinates.
+        self._is_plain = not (isinstance(loss, Loss) or rows.looks_up)
 
     def _mean_square(self, values: Floats) -> float:
         return float((self.shares * values**2).sum())
@@ -68,9 +66,9 @@ class Residuals:
 
     @cached_property
     def lead_over_linear(self) -> float:
-        """How much less error is left than by least squares. NaN if the inputs are too many."""
+        """How much less error is left than by least squares. NaN if that is not known."""
         rows, terms = len(self.T), self.rows.X.shape[1] + 1
-        if self.rows.looks_up or 8 * terms > SAMPLE:
+        if not self._is_plain or 8 * terms > SAMPLE:
             return np.nan
         root = np.sqrt(self.shares)
         A = np.column_stack([self._standardised, np.ones(rows)])
@@ -82,7 +80,7 @@ class Residuals:
     @cached_property
     def are_systematic(self) -> bool:
         """Whether nearest neighbours share a notable part of the error. Noise is not shared."""
-        if self.rows.looks_up or not self.unexplained > NOTABLE:
+        if not self._is_plain or not self.unexplained > NOTABLE:
             return False
         kept = self._distinct  # a copy of a row shares its noise too
         X, errors = self._standardised[kept], (self.shares * self.errors)[kept]

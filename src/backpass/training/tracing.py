@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 
 from backpass.common import checks
 from backpass.common.checks import Floats, Positions
+from backpass.common.display import Displayed
 from backpass.common.errors import InputError
+from backpass.custom import Loss
 from backpass.engine.state import Goal
 from backpass.engine.workspace import Workspace
 from backpass.network import Network
@@ -27,7 +29,7 @@ def gradient(
     network: Network,
     X: ArrayLike | Lookup,
     T: ArrayLike,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     *,
     average: bool = False,
     sample_weight: ArrayLike | None = None,
@@ -43,7 +45,7 @@ def gradient(
         The inputs, a row for each pattern. They are not scaled.
     T : array-like of shape (n_rows, n_outputs)
         The targets, within the output activation's range. For one output it may be 1-D.
-    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"} or Loss, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over the patterns. By default it is their sum.
@@ -121,7 +123,7 @@ class LayerTrace:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class Trace(Displayed):
     """One update of the weights, with every intermediate number. `trace` returns it.
 
     Attributes
@@ -152,11 +154,6 @@ class Trace:
         """ndarray of shape (n_rows, n_outputs): The network's outputs before the update."""
         return self.layers[-1].y
 
-    def _repr_html_(self) -> str:
-        from backpass.figures import notebook  # Matplotlib is slow to import
-
-        return notebook.trace_html(self)
-
     def __str__(self) -> str:
         lines = [f"J = {self.J:.9g}, ‖∇J‖ = {self.gradient_norm:.9g}"]
         for n, layer in enumerate(self.layers, start=1):
@@ -180,7 +177,7 @@ def trace(
     *,
     steps: None = ...,
     rate: float | None = ...,
-    loss: str = ...,
+    loss: str | Loss = ...,
     average: bool = ...,
     seed: int | None = ...,
 ) -> Trace: ...
@@ -193,7 +190,7 @@ def trace(
     *,
     steps: int,
     rate: float | None = ...,
-    loss: str = ...,
+    loss: str | Loss = ...,
     average: bool = ...,
     seed: int | None = ...,
 ) -> list[Trace]: ...
@@ -205,7 +202,7 @@ def trace(
     *,
     steps: int | None = None,
     rate: float | None = None,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     average: bool = False,
     seed: int | None = 0,
 ) -> Trace | list[Trace]:
@@ -226,7 +223,7 @@ def trace(
         A schedule's epoch limit is the number of epochs that these steps reach into.
     rate : float, optional
         Short for `solver=GradientDescent(rate)`.
-    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"}, default "squared"
+    loss : {"squared", "cross_entropy", "absolute", "huber", "poisson"} or Loss, default "squared"
         Cross-entropy needs logistic or softmax outputs.
     average : bool, default False
         Whether J is the mean over a batch's patterns. By default it is their sum.
