@@ -43,7 +43,7 @@ def read(
     ]
     return Dataset(
         name,
-        tuple(each.name for each in inputs),
+        tuple(each.name if table.has_header else f"column {each.name}" for each in inputs),
         np.column_stack([each.values for each in inputs]).astype(float),
         (y[rows, None] == order).argmax(1).astype(float),
         tuple(labels[n] for n in order),

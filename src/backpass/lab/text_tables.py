@@ -92,12 +92,13 @@ def confusion(wine: WineResults) -> list[TextTable]:
     if len(names) > MOST_CLASSES_CROSSED:
         right = [[sum(training[n]), training[n][n], held_out[n][n]] for n in range(len(names))]
         return [table("Each class", ["rows", "right", "right, held out"], right)]
-    called = [f"called {name}" for name in wine.dataset.classes]
     if len(names) > 2:
+        labels, key = list(map(str, wine.dataset.classes)), "a column for each predicted class"
         return [
-            table("Confusion matrix, on the training rows", called, training),
-            table("Confusion matrix, cross-validated", called, held_out),
+            table(f"Confusion matrix, on the training rows; {key}", labels, training),
+            table("Confusion matrix, cross-validated", labels, held_out),
         ]
+    called = [f"called {name}" for name in wine.dataset.classes]
     both = [first + second for first, second in zip(training, held_out, strict=True)]
     header = [*called, *(f"held out, {name}" for name in called)]
     return [table("Confusion matrix, on the training rows and cross-validated", header, both)]
