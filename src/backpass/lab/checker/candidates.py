@@ -39,12 +39,12 @@ class FaultyPrograms:
 
     @cached_property
     def usual_pairs(self) -> Candidates:
-        usual = [mistake for mistake in self._known if not mistake.rare]
+        usual = [mistake for mistake in self._tried if not mistake.rare]
         return self._run(mistakes.pairs(usual), PAIRS_BUDGET)
 
     @cached_property
     def pairs(self) -> Candidates:
-        rare = [pair for pair in mistakes.pairs(self._known) if any(each.rare for each in pair)]
+        rare = [pair for pair in mistakes.pairs(self._tried) if any(each.rare for each in pair)]
         both = self.usual_pairs, self._run(rare, PAIRS_BUDGET)
         return Candidates([*both[0].mistakes, *rare], np.vstack([each.ends for each in both]))
 
@@ -56,10 +56,16 @@ class FaultyPrograms:
 
     def untried(self, pairs_too: bool = False) -> list[str]:
         """The names of the mistakes that were left out, or a few words for many."""
-        if len(self.singles.untried) == len(self._known):
+        if not self._tried:
             return ["the known mistakes"]
         names = list(dict.fromkeys(mistake.name for (mistake,) in self.singles.untried))
         return [*names, "some pairs of mistakes"] if pairs_too and self.pairs.untried else names
+
+    @property
+    def _tried(self) -> list[Mistake]:
+        """Only these are paired: a pair must not be blamed for what one of it does alone."""
+        ends = zip(self._known, self.singles.ends, strict=True)
+        return [mistake for mistake, end in ends if not np.isnan(end[0])]
 
     def _run(self, faults: Sequence[Faults], budget: float) -> Candidates:
         faulty = [self._program(each) for each in faults]

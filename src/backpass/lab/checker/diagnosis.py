@@ -91,7 +91,7 @@ class Checker:
         return [Explanation(candidates.mistakes[n], by_chance) for n in found]
 
     def _alternatives(self, found: list[Explanation], typed: Typed) -> list[Explanation]:
-        """Pairs that do just what one mistake does, as a mean of 4 and a factor of 2 make a half."""
+        """Pairs that do what one mistake does, as a mean of 4 and a factor of 2 make a half."""
         singles = {each.mistakes[0] for each in found if len(each.mistakes) == 1}
         if not any(mistake.changes for mistake in singles):
             return []
@@ -104,9 +104,9 @@ class Checker:
         agrees = typed.agrees(exercise.right)
         if (~agrees).sum() != 1:
             return []
-        # The others must have moved from the start, and this one by more than a small mistake would.
+        # The others must have moved from the start, and this one be off by more than rounding.
         others = np.where(agrees, exercise.start.weights, typed.values)
-        small = typed.allowing(typed.slack + typed.width.max()).fits(exercise.right)
+        small = typed.allowing(typed.slack + 2 * typed.width.max()).fits(exercise.right)
         by_chance = bool(small) or _chance(typed, others) > MOST_CHANCE
         return [Explanation((fitting.slip(exercise, typed, exercise.right),), by_chance)]
 

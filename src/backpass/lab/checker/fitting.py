@@ -39,21 +39,25 @@ class RightProgram:
             return None
         distances = np.abs(self._by_factor - typed.values).max(1)
         for factor in FACTORS[distances.argsort()[:STARTS]]:
-            for rate in roundings(self._refined(factor * exercise.solver.rate, typed)):
+            best = self._refined(factor * exercise.solver.rate, typed)
+            for rate in roundings(best) if best else ():
                 if typed.fits(self._at(rate)):
                     return rate_mistake(exercise, rate)
         return None
 
-    def _refined(self, rate: float, typed: Typed) -> float:
-        """The nearby rate that comes closest to the typed weights, by Gauss–Newton steps."""
+    def _refined(self, rate: float, typed: Typed) -> float | None:
+        """A nearby rate that about gives the typed weights, by Gauss–Newton steps."""
         for _ in range(REFINEMENTS):
             weights = self._at(rate)
             slope = (self._at(rate * (1 + 1e-6)) - weights) / 1e-6
             step = float(least_squares(slope, typed.values - weights, typed))
             rate *= 1 + min(max(step, -0.5), 1)
-            if abs(step) < 1e-13:
-                break
-        return rate
+            misses = np.abs(typed.values - weights - step * slope)
+            if (np.abs(step * slope) < typed.width).all():
+                return rate if (misses < 2 * typed.width).all() else None
+            if abs(step) < 0.01 and misses.max() > 10 * (np.abs(step * slope) + typed.width).max():
+                break  # this is about the best rate nearby, and it is far off
+        return None
 
     def _at(self, rate: float) -> Floats:
         return self._exercise.train(rate=rate).network.weights

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from statistics import median_low
 from typing import Self
 
 import numpy as np
@@ -31,7 +30,7 @@ class Typed:
         leading = np.array([number.adjusted() for number in numbers])  # its power of 10
         own = digits - 1 - leading
         long = own >= ENOUGH_DECIMALS
-        usual = median_low(own[long]) if long.any() else max(own.max(), 1)
+        usual = own[long].min() if long.any() else max(own.max(), 1)
         significant = max(digits.max(), ENOUGH_DECIMALS) - 1 - leading
         padded = np.where(values == 0, usual, np.maximum(own, np.minimum(usual, significant)))
         return cls(values, np.where(long, own, padded))
