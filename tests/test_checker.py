@@ -13,6 +13,7 @@ import pytest
 from faulty_programs import Assignment, Student
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_checker_accuracy import XOR, exercise_for, wine
 
 import backpass as bp
 from backpass.common.errors import InputError
@@ -23,7 +24,6 @@ from backpass.lab.checker.exercise import Exercise
 from backpass.lab.checker.typed import Typed
 from backpass.reports.page import render_page
 
-XOR = Assignment([[-1, -1], [-1, 1], [1, -1], [1, 1]], [[-1], [1], [1], [-1]])
 START = bp.Network([([[0.5, 0.4], [-0.3, -0.6]], [0.2, 0.1]), ([[0.7, 0.3]], [-0.2])])
 
 
@@ -51,11 +51,6 @@ def save(path, weights):
 def check_file(path):
     solver = bp.GradientDescent()
     return check_path(Path(path), START, XOR.X, XOR.T, solver, 1, weights_file.read)
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -213,7 +208,11 @@ def test_a_fit_within_the_last_digit_is_not_named(xor):
 
 
 def test_a_chaotic_run_accuses_nobody():
-    check = checker(epochs=300, rate=0.8).check(trained(eta=0.8, epochs=300).round(4))
+    X, T = wine([0, 2], 2, every=3)
+    job = Assignment(X, T, eta=0.5, epochs=100)
+    exercise = exercise_for(job, hidden=2, seed=0)
+    weights = exercise.flattened(Student(job, exercise.start.layers).train(), "mine")
+    check = Checker(exercise).check(weights.round(4))
     assert (check.result, check.mistake) == ("undecided", None)
     assert "fewer epochs" in words(check)
 
@@ -273,7 +272,7 @@ def test_any_numbers_get_an_answer(xor, values):
     assert "Your weights" in words(check)
 
 
-def test_a_file_gets_its_first_differences_and_the_equation():
+def test_a_file_gets_its_first_differences_and_the_equation(empty_folder):
     save("mine.txt", trained("fixed biases"))
     record = check_file("mine.txt").json()
     assert (record["matches"], record["mistake"]) == (False, "biases-not-updated")
@@ -282,13 +281,13 @@ def test_a_file_gets_its_first_differences_and_the_equation():
     assert record["explanations"][0]["equation"] == "Δb_k = η δ_k and Δb_j = η δ_j"
 
 
-def test_another_network_is_refused():
+def test_another_network_is_refused(empty_folder):
     Path("mine.txt").write_text(weights_file.text(bp.Network.random([2, 3, 1], seed=0), "mine"))
     with pytest.raises(InputError, match="is 2-3-1, but the exercise's is 2-2-1"):
         check_file("mine.txt")
 
 
-def test_a_class_is_one_table():
+def test_a_class_is_one_table(empty_folder):
     for folder in "class/cy", "class/empty", "class/.git":
         Path(folder).mkdir(parents=True)
     save("class/ann.txt", trained())
@@ -316,7 +315,7 @@ def test_a_class_is_one_table():
     assert "cy/&lt;b&gt;.txt" in words(check)
 
 
-def test_a_name_that_is_not_utf8_is_still_listed():
+def test_a_name_that_is_not_utf8_is_still_listed(empty_folder):
     Path("class").mkdir()
     save("right.txt", trained())
     try:
@@ -326,7 +325,7 @@ def test_a_name_that_is_not_utf8_is_still_listed():
     assert rb"Ren\xe9.txt,right" in check_file("class").csv()
 
 
-def test_an_empty_folder_is_refused():
+def test_an_empty_folder_is_refused(empty_folder):
     Path("class").mkdir()
     with pytest.raises(InputError, match="no files"):
         check_file("class")

@@ -90,9 +90,9 @@ def outcome(check, bugs):
         )
     if check.mistake:
         named = set(check.mistake.split("+"))
-        if named <= names:
-            return "named" if named == names else "one of the two named"
-        return "listed" if names in listed else "misnamed"
+        if named == names or names in listed:
+            return "named" if named == names else "listed"
+        return "one of the two named" if named < names else "misnamed"
     return "listed" if any(each <= names for each in listed) else "unexplained"
 
 

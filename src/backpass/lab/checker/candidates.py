@@ -45,8 +45,8 @@ class FaultyPrograms:
     @cached_property
     def pairs(self) -> Candidates:
         rare = [pair for pair in mistakes.pairs(self._tried) if any(each.rare for each in pair)]
-        both = self.usual_pairs, self._run(rare, PAIRS_BUDGET)
-        return Candidates([*both[0].mistakes, *rare], np.vstack([each.ends for each in both]))
+        usual, ends = self.usual_pairs, self._run(rare, PAIRS_BUDGET).ends
+        return Candidates([*usual.mistakes, *rare], np.vstack([usual.ends, ends]))
 
     def at_rates(self, faults: Faults, rates: Sequence[float]) -> Floats:
         """One faulty program's weights at each of some other learning rates."""

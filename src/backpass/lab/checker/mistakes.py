@@ -39,7 +39,7 @@ class Mistake:
     sentence: str
     equation: str  # as it should be
     changes: dict[str, Any] = field(default_factory=dict, compare=False)  # to a `Program`
-    rare: bool = False  # it is left out of pairs when there is no time for all of them
+    rare: bool = False  # pairs with it have a budget of their own, so long runs skip them first
 
 
 UNCHANGED = Mistake("not-updated", "These are the starting weights.", UPDATE)

@@ -45,6 +45,10 @@ class Explanation:
     def equation(self) -> str:
         return "; ".join(dict.fromkeys(mistake.equation for mistake in self.mistakes))
 
+    @property
+    def corrections(self) -> str:
+        return "\n".join(f"{m.sentence}\nCorrect it to: {m.equation}" for m in self.mistakes)
+
 
 @dataclass(frozen=True, eq=False)
 class Check:
@@ -204,14 +208,12 @@ class Check:
             )
         blocks: list[Block] = [opening]
         for n, each in enumerate(self.explanations[:MOST_EXPLANATIONS]):
-            lines = [] if self.mistake else [each.name]
-            for mistake in each.mistakes:
-                lines += [mistake.sentence, f"Correct it to: {mistake.equation}"]
-            blocks.append("Or: " * bool(n) + "\n".join(lines))
+            name = "" if self.mistake else f"{each.name}\n"
+            blocks.append("Or: " * bool(n) + name + each.corrections)
         if (rest := len(self.explanations) - MOST_EXPLANATIONS) > 0:
             blocks.append(f"The JSON lists {rest:,} more.")
-        if pairs := _names(self.alternatives):
-            blocks.append(f"Two mistakes together give the same numbers: {listed(pairs)}.")
+        for each in self.alternatives[:MOST_EXPLANATIONS]:
+            blocks.append(f"Two mistakes give the same numbers: {each.name}.\n{each.corrections}")
         return blocks
 
     def _advice(self) -> str:
