@@ -159,7 +159,8 @@ def test_mistakes_that_give_the_same_numbers_are_all_listed():
 def test_one_mistake_comes_before_a_pair_that_does_the_same(xor):
     record = xor.check(trained("mean", "2(t-z)").round(4)).json()
     assert record["mistake"] == "factor-of-2"
-    assert "factor-of-2+mean-for-sum" in [each["name"] for each in record["explanations"]]
+    names = [each["name"] for each in record["explanations"]]
+    assert names == ["factor-of-2", "factor-of-2+mean-for-sum"]
 
 
 @pytest.mark.parametrize("epochs", [1, 30])
@@ -190,13 +191,6 @@ def test_one_mistyped_number_is_found(xor, bugs, name):
     check = xor.check(weights)
     assert check.mistake == name
     assert "w(y2←x1)" in check.explanations[0].sentence
-
-
-@pytest.mark.parametrize("size", [3e-4, 3e-3, 3e-2])
-def test_an_unknown_mistake_is_given_no_name(xor, size):
-    errors = np.random.default_rng(0).normal(0, size, (6, 9))
-    checks = [xor.check((trained() + error).round(4)) for error in errors]
-    assert {(check.matches, check.mistake) for check in checks} == {(False, None)}
 
 
 def test_a_fit_within_the_last_digit_is_not_named(xor):
@@ -259,7 +253,7 @@ def test_with_no_mistake_a_program_makes_the_updates_of_trace(
     exercise = Exercise(
         start, X, T, bp.GradientDescent(0.05, momentum, batch_size), 2, average, loss
     )
-    (weights,) = programs.run(exercise, [programs.Program.right(exercise)], np.inf)
+    (weights,) = programs.run(exercise, [programs.Program.right(exercise)])
     np.testing.assert_allclose([weights, exercise.right], [network.weights] * 2, atol=1e-12)
 
 

@@ -153,7 +153,22 @@ def test_pairs_of_bugs_are_named():
     assert counts["named"] > 0.95 * counts.total()
 
 
+def unknown_mistakes(seeds):
+    """The names given to XOR's right weights with random errors in them."""
+    for seed in seeds:
+        exercise = exercise_for(XOR, 2, seed)
+        checker, random = Checker(exercise), np.random.default_rng(seed)
+        for size in 2e-4, 5e-4, 2e-3, 1e-2:
+            check = checker.check(random.normal(exercise.right, size).round(4))
+            yield "passed" if check.matches else check.mistake
+
+
+def test_an_unknown_mistake_is_given_no_name():
+    assert set(unknown_mistakes(range(2))) == {None}
+
+
 if __name__ == "__main__":
+    print(f"Unknown mistakes: {Counter(unknown_mistakes(range(50)))}")
     for together, decimals, starts in (0, 4, 50), (1, 4, 50), (1, 6, 50), (2, 4, 10):
         total = Counter()
         for name in EXERCISES:

@@ -1,5 +1,6 @@
 """The weights that an exercise's faulty programs end with, within a budget of work."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,16 +15,14 @@ from backpass.lab.checker.programs import Program
 
 Faults = tuple[Mistake, ...]
 SINGLES_BUDGET, PAIRS_BUDGET = 8e9, 3e9  # in the units of `programs.work`
+MOST_WEIGHTS = 10**7  # of all the programs that run together
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    mistakes: Sequence[Faults]
-    ends: Floats  # a row for each: NaN if it did not fit in the budget
-
-    @property
-    def untried(self) -> list[Faults]:
-        return [self.mistakes[n] for n in np.flatnonzero(np.isnan(self.ends[:, 0]))]
+    mistakes: list[Faults]
+    ends: Floats  # a row for each
+    untried: list[Faults]  # these did not fit in the budget
 
 
 class FaultyPrograms:
@@ -31,45 +30,58 @@ class FaultyPrograms:
 
     def __init__(self, exercise: Exercise) -> None:
         self._exercise, self._right = exercise, Program.right(exercise)
-        self._known = mistakes.known(exercise) if programs.can_run(exercise) else []
 
     @cached_property
     def singles(self) -> Candidates:
-        return self._run([(mistake,) for mistake in self._known], SINGLES_BUDGET)
+        known = mistakes.known(self._exercise) if programs.can_run(self._exercise) else []
+        return self._run([(mistake,) for mistake in known], SINGLES_BUDGET)
 
     @cached_property
     def usual_pairs(self) -> Candidates:
-        usual = [mistake for mistake in self._tried if not mistake.rare]
-        return self._run(mistakes.pairs(usual), PAIRS_BUDGET)
+        return self._run(self._pairs(rare=False), PAIRS_BUDGET)
 
     @cached_property
     def pairs(self) -> Candidates:
-        rare = [pair for pair in mistakes.pairs(self._tried) if any(each.rare for each in pair)]
-        usual, ends = self.usual_pairs, self._run(rare, PAIRS_BUDGET).ends
-        return Candidates([*usual.mistakes, *rare], np.vstack([usual.ends, ends]))
+        usual, rare = self.usual_pairs, self._run(self._pairs(rare=True), PAIRS_BUDGET)
+        ends = np.vstack([usual.ends, rare.ends])
+        return Candidates(usual.mistakes + rare.mistakes, ends, usual.untried + rare.untried)
 
     def at_rates(self, faults: Faults, rates: Sequence[float]) -> Floats:
         """One faulty program's weights at each of some other learning rates."""
         program, meant = self._program(faults), self._exercise.solver.rate
         scaled = [replace(program, factor=program.factor * rate / meant) for rate in rates]
-        return programs.run(self._exercise, scaled, PAIRS_BUDGET)
+        return programs.run(self._exercise, scaled)
 
     def untried(self, pairs_too: bool = False) -> list[str]:
         """The names of the mistakes that were left out, or a few words for many."""
-        if not self._tried:
+        if not self.singles.mistakes:
             return ["the known mistakes"]
         names = list(dict.fromkeys(mistake.name for (mistake,) in self.singles.untried))
         return [*names, "some pairs of mistakes"] if pairs_too and self.pairs.untried else names
 
-    @property
-    def _tried(self) -> list[Mistake]:
-        """Only these are paired: a pair must not be blamed for what one of it does alone."""
-        ends = zip(self._known, self.singles.ends, strict=True)
-        return [mistake for mistake, end in ends if not np.isnan(end[0])]
+    def _pairs(self, rare: bool) -> list[Faults]:
+        # Only mistakes that were tried alone: a pair must not be blamed for what one of them does.
+        pairs = mistakes.pairs([mistake for (mistake,) in self.singles.mistakes])
+        return [pair for pair in pairs if any(each.rare for each in pair) == rare]
 
-    def _run(self, faults: Sequence[Faults], budget: float) -> Candidates:
-        faulty = [self._program(each) for each in faults]
-        return Candidates(faults, programs.run(self._exercise, faulty, budget))
+    def _run(self, faults: list[Faults], budget: float) -> Candidates:
+        """Run the programs of each batch size together, while the budget lasts."""
+        exercise = self._exercise
+        by_size = defaultdict(list, {exercise.batch_size: list[Faults]()})  # the usual size first
+        for each in faults:
+            by_size[self._program(each).batch_size].append(each)
+        tried: list[Faults] = []
+        untried: list[Faults] = []
+        ends: list[Floats] = [np.empty((0, len(exercise.right)))]
+        for size, group in by_size.items():
+            needed = programs.work(exercise, len(group), size)
+            if not group or needed > budget or len(group) * len(exercise.right) > MOST_WEIGHTS:
+                untried += group
+                continue
+            budget -= needed
+            tried += group
+            ends.append(programs.run(exercise, [self._program(each) for each in group]))
+        return Candidates(tried, np.vstack(ends), untried)
 
     def _program(self, faults: Faults) -> Program:
         return replace(self._right, **{k: v for each in faults for k, v in each.changes.items()})

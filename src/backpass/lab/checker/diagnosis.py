@@ -87,8 +87,12 @@ class Checker:
 
     def _fitting(self, candidates: Candidates, typed: Typed) -> list[Explanation]:
         by_chance = self._by_chance(candidates, typed)
-        found = np.flatnonzero(typed.fits(candidates.ends))
-        return [Explanation(candidates.mistakes[n], by_chance) for n in found]
+        found: dict[tuple[str, bytes], Explanation] = {}
+        for n in np.flatnonzero(typed.fits(candidates.ends)):
+            each = Explanation(candidates.mistakes[n], by_chance)
+            # Two forms of a mistake that are one and the same in this exercise are listed once.
+            found.setdefault((each.name, candidates.ends[n].tobytes()), each)
+        return list(found.values())
 
     def _alternatives(self, found: list[Explanation], typed: Typed) -> list[Explanation]:
         """Pairs that do what one mistake does, as a mean of 4 and a factor of 2 make a half."""
@@ -124,8 +128,7 @@ class Checker:
         exercise, singles = self._exercise, self._faulty.singles
         start, rate = exercise.start.weights, exercise.solver.rate
         by_chance = len(singles.ends) * _chance(typed, start, free=1) > MOST_CHANCE
-        tried = np.isfinite(singles.ends).all(1)
-        changes = np.where(tried[:, None], singles.ends - start, 0)
+        changes = np.where(np.isfinite(singles.ends), singles.ends - start, 0)
         factors = fitting.least_squares(changes, typed.values - start, typed)
         misses = np.abs(start + factors[:, None] * changes - typed.values).max(1)
         close = misses < 0.1 * np.abs(typed.values - start).max()

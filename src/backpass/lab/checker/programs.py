@@ -84,24 +84,16 @@ def can_run(exercise: Exercise) -> bool:
     )
 
 
-def run(exercise: Exercise, programs: Sequence[Program], budget: float) -> Floats:
-    """The weights that each program's author would type, a row each.
+def run(exercise: Exercise, programs: Sequence[Program]) -> Floats:
+    """The weights that each program's author would type, a row each: infinite if it diverges.
 
-    A row is infinite if its program diverges, and NaN if it did not fit in the `budget` of work.
+    The programs must have one batch size.
     """
-    ends = np.full((len(programs), len(exercise.right)), np.nan)
-    groups = _grouped(p.batch_size for p in programs)
-    # Most programs keep the exercise's batch size, so they have the first call on the budget.
-    for batch_size, indices in sorted(groups, key=lambda group: group[0] != exercise.batch_size):
-        if (needed := work(exercise, len(indices), batch_size)) > budget:
-            continue
-        budget -= needed
-        stacks = -(-len(indices) * _cells(exercise) // MOST_CELLS)
-        for some in np.array_split(indices, min(stacks, len(indices))):
-            with np.errstate(all="ignore"):
-                weights = Stack(exercise, [programs[n] for n in some]).train()
-            ends[some] = np.where(np.isfinite(weights), weights, np.inf)
-    return ends
+    step = max(MOST_CELLS // _cells(exercise), 1)
+    with np.errstate(all="ignore"):
+        stacks = (Stack(exercise, programs[n : n + step]) for n in range(0, len(programs), step))
+        ends = np.vstack([stack.train() for stack in stacks])
+    return np.where(np.isfinite(ends), ends, np.inf)
 
 
 def work(exercise: Exercise, programs: int, batch_size: int) -> float:
@@ -189,7 +181,7 @@ class Stack:
 
         sums = counted_j.swapaxes(1, 2) @ x, sum_kj, counted_j.sum(1), counted_k.sum(1)
         flat = np.hstack([part.reshape(len(x), -1) for part in sums])
-        return self._rates * _moved(flat, self._changed) + carried
+        return np.asarray(self._rates * _moved(flat, self._changed) + carried)
 
     def _shares(self, patterns: int) -> Floats:
         """The factor on each pattern's Δw, in a batch of so many."""
