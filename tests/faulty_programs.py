@@ -14,6 +14,7 @@ BUGS = {
     "y(1-y)": "logistic-derivative",
     "sigmoid'(net)": "logistic-derivative",
     "f'(y)": "derivative-of-output",
+    "net >= 0": "relu-at-zero",
     "1-net^2": "net-for-output",
     "1-y^2": "tanh-derivative",
     "a and b forgotten": "derivative-constants",
@@ -115,7 +116,7 @@ class Student:
         if "f'(y)" in self.bugs:
             net = y
         if kind == "relu":
-            return 1.0 if net > 0 else 0.0
+            return 1.0 if net > 0 or (net == 0 and "net >= 0" in self.bugs) else 0.0
         if kind == "logistic":
             return math.exp(-net) / (1 + math.exp(-net)) ** 2
         return a * (1 if "b forgotten" in self.bugs else b) / math.cosh(b * net) ** 2

@@ -144,6 +144,16 @@ def test_a_start_that_hides_mistakes_is_pointed_out():
     assert "Not ruled out" in words(check)
 
 
+def test_a_relu_unit_that_starts_at_zero_is_pointed_out():
+    start = bp.Network([([[0.5, 0.25], [-0.3, -0.6]], [0.25, 0.1]), START.layers[1]], "relu")
+    at_kink = checker(start)
+    assert at_kink.check(trained(start=start, units="relu").round(4)).matches
+    other = trained("net >= 0", start=start, units="relu").round(4)
+    assert at_kink.check(other).mistake == "relu-at-zero"
+    unknown = (other + 0.01 * np.cos(np.arange(9))).round(4)
+    assert "use another start" in words(at_kink.check(unknown))
+
+
 def test_one_batch_update_cannot_show_momentum():
     check = checker(momentum=0.9).check(trained().round(6))
     assert check.json()["not_ruled_out"] == ["no-momentum"]

@@ -75,8 +75,8 @@ class Checker:
     def _explanations(self, typed: Typed) -> Iterator[list[Explanation]]:
         """The explanations that fit, by kind, from the simplest kind on."""
         exercise, right = self._exercise, self._exercise.right
-        yield [Explanation((UNCHANGED,))] if typed.fits(exercise.start.weights) else []
-        yield self._fitting(self._faulty.singles, typed)
+        unchanged = [Explanation((UNCHANGED,))] if typed.fits(exercise.start.weights) else []
+        yield unchanged + self._fitting(self._faulty.singles, typed)
         yield self._slip(typed)
         yield self._fitting(self._faulty.pairs, typed)
         fitted = self._right_program.other_rate(typed), self._right_program.other_epochs(typed)

@@ -13,13 +13,14 @@ from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.common.text import count
+from backpass.lab.checker import formulas
 from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.problem import Data
 from backpass.solvers.stop import Stop
 from backpass.training.driver import train
 from backpass.training.runs import Reason, Run
-from backpass.training.tracing import Layers
+from backpass.training.tracing import Layers, trace
 
 MOST_WORK = 5 * 10**9  # epochs × `Exercise.epoch_work`
 NUDGE = 1e-13
@@ -92,6 +93,14 @@ class Exercise:
         nudges = np.random.default_rng(0).choice([-size, size], (4, len(start)))
         ends = np.array([self.train(start + nudge).network.weights for nudge in nudges])
         return float(max(1, np.abs(ends - self.right).max() / size))
+
+    @cached_property
+    def starts_at_kink(self) -> bool:
+        """Whether a ReLU unit starts with a net of 0, where programs may differ on f′."""
+        if self.start.hidden != "relu":
+            return False
+        nets = trace(self.start, self.X, self.T, loss=self.loss).layers[0].net
+        return bool((np.abs(nets) < formulas.ALMOST_ZERO).any())
 
     def drift(self, dtype: type[np.floating[Any]]) -> float:
         """How far rounding can move a right program's weights, if it computes in that type."""

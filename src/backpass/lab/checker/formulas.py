@@ -9,6 +9,7 @@ from backpass.common.checks import Floats
 
 #: `slope(f, net, y)` is what a program uses as f′(net).
 Slope = Callable[[Activation, Floats, Floats], Floats]
+ALMOST_ZERO = 1e-12
 
 
 def _logistic(net: Floats) -> Floats:
@@ -57,6 +58,10 @@ def derivative_at_y(f: Activation, net: Floats, y: Floats) -> Floats:
 
 def derivative_with_net_for_y(f: Activation, net: Floats, y: Floats) -> Floats:
     return derivative(f, net, net)
+
+
+def one_from_zero(f: Activation, net: Floats, y: Floats) -> Floats:
+    return np.heaviside(net + ALMOST_ZERO, 1)
 
 
 def borrowed_formula(other: Activation) -> Slope:

@@ -139,6 +139,9 @@ def _derivatives(exercise: Exercise) -> Iterator[Mistake]:
         )
     else:
         layers["output"] = right.output, right.output_slope
+    if exercise.starts_at_kink:
+        said = "ReLU's f′ is taken as 1 where net is 0. Some courses allow that."
+        yield _usual("relu-at-zero", said, DERIVATIVES["relu"], hidden_slope=formulas.one_from_zero)
     deltas = {"hidden": HIDDEN_DELTA, "output": OUTPUT_DELTA}
     for name, said, slope, rare in _wrong_slopes(right.hidden):
         wrong = [layer for layer, (f, true) in layers.items() if not formulas.same(f, slope, true)]

@@ -174,7 +174,9 @@ class Check:
                 *self._diagnosis(),
             ]
         cause = "Rounding could do that, in your arithmetic or in the starting weights."
-        if self.exercise.amplification > 10:
+        if self.exercise.starts_at_kink:
+            cause += " A ReLU unit starts at a net of 0, where f′ jumps, so use another start."
+        elif self.exercise.amplification > 10:
             cause += " This run magnifies small errors, so check after fewer epochs."
         else:
             cause += " Start from exactly the weights in the file, and type more decimals."
