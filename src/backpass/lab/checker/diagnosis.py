@@ -75,8 +75,8 @@ class Checker:
     def _explanations(self, typed: Typed) -> Iterator[list[Explanation]]:
         """The explanations that fit, by kind, from the simplest kind on."""
         exercise, right = self._exercise, self._exercise.right
-        yield [Explanation((UNCHANGED,))] if typed.fits(exercise.start.weights) else []
-        yield self._fitting(self._faulty.singles, typed)
+        unchanged = [Explanation((UNCHANGED,))] if typed.fits(exercise.start.weights) else []
+        yield unchanged + self._fitting(self._faulty.singles, typed)
         yield self._slip(typed)
         yield self._fitting(self._faulty.pairs, typed)
         fitted = self._right_program.other_rate(typed), self._right_program.other_epochs(typed)
@@ -87,11 +87,15 @@ class Checker:
 
     def _fitting(self, candidates: Candidates, typed: Typed) -> list[Explanation]:
         by_chance = self._by_chance(candidates, typed)
-        found = np.flatnonzero(typed.fits(candidates.ends))
-        return [Explanation(candidates.mistakes[n], by_chance) for n in found]
+        found: dict[tuple[str, bytes], Explanation] = {}
+        for n in np.flatnonzero(typed.fits(candidates.ends)):
+            each = Explanation(candidates.mistakes[n], by_chance)
+            # Two forms of a mistake that are one and the same in this exercise are listed once.
+            found.setdefault((each.name, candidates.ends[n].tobytes()), each)
+        return list(found.values())
 
     def _alternatives(self, found: list[Explanation], typed: Typed) -> list[Explanation]:
-        """Pairs that do just what one mistake does, as a mean of 4 and a factor of 2 make a half."""
+        """Pairs that do what one mistake does, as a mean of 4 and a factor of 2 make a half."""
         singles = {each.mistakes[0] for each in found if len(each.mistakes) == 1}
         if not any(mistake.changes for mistake in singles):
             return []
@@ -104,9 +108,9 @@ class Checker:
         agrees = typed.agrees(exercise.right)
         if (~agrees).sum() != 1:
             return []
-        # The others must have moved from the start, and this one by more than a small mistake would.
+        # The others must have moved from the start, and this one be off by more than rounding.
         others = np.where(agrees, exercise.start.weights, typed.values)
-        small = typed.allowing(typed.slack + typed.width.max()).fits(exercise.right)
+        small = typed.allowing(typed.slack + 2 * typed.width.max()).fits(exercise.right)
         by_chance = bool(small) or _chance(typed, others) > MOST_CHANCE
         return [Explanation((fitting.slip(exercise, typed, exercise.right),), by_chance)]
 
@@ -124,8 +128,7 @@ class Checker:
         exercise, singles = self._exercise, self._faulty.singles
         start, rate = exercise.start.weights, exercise.solver.rate
         by_chance = len(singles.ends) * _chance(typed, start, free=1) > MOST_CHANCE
-        tried = np.isfinite(singles.ends).all(1)
-        changes = np.where(tried[:, None], singles.ends - start, 0)
+        changes = np.where(np.isfinite(singles.ends), singles.ends - start, 0)
         factors = fitting.least_squares(changes, typed.values - start, typed)
         misses = np.abs(start + factors[:, None] * changes - typed.values).max(1)
         close = misses < 0.1 * np.abs(typed.values - start).max()
