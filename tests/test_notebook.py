@@ -1,43 +1,80 @@
-"""What notebooks show, and figures of any coding and any names."""
+"""What a notebook shows for a network, a run and a trace."""
+
+import base64
+import subprocess
+import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import backpass as bp
-from backpass import figures
 
-X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
-
-
-@pytest.mark.parametrize("T", [[0, 1, 1, 0], [[0.1], [0.9], [0.9], [0.1]]])
-def test_regions_part_targets_of_0_and_1_at_a_half(T):
-    figure = figures.decision_regions(lambda x: abs(x[:, 0] - x[:, 1]), X, T, "xy", "ab")
-    pixels = figure.axes[0].images[0].get_array().astype(int)
-    blue = pixels[..., 2] > pixels[..., 0]
-    assert [blue[y, x] for x in (30, 130) for y in (30, 130)] == [False, True, True, False]
+X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+START = bp.Network.random([2, 2, 1], seed=0)
 
 
-@pytest.mark.parametrize("T", [[0, 1, 2, 2], np.eye(3)[[0, 1, 2, 2]]])
-def test_regions_of_three_classes(T):
-    figure = figures.decision_regions(lambda x: x @ [[-1, 0, 1], [0, 1, 0]], X, T, "xy", "abc")
-    assert [len(dots.get_offsets()) for dots in figure.axes[0].collections] == [1, 1, 2]
+def page(shown):
+    return ElementTree.fromstring(f"<body>{shown._repr_html_()}</body>")
 
 
-def test_long_names_leave_room_for_the_diagram():
-    names = [f"{'Measurement ' * 9}{side} (mm)" for side in ("left", "right")]
-    figure = figures.network_diagram(bp.Network.random([2, 2, 2], seed=0), names, names)
-    figures.render(figure, "svg")
-    assert figure.axes[0].get_position().width > 0.5
+def tables(shown):
+    """Each table as a mapping from a column's name to its cells."""
+    grids = (
+        [[cell.text for cell in row] for row in t.iter("tr")] for t in page(shown).iter("table")
+    )
+    return [{name: cells for name, *cells in zip(*grid, strict=True)} for grid in grids]
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_letter_that_the_default_font_lacks_comes_from_another():
-    figure = figures.network_diagram(bp.Network.random([1, 1], seed=0), ["ⓐ"], ["z"])
-    assert figures.render(figure, "png")
+def picture(shown):
+    return base64.b64decode(page(shown).find("img").get("src").split(",")[1]).decode()
 
 
-def test_displays():
+def test_a_trace_shows_the_books_numbers():
     network = bp.Network([([[2.0]], [0.0])], output="identity")
-    assert "<td>6</td><td>6</td><td>-2</td>" in bp.trace(network, [[3.0]], [4.0])._repr_html_()
-    assert "<img" in bp.train(network, [[1.0]], [4.0])._repr_html_()
-    assert "first 12 units" in bp.Network.random([784, 500, 10], seed=0)._repr_html_()
+    patterns, passes, update = tables(bp.trace(network, [[3.0]], [4.0], rate=0.5))
+    assert patterns == {"pattern": ["1"], "x": ["3"], "t": ["4"]}
+    assert passes == {"pattern": ["1"], "net": ["6"], "z": ["6"], "δ": ["-2"]}
+    assert update == {"unit": ["1"], "Δw": ["-3"], "Δb": ["-1"], "new w": ["-1"], "new b": ["-1"]}
+
+
+def test_steps_show_the_patterns_of_each_batch():
+    steps = bp.trace(START, X, T, bp.GradientDescent(batch_size=2, shuffle=False), steps=3)
+    assert tables(steps)[0]["patterns"] == ["1, 2", "3, 4", "1, 2"]
+    assert tables(steps[1])[0]["pattern"] == ["3", "4"]
+
+
+def test_a_network_shows_its_weights_and_each_layers_activation():
+    own = bp.Activation(lambda net: 2 * net, lambda net: 2 + 0 * net, name="<b>twice")
+    network = bp.Network([([[1.25]], [0]), ([[3.0]], [0]), ([[4.0]], [0])], [own, "relu"])
+    assert tables(network)[0]["activation"] == ["<b>twice", "relu", "tanh"]
+    assert "<!-- 1.25 -->" in picture(network)
+
+
+def test_a_run_shows_its_findings_and_its_validation_curve():
+    run = bp.train(bp.Network.random([2, 1], seed=0), X, T, validation=(X, T))
+    assert [p.text for p in page(run).iter("p")] == str(run).splitlines()
+    assert "<!-- validation -->" in picture(run)
+
+
+@pytest.mark.parametrize("sizes", [[784, 500, 64, 10], [40] * 9, [3] * 200], ids=len)
+def test_large_things_show_a_part_and_say_so(sizes):
+    network = bp.Network.random(sizes, seed=0)
+    trace = bp.trace(network, np.ones((500, sizes[0])), np.zeros((500, sizes[-1])))
+    for html in (network._repr_html_(), trace._repr_html_()):
+        assert len(html) < 300_000
+        assert "the first" in html
+
+
+def test_weights_that_are_not_finite_still_show():
+    assert tables(START.with_weights([np.nan] * 9))[0]["weights"] == ["nan", "nan"]
+
+
+def test_matplotlib_loads_only_to_display_and_pyplot_never():
+    program = """
+import sys, backpass as bp
+network = bp.Network.random([2, 1])
+assert "matplotlib" not in sys.modules
+assert network._repr_html_() and "matplotlib.pyplot" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)

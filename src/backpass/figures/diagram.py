@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.common.text import count
-from backpass.figures import style
+from backpass.figures import fonts, style
 from backpass.figures.content.diagram import Edge, edges, unit_heights
 from backpass.figures.labels import fitted
 from backpass.network import Network
@@ -49,15 +49,25 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
         )
     tallest = max(network.sizes)
     height = float(np.clip(0.8 * tallest + 0.9, 2.6, 6))
-    figure, axes = style.new_plot((style.WIDE[0], height))
+    diameter = float(np.clip(50 * height / tallest, 2, 46))  # points, as are the lengths below
+    lines = [int(np.clip(4 * height / len(names), 1, 3)) for names in (inputs, outputs)]
+    inputs, outputs = fitted(inputs, 25, lines[0]), fitted(outputs, 25, lines[1])
+    # Long names and many layers widen the figure, so that they never squeeze the network.
+    spacing = max(72 * style.WIDE[0] / (len(network.sizes) + 0.1), 90)
+    left, right = (
+        max(0.55, (10 * fonts.LETTER * max(map(fonts.width, names)) + beside) / spacing)
+        for names, beside in ((inputs, diameter / 5 + 10), (outputs, diameter / 2 + 10))
+    )
+    depth = len(network.layers)
+    figure, axes = style.new_plot((spacing * (left + depth + right) / 72, height))
     axes.set_axis_off()
-    axes.set(xlim=(-0.55, len(network.sizes) - 0.55), ylim=(0, 1))
-    diameter = float(np.clip(50 * height / tallest, 2, 46))  # points
+    axes.set(xlim=(-left, depth + right), ylim=(0, 1))
     heights = unit_heights(network)
     columns = [np.column_stack([np.full(len(y), x), y]) for x, y in enumerate(heights)]
     all_edges = edges(network, heights)
+    clearance = (diameter / 2 + 24) / spacing
     for layer, (_, b) in enumerate(network.layers):
-        _draw_edges(axes, [edge for edge in all_edges if edge.layer == layer])
+        _draw_edges(axes, [edge for edge in all_edges if edge.layer == layer], clearance)
         if diameter > 40:
             for (x, y), bias in zip(columns[layer + 1], b, strict=True):
                 axes.text(x, y, f"bias\n{_short(bias)}", ha="center", va="center", size=8.5)
@@ -68,8 +78,7 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
         (inputs, columns[0], "right", -diameter / 5 - 6),
         (outputs, columns[-1], "left", diameter / 2 + 6),
     ):
-        lines = int(np.clip(4 * height / len(places), 1, 3))  # as many as there is room for
-        for name, (x, y) in zip(fitted(names, 25, lines), places, strict=True):
+        for name, (x, y) in zip(names, places, strict=True):
             label = axes.annotate(name, (x, y), (gap, 0), textcoords="offset points")
             label.set(ha=side, va="center", parse_math=False)
     marks = [Line2D([], [], color=style.BLUE), Line2D([], [], color=style.VERMILION, ls="dashed")]
@@ -77,7 +86,8 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
     return figure
 
 
-def _draw_edges(axes: Axes, edges: Sequence[Edge]) -> None:
+def _draw_edges(axes: Axes, edges: Sequence[Edge], clearance: float) -> None:
+    """A number keeps `clearance` of its line away from a unit, whose bias it would hide."""
     widest = min(3, 25 / len(edges) ** 0.5)  # thinner where there are many
     lines = LineCollection(
         [[(edge.layer, edge.start), (edge.layer + 1, edge.end)] for edge in edges],
@@ -87,7 +97,8 @@ def _draw_edges(axes: Axes, edges: Sequence[Edge]) -> None:
         zorder=1,
     )
     axes.add_collection(lines, autolim=False)
-    if len(edges) > MOST_NUMBERED:
+    places = [n / 50 for n in range(14, 42) if clearance <= n / 50 <= 1 - clearance]
+    if len(edges) > MOST_NUMBERED or not places:
         return
 
     def heights(along: float) -> Floats:
@@ -97,7 +108,7 @@ def _draw_edges(axes: Axes, edges: Sequence[Edge]) -> None:
         return float(np.diff(np.sort(heights(along))).min(initial=1).round(6))
 
     # The numbers go at the fraction of the way along where the lines are furthest apart.
-    along = max((n / 50 for n in range(14, 42)), key=smallest_gap)
+    along = max(places, key=smallest_gap)
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none"}
     for edge, y in zip(edges, heights(along), strict=True):
         text = _short(edge.weight)

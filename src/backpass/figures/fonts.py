@@ -45,8 +45,8 @@ def add_fallbacks(figure: Figure) -> set[str]:
     for text in figure.findobj(Text):
         if not text.get_text().isascii():
             own = _font(text.get_fontproperties())
-            letters = filter(str.isprintable, text.get_text())
-            lacking[text] = {letter for letter in letters if not own.get_char_index(ord(letter))}
+            shown = filter(str.isprintable, text.get_text())
+            lacking[text] = {letter for letter in shown if not own.get_char_index(ord(letter))}
     families, missing = _families_for(frozenset().union(*lacking.values()))
     for text, letters in lacking.items():
         if letters:
@@ -92,7 +92,7 @@ def with_stand_ins(figure: Figure, missing: set[str]) -> Figure:
         return f"[name {numbers.setdefault(name[0], len(numbers) + 1)}]"
 
     def legible(text: str) -> str:
-        return re.sub(f"{letter}(.*{letter})?", stand_in, text, flags=re.DOTALL)
+        return re.sub(f"{letter}(.*{letter})?…?", stand_in, text, flags=re.DOTALL)
 
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):  # ticks take their text anew at each drawing

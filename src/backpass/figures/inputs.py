@@ -60,7 +60,9 @@ def responses(curves: Sequence[tuple[Column, Floats]], label: str, names: Sequen
     """
     across = 2 if len(curves) == 4 else min(len(curves), 3)
     down = math.ceil(len(curves) / across)
-    figure = style.new_figure((style.WIDE[0], 0.4 + 2.6 * down))
+    longest = max((len(name) for column, _ in curves for name in column.levels), default=0)
+    height = 3.4 if longest > 16 else 2.6  # long names, slanted, take that much from the plot
+    figure = style.new_figure((style.WIDE[0], 0.4 + height * down))
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
     titles = fitted([column.name for column, _ in curves], 90 / across, lines=2)
     for n, (axes, (column, outputs)) in enumerate(zip(panels, curves, strict=False)):

@@ -19,7 +19,8 @@ def fitted(
     while True:
         labels = [_wrapped(label, room, lines) for label in _cut(names, most, among)]
         if most <= SHORTEST or all(width(label) <= room for label in labels):
-            return labels
+            # Wrapping drops spaces, which may be all that tells two names apart.
+            return labels if len({*labels}) == len({*names}) else fitted(names, room, 1, among)
         most -= 1 + most // 16
 
 

@@ -20,10 +20,11 @@ from backpass.figures.curves import learning_curves
 from backpass.figures.diagram import network_diagram
 from backpass.network import Network
 from backpass.training.runs import Run
-from backpass.training.tracing import Trace
+from backpass.training.tracing import Steps, Trace
 
 # Limits that keep a display quick, small and readable, whatever the object's size.
 MOST_LAYERS, MOST_DRAWN, MOST_ROWS, MOST_COLUMNS = 8, 16, 12, 6
+_OPEN = ' open=""'
 
 
 @singledispatch
@@ -36,7 +37,7 @@ def _network(network: Network) -> str:
     sizes, layers = network.sizes, network.layers
     about = f"{count(sizes[0], 'input')}, {count(len(network.weights), 'weight')} with the biases"
     rows = [
-        (n, f"{len(b):,}", f, f"{W.min():.4g} to {W.max():.4g}", f"{b.min():.4g} to {b.max():.4g}")
+        (n, f"{len(b):,}", f, _span(W), _span(b))
         for n, ((W, b), f) in enumerate(
             zip(layers[:MOST_ROWS], network.activations, strict=False), 1
         )
@@ -45,10 +46,11 @@ def _network(network: Network) -> str:
     table = _table(caption, ["layer", "units", "activation", "weights", "biases"], rows)
     if len(layers) > MOST_LAYERS or not np.isfinite(network.weights).all():
         return table
-    part = Network([(W[:MOST_DRAWN, :MOST_DRAWN], b[:MOST_DRAWN]) for W, b in layers])
+    most = MOST_DRAWN if len(layers) <= 3 else MOST_DRAWN // 2
+    part = Network([(W[:most, :most], b[:most]) for W, b in layers])
     figure = network_diagram(part, _numbered("x", part.sizes[0]), _numbered("z", part.sizes[-1]))
-    if max(sizes) > MOST_DRAWN:
-        table = _paragraph(f"Only the first {MOST_DRAWN} units of each layer are drawn.") + table
+    if max(sizes) > most:
+        table = _paragraph(f"Only the first {most} units of each layer are drawn.") + table
     return _image(figure, "The network's units and weights") + table
 
 
@@ -60,7 +62,7 @@ def _run(run: Run) -> str:
 
 @html.register
 def _trace(trace: Trace) -> str:
-    patterns = np.arange(len(trace.targets))
+    patterns = trace.rows
     parts = [
         _paragraph(f"J = {trace.J:.9g} and ‖∇J‖ = {trace.gradient_norm:.9g} before the update.")
     ]
@@ -79,6 +81,30 @@ def _trace(trace: Trace) -> str:
         parts.append(_numbers(f"{name}: the passes", "pattern", patterns, **values))
         parts.append(_numbers(f"{name}: the update", "unit", np.arange(len(b)), **changes))
     return "".join(parts)
+
+
+@html.register
+def _steps(steps: Steps) -> str:
+    rows = [
+        (n, _listed(step.rows + 1), f"{step.J:.9g}", f"{step.gradient_norm:.9g}")
+        for n, step in enumerate(steps[:MOST_ROWS], start=1)
+    ]
+    caption = f"Before each update{_first(MOST_ROWS, len(steps), 'steps')}"
+    details = [
+        f"<details{_OPEN * (n == 1)}><summary>Step {n}</summary>{_trace(step)}</details>"
+        for n, step in enumerate(steps[:MOST_ROWS], start=1)
+    ]
+    return _table(caption, ["step", "patterns", "J", "‖∇J‖"], rows) + "".join(details)
+
+
+def _span(values: Floats) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.4g}" for end in (values.min(), values.max())))
+
+
+def _listed(patterns: NDArray[Any]) -> str:
+    if len(patterns) > MOST_COLUMNS:
+        return count(len(patterns), "pattern")
+    return ", ".join(map(str, patterns))
 
 
 def _numbers(caption: str, row_name: str, indices: NDArray[Any], **groups: Floats) -> str:
@@ -126,6 +152,6 @@ def _paragraph(text: str) -> str:
 
 
 def _image(figure: Figure, description: str) -> str:
-    png = base64.b64encode(style.render(figure, "png")).decode()
+    svg = base64.b64encode(style.render(figure, "svg")).decode()
     look = 'width="760" style="max-width: 100%; height: auto"'
-    return f'<img alt="{escape(description)}" {look} src="data:image/png;base64,{png}">'
+    return f'<img alt="{escape(description)}" {look} src="data:image/svg+xml;base64,{svg}"/>'

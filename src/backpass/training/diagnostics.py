@@ -87,10 +87,8 @@ class Diagnosis:
         if not self.is_batch_descent or rises < (many := max(5, min(0.2 * epochs, 100))):
             return None
         # Steps across a kink, as of ReLU, raise J a little at any rate. Thinning may hide rises.
-        if (
-            self.monitor.spacing == 1
-            and (np.diff(losses) > 1e-3 * np.abs(losses[1:])).sum() < many / 2
-        ):
+        notable = np.diff(losses) > 1e-3 * np.abs(losses[1:])
+        if self.monitor.spacing == 1 and notable.sum() < many / 2:
             return None
         return _finding(
             FindingKind.OSCILLATING,
@@ -158,7 +156,7 @@ class Diagnosis:
             return None
         if fit.lead_over_linear > NOTABLE and not self._evidence():
             return None  # a good fit, which is sure of itself and wrong only on noise
-        if self.is_linear and at_rest and fit.lead_over_linear > -NOTABLE:
+        if self.is_linear and fit.lead_over_linear > -NOTABLE:
             return None  # it could do no better unsaturated
         share, units = (outputs, "output") if outputs > 0.9 else (inner, "hidden")
         answers = (

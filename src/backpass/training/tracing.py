@@ -10,6 +10,7 @@ from backpass.common import checks
 from backpass.common.checks import Floats, Positions
 from backpass.common.display import Displayed
 from backpass.common.errors import InputError
+from backpass.common.text import count
 from backpass.custom import Loss
 from backpass.engine.state import Goal
 from backpass.engine.workspace import Workspace
@@ -168,6 +169,13 @@ class Trace(Displayed):
         return "\n".join(lines)
 
 
+class Steps(list[Trace], Displayed):
+    """A list of traces, which a notebook shows as tables."""
+
+    def __repr__(self) -> str:
+        return f"<list of {count(len(self), 'Trace')}>"
+
+
 @overload
 def trace(
     network: Network,
@@ -258,7 +266,7 @@ def trace(
     stop = Stop(gradient=0.0, epochs=-(-wanted // batches))
     search = begin(network, data.X, data.T, solver, stop, loss, average, seed=seed)
     space = search.problem.workspace(network.weights.copy(), batch, one_tile=True)
-    traces: list[Trace] = []
+    traces = Steps()
     with search.workspace:
         while len(traces) < wanted and not search.monitor.stop_code:
             traces.append(_trace_step(search, solver, space))

@@ -53,7 +53,7 @@ def _two_classes(t: Floats, z: Floats) -> tuple[NDArray[np.intp], Floats, str]:
     elif t.max() > 1 and len(np.unique(t)) > 2:
         raise InputError(f"T has {len(np.unique(t))} values, but 2 classes are named")
     else:
-        middle, reach = (t.max() + t.min()) / 2, np.ptp(t) / 2
+        middle, reach = float(t.max() + t.min()) / 2, float(np.ptp(t)) / 2
     return np.where(t > middle, 0, 1), (z - middle) / reach, f"z = {middle:g}"
 
 
