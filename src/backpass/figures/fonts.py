@@ -101,5 +101,5 @@ def with_stand_ins(figure: Figure, missing: set[str]) -> Figure:
                 axis.set_ticklabels([legible(name) for name in names])
     for text in figure.findobj(Text):
         text.set_text(legible(text.get_text()))
-    figure.supxlabel(NOTE, fontsize=7.5)
+    figure.supxlabel(f"{figure.get_supxlabel()}\n{NOTE}".strip(), fontsize=7.5, weight="normal")
     return figure
