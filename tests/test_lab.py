@@ -58,7 +58,8 @@ def test_given_weights_are_never_swapped_for_others():
 
 def test_one_hidden_unit_is_given_up_on():
     result = xor.solve_xor(Settings(hidden=(1,)))
-    assert (result.solved, result.main.seed, len(result.attempts)) == (False, 0, xor.MOST_ATTEMPTS)
+    assert (result.solved, result.main.seed, len(result.attempts)) == (False, 0, 1)
+    assert xor.xor_outcome(result.main.run) == "underfitting"  # so no other start could help
 
 
 def test_many_starts_keep_to_their_budget_and_say_so():

@@ -111,14 +111,17 @@ class Diagnosis:
         text = f"At the epoch limit ‖∇J‖ was still {self.monitor.norm:.3g}, above θ = {theta:g}."
         if explained:
             return Finding(FindingKind.UNFINISHED, text)
+        batches = self.has_batches and "larger batches"
+        if batches:
+            text += " Mini-batches keep it from falling to 0."
         if not trends.is_level(losses):
-            rate = self.has_rate and "another learning rate"
-            return _finding(FindingKind.UNFINISHED, text, "more epochs", self._standardising, rate)
+            remedies = self._standardising, batches, self.has_rate and "another learning rate"
+            return _finding(FindingKind.UNFINISHED, text, "more epochs", *remedies)
         return _finding(
             FindingKind.UNFINISHED,
             f"{text} J has almost stopped falling, so if the fit is good, only θ is too small.",
             self._standardising,
-            self.has_batches and "larger batches",
+            batches,
             "another learning rate" if self.has_rate else "another start",
             lead="If not, try",
         )
@@ -131,7 +134,7 @@ class Diagnosis:
         if not (validation and fell and rise.beyond_jitter > 0.2):
             return None
         held_out = Residuals(self.search, self.weights, validation)
-        if held_out.unexplained < 0.03:  # near 0, a harmless rise is a large fraction
+        if held_out.unexplained < 0.05:  # near 0, a harmless rise is a large fraction
             return None
         epoch = 1 + self.monitor.spacing * ((rise.lowest.start + rise.lowest.stop - 1) // 2)
         return _finding(
@@ -236,7 +239,11 @@ class Diagnosis:
         if fit.are_systematic:
             return f"{left}, and nearby patterns have like errors, so these are not noise"
         if fit.unexplained > 0.99:
-            return f"{left} (or the inputs say nothing of the targets)"
+            return (
+                left
+                if fit.could_vanish(math.inf)
+                else f"{left} (or the inputs say nothing of the targets)"
+            )
         return ""
 
     @cached_property

@@ -91,7 +91,7 @@ class Residuals:
         shared = self.unexplained * products.sum() / (errors**2).sum()
         return bool(shared > NOTABLE and products.sum() > SIGNIFICANT * np.linalg.norm(products))
 
-    def could_vanish(self, weights: int) -> bool:
+    def could_vanish(self, weights: float) -> bool:
         """Whether the patterns are few, never contradict each other, and have weights enough."""
         patterns = len(self._distinct)
         few = self.is_whole and patterns <= min(FEW, weights / self.T.shape[1])

@@ -22,7 +22,7 @@ class Rise(NamedTuple):
     lowest: slice  # the points at which the curve was at its lowest level
     last: slice
     excess: float  # of the last level over the lowest, as a fraction
-    beyond_jitter: float  # the part of that which chance does not explain
+    beyond_jitter: float  # the part of that which stands out from the jitter
 
 
 def rise(losses: Floats) -> Rise:
@@ -37,8 +37,9 @@ def rise(losses: Floats) -> Rise:
     levels = np.array([np.median(logs[stretch]) for stretch in stretches])
     # Second differences leave out the trend. For normal noise, their median size is 1.65 σ.
     bends = np.abs(np.diff(logs[len(logs) // 2 :], 2))
-    margins = 3 * (np.median(bends) / 1.65 if len(bends) else 0) / np.sqrt(np.diff(ends))
+    jitter = np.median(bends) / 1.65 if len(bends) else 0
+    margins = 3 * jitter / np.sqrt(np.diff(ends))  # for the chance in each level
     lowest = int(np.argmin(levels + margins))
     gap = levels[-1] - levels[lowest]
-    sure = gap - margins[lowest] - margins[-1]
+    sure = gap - max(margins[lowest] + margins[-1], jitter)
     return Rise(stretches[lowest], stretches[-1], float(np.expm1(gap)), float(np.expm1(sure)))
