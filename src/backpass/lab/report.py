@@ -15,7 +15,6 @@ from backpass.lab import summary, text_tables, weights_file
 from backpass.lab.checker import ClassCheck
 from backpass.lab.experiment import Experiment
 from backpass.lab.first_epoch import NOTATION, FirstEpoch
-from backpass.lab.hidden_regions import hidden_regions
 from backpass.lab.marking import Marking
 from backpass.lab.method import method
 from backpass.lab.results import Result
@@ -153,7 +152,7 @@ def _regions(folder: Folder, name: str, result: Result, classes: list[str]) -> l
         return result.predict(points[:, : len(dataset.inputs)])
 
     regions = figures.decision_regions(predict, X, experiment.T, names, classes)
-    hidden = hidden_regions(experiment, result.network, classes)
+    hidden = figures.hidden_space(result.network, experiment.X, experiment.T, classes)
     about_hidden = "The patterns by their hidden units' outputs. Some may cover each other."
     return [
         folder.picture(f"{name}-regions", regions, about),
