@@ -61,7 +61,7 @@ def derivative_with_net_for_y(f: Activation, net: Floats, y: Floats) -> Floats:
 
 
 def one_from_zero(f: Activation, net: Floats, y: Floats) -> Floats:
-    return np.heaviside(net + ALMOST_ZERO, 1)
+    return np.where(net > -ALMOST_ZERO, 1.0, 0.0)
 
 
 def borrowed_formula(other: Activation) -> Slope:

@@ -46,8 +46,8 @@ class Explanation:
         return "; ".join(dict.fromkeys(mistake.equation for mistake in self.mistakes))
 
     @property
-    def corrections(self) -> str:
-        return "\n".join(f"{m.sentence}\nCorrect it to: {m.equation}" for m in self.mistakes)
+    def corrections(self) -> list[str]:
+        return [f"{each.sentence}\nCorrect it to: {each.equation}" for each in self.mistakes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ class Check:
         if not self.explanations:
             return "no known mistake fits"
         doubt = "perhaps " if self.explanations[0].by_chance else ""
-        return doubt + " or ".join(_names(self.explanations))
+        return doubt + " or ".join(_names([*self.explanations, *self.alternatives]))
 
     def json(self) -> Record:
         """The result as plain values."""
@@ -210,12 +210,13 @@ class Check:
             )
         blocks: list[Block] = [opening]
         for n, each in enumerate(self.explanations[:MOST_EXPLANATIONS]):
-            name = "" if self.mistake else f"{each.name}\n"
-            blocks.append("Or: " * bool(n) + name + each.corrections)
+            if n or not self.mistake:
+                blocks.append(f"{'Or' if n else 'It may be'} {each.name}:")
+            blocks += each.corrections
         if (rest := len(self.explanations) - MOST_EXPLANATIONS) > 0:
             blocks.append(f"The JSON lists {rest:,} more.")
         for each in self.alternatives[:MOST_EXPLANATIONS]:
-            blocks.append(f"Two mistakes give the same numbers: {each.name}.\n{each.corrections}")
+            blocks += [f"Two mistakes give the same numbers, {each.name}:", *each.corrections]
         return blocks
 
     def _advice(self) -> str:
