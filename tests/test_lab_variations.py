@@ -150,7 +150,8 @@ def test_any_variant_of_wine_is_right_unless_the_options_name_one(data, scale):
 def test_a_saturated_variant_does_not_pass_the_starting_weights():
     Path("start.txt").write_text("W1 = [0 2 1; 0 3 1]\nW2 = [0 5 5]")
     _, result = lab("wine --weights start.txt --check start.txt")
-    assert (result["check"]["matches"], result["check"]["mistake"]) == (False, "not-updated")
+    assert not result["check"]["matches"]
+    assert result["check"]["explanations"][0]["name"] == "not-updated"
 
 
 def test_a_class_is_checked_into_one_table():
