@@ -58,7 +58,8 @@ def test_given_weights_are_never_swapped_for_others():
 
 def test_one_hidden_unit_is_given_up_on():
     result = xor.solve_xor(Settings(hidden=(1,)))
-    assert (result.solved, result.main.seed, len(result.attempts)) == (False, 0, xor.MOST_ATTEMPTS)
+    assert (result.solved, result.main.seed, len(result.attempts)) == (False, 0, 1)
+    assert xor.xor_outcome(result.main.run) == "underfitting"  # so no other start could help
 
 
 def test_many_starts_keep_to_their_budget_and_say_so():
@@ -104,7 +105,9 @@ def test_folds_and_confusion_agree_with_scikit_learn(seed):
         assert sorted(np.bincount(folds[T == t])) == sorted(sum(T[rows] == t) for rows in theirs)
     called = random.choice([-1.0, 1.0], len(T))
     expected = metrics.confusion_matrix(T, called, labels=[1, -1])
-    assert wine.confusion_matrix(T, called) == expected.tolist()
+    assert (
+        wine.confusion_matrix((T < 0).astype(int), (called < 0).astype(int), 2) == expected.tolist()
+    )
 
 
 def test_a_constant_feature_is_only_centred():

@@ -9,8 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from backpass.common.checks import Floats
-from backpass.figures import style
+from backpass.common.errors import InputError
+from backpass.common.text import count
+from backpass.figures import fonts, style
 from backpass.figures.content.diagram import Edge, edges, unit_heights
+from backpass.figures.labels import fitted
 from backpass.network import Network
 
 MOST_NUMBERED = 12  # weights in a layer; more numbers than this would cover each other
@@ -39,17 +42,32 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
     >>> "x2" in [text.get_text() for text in figure.axes[0].texts]
     True
     """
+    if (len(inputs), len(outputs)) != (network.sizes[0], network.sizes[-1]):
+        raise InputError(
+            f"the network has {count(network.sizes[0], 'input')} and "
+            f"{count(network.sizes[-1], 'output')}, but {len(inputs)} and {len(outputs)} are named"
+        )
     tallest = max(network.sizes)
     height = float(np.clip(0.8 * tallest + 0.9, 2.6, 6))
-    figure, axes = style.new_plot((style.WIDE[0], height))
+    diameter = float(np.clip(50 * height / tallest, 2, 46))  # points, as are the lengths below
+    lines = [int(np.clip(4 * height / len(names), 1, 3)) for names in (inputs, outputs)]
+    inputs, outputs = fitted(inputs, 25, lines[0]), fitted(outputs, 25, lines[1])
+    # Long names and many layers widen the figure, so that they never squeeze the network.
+    spacing = max(72 * style.WIDE[0] / (len(network.sizes) + 0.1), 90)
+    left, right = (
+        max(0.55, (10 * fonts.LETTER * max(map(fonts.width, names)) + beside) / spacing)
+        for names, beside in ((inputs, diameter / 5 + 10), (outputs, diameter / 2 + 10))
+    )
+    depth = len(network.layers)
+    figure, axes = style.new_plot((spacing * (left + depth + right) / 72, height))
     axes.set_axis_off()
-    axes.set(xlim=(-0.55, len(network.sizes) - 0.55), ylim=(0, 1))
-    diameter = float(np.clip(50 * height / tallest, 2, 46))  # points
+    axes.set(xlim=(-left, depth + right), ylim=(0, 1))
     heights = unit_heights(network)
     columns = [np.column_stack([np.full(len(y), x), y]) for x, y in enumerate(heights)]
     all_edges = edges(network, heights)
+    clearance = (diameter / 2 + 24) / spacing
     for layer, (_, b) in enumerate(network.layers):
-        _draw_edges(axes, [edge for edge in all_edges if edge.layer == layer])
+        _draw_edges(axes, [edge for edge in all_edges if edge.layer == layer], clearance)
         if diameter > 40:
             for (x, y), bias in zip(columns[layer + 1], b, strict=True):
                 axes.text(x, y, f"bias\n{_short(bias)}", ha="center", va="center", size=8.5)
@@ -68,7 +86,8 @@ def network_diagram(network: Network, inputs: Sequence[str], outputs: Sequence[s
     return figure
 
 
-def _draw_edges(axes: Axes, edges: Sequence[Edge]) -> None:
+def _draw_edges(axes: Axes, edges: Sequence[Edge], clearance: float) -> None:
+    """A number keeps `clearance` of its line away from a unit, whose bias it would hide."""
     widest = min(3, 25 / len(edges) ** 0.5)  # thinner where there are many
     lines = LineCollection(
         [[(edge.layer, edge.start), (edge.layer + 1, edge.end)] for edge in edges],
@@ -78,7 +97,8 @@ def _draw_edges(axes: Axes, edges: Sequence[Edge]) -> None:
         zorder=1,
     )
     axes.add_collection(lines, autolim=False)
-    if len(edges) > MOST_NUMBERED:
+    places = [n / 50 for n in range(14, 42) if clearance <= n / 50 <= 1 - clearance]
+    if len(edges) > MOST_NUMBERED or not places:
         return
 
     def heights(along: float) -> Floats:
@@ -88,7 +108,7 @@ def _draw_edges(axes: Axes, edges: Sequence[Edge]) -> None:
         return float(np.diff(np.sort(heights(along))).min(initial=1).round(6))
 
     # The numbers go at the fraction of the way along where the lines are furthest apart.
-    along = max((n / 50 for n in range(14, 42)), key=smallest_gap)
+    along = max(places, key=smallest_gap)
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none"}
     for edge, y in zip(edges, heights(along), strict=True):
         text = _short(edge.weight)

@@ -3,27 +3,61 @@
 import math
 from typing import Any
 
+from backpass.lab.experiment import Experiment
+from backpass.lab.marking import Marking
 from backpass.lab.results import Result, outcome
-from backpass.lab.settings import Settings
 from backpass.lab.spread import Spread
-from backpass.lab.wine import FOLDS, WineResults
-from backpass.lab.xor import XOR, XorResults, xor_outcome
+from backpass.lab.wine import WineResults
+from backpass.lab.xor import XorResults, xor_outcome
 from backpass.network import Network
 
 Record = dict[str, Any]
 
 
-def as_json(settings: Settings, xor: XorResults | None, wine: WineResults | None) -> Record:
-    used = {
+def as_json(xor: XorResults | None, wine: WineResults | None) -> Record:
+    return ({"xor": _xor(xor)} if xor else {}) | ({wine.key: _wine(wine)} if wine else {})
+
+
+def marking_json(marking: Marking) -> Record:
+    """The verdict, with the run that it rests on."""
+    experiment, right = marking.experiment, marking.check.exercise.right
+    record = {
+        "check": marking.check.json(),
+        "epochs": experiment.settings.epochs,
+        "initial_layers": _layers(experiment.start),
+        "layers": _layers(experiment.start.with_weights(right)),
+        "settings": _settings(experiment),
+    }
+    return {marking.key: record if marking.key == "xor" else record | _data(experiment)}
+
+
+def _data(experiment: Experiment) -> Record:
+    return {
+        "classes": experiment.dataset.classes,
+        "features": experiment.dataset.inputs,
+        "notes": experiment.dataset.notes,
+        "mean": experiment.mean.tolist(),
+        "deviation": experiment.deviation.tolist(),
+    }
+
+
+def _settings(experiment: Experiment) -> Record:
+    settings = experiment.settings
+    return {
         "eta": settings.rate,
         "theta": settings.theta,
         "a": settings.a,
         "b": settings.b,
         "hidden": settings.hidden[0],
         "epochs": settings.epochs,
+        "activation": settings.activation,
+        "output_activation": experiment.output,
+        "coding": settings.coding,
+        "momentum": settings.momentum,
+        "batch_size": settings.batch_size,
+        "scale": settings.scale if settings.standardise else "none",
+        "criterion": "mean" if settings.average else "sum",
     }
-    results = {"xor": xor and _xor(xor), "wine": wine and _wine(wine)}
-    return {name: {**result, "settings": used} for name, result in results.items() if result}
 
 
 def _xor(xor: XorResults) -> Record:
@@ -31,12 +65,17 @@ def _xor(xor: XorResults) -> Record:
         **_result(xor.main),
         "seed": xor.main.seed,
         "solved": xor.solved,
-        "outputs": xor.main.predict(XOR.X).tolist(),
+        "outputs": xor.main.predict(xor.main.experiment.dataset.X).tolist(),
         "attempts": [
-            {"seed": result.seed, "epochs": result.run.epochs, "outcome": xor_outcome(result.run)}
+            {
+                "seed": result.seed,
+                "epochs": result.run.epochs,
+                "outcome": xor_outcome(result.run, result.settings.coding),
+            }
             for result in xor.attempts
         ],
         "spread": _spread(xor.spread),
+        "settings": _settings(xor.main.experiment),
     }
 
 
@@ -44,17 +83,15 @@ def _wine(wine: WineResults) -> Record:
     return {
         **_result(wine.main),
         "seed": wine.main.seed,
-        "classes": wine.wines.classes,
-        "features": wine.wines.inputs,
-        "mean": wine.main.experiment.mean.tolist(),
-        "deviation": wine.main.experiment.deviation.tolist(),
+        **_data(wine.main.experiment),
         "confusion": wine.confusion,
         "cross_validation": {
-            "folds": FOLDS,
+            "folds": wine.folds,
             "accuracy": wine.held_out_accuracy,
             "confusion": wine.held_out_confusion,
         },
         "runs": {name: _variant(wine.variants[name], wine.spreads[name]) for name in wine.variants},
+        "settings": _settings(wine.main.experiment),
     }
 
 

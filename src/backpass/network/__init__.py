@@ -12,6 +12,7 @@ from backpass import activations
 from backpass.activations import Activation, AnyActivation, Tanh
 from backpass.common import checks
 from backpass.common.checks import Floats
+from backpass.common.display import Displayed
 from backpass.common.errors import InputError
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.prediction import Predictor
@@ -25,7 +26,7 @@ Hidden = AnyActivation | tuple[AnyActivation, ...]
 
 
 # Pickles of version 0.1.0 name `backpass.network.Network`, so it must stay in this module.
-class Network:
+class Network(Displayed):
     """A fully connected feed-forward network.
 
     Parameters

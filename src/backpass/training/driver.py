@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backpass.activations import reach
 from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
-from backpass.custom import Activation, Loss
+from backpass.custom import Loss
 from backpass.engine.monitor import StopCode
 from backpass.network import Network
 from backpass.network.lookup import Lookup
@@ -21,9 +20,9 @@ from backpass.solvers.first_order import FirstOrder
 from backpass.solvers.problem import Data, Problem
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
-from backpass.training import diagnostics
-from backpass.training.diagnostics import Finding, FindingKind
+from backpass.training.diagnostics import Diagnosis, Finding
 from backpass.training.runs import Progress, Reason, Run
+from backpass.training.trends import is_level
 
 
 def train(
@@ -255,20 +254,9 @@ def _make_run(
     take_best = reason == Reason.DIVERGED or (monitor.watches_validation and monitor.best_epoch)
     weights = search.best_weights if take_best else search.weights
 
-    found: list[Finding] = []
-    if reason == Reason.DIVERGED:
-        found.append(diagnostics.diverged(monitor.epoch))
-    elif monitor.epoch and reason != Reason.INTERRUPTED:
-        at_rest = reason in (Reason.GRADIENT, Reason.STALLED)
-        with np.errstate(all="ignore"):
-            found += diagnostics.stuck(search, weights, at_rest)
-            # A user's loss may be negative, and then its rise is no fraction of anything.
-            if problem.validation and not take_best and validation_losses.min() > -1e-6:
-                found += diagnostics.overfitting(validation_losses, losses)
-        if isinstance(solver, GradientDescent) and (solver.batch_size or math.inf) >= problem.rows:
-            found += diagnostics.oscillating(monitor.rises, monitor.epoch, problem.average)
-        if reason == Reason.EPOCHS and stop.gradient is not None:
-            found.append(diagnostics.unfinished(stop.gradient, monitor.norm))
+    with np.errstate(all="ignore"):
+        watched = validation_losses if problem.validation and not take_best else None
+        found = _findings(Diagnosis(search, solver, weights), stop, reason, losses, watched)
     return Run(
         network=problem.network_with(weights),
         epochs=monitor.epoch,
@@ -280,20 +268,30 @@ def _make_run(
         best_epoch=monitor.best_epoch,
         rises=monitor.rises,
         seconds=seconds,
-        findings=tuple(_with_gaps(finding, problem) for finding in found),
+        findings=tuple(filter(None, found)),
         snapshots=snapshots,
         solver=solver,
         memory={} if reason == Reason.DIVERGED else search.memory(),
     )
 
 
-def _with_gaps(finding: Finding, problem: Problem) -> Finding:
-    """Where a user's formula is not finite, J is not either, however small the steps are."""
-    if finding.kind != FindingKind.DIVERGED:
-        return finding
-    network = problem.network
-    gaps = [f.gap(network.dtype) for f in network.activations if isinstance(f, Activation)]
-    if isinstance(problem.loss, Loss):
-        gaps.append(problem.loss.gap(network.dtype, problem.data.T, *reach(network.output)))
-    notes = [f" The cause may be that {gap}." for gap in dict.fromkeys(gaps) if gap]
-    return Finding(finding.kind, finding.message + "".join(notes))
+def _findings(
+    diagnosis: Diagnosis, stop: Stop, reason: Reason, losses: Floats, validation: Floats | None
+) -> list[Finding | None]:
+    if reason == Reason.DIVERGED:
+        return [diagnosis.diverged()]
+    if reason == Reason.INTERRUPTED or not len(losses):
+        return []
+    at_rest = reason in (Reason.GRADIENT, Reason.STALLED)
+    trouble, oscillating = diagnosis.saturated(at_rest), diagnosis.oscillating(losses)
+    # Mini-batches keep the gradient from vanishing, so such a run shows only by J that it is stuck.
+    short_of_goal = reason == Reason.EPOCHS and (stop.gradient, stop.loss) != (None, None)
+    if not trouble and reason in (Reason.GRADIENT, Reason.LOSS):
+        oscillating = None  # it died down, and did no harm
+    if not trouble and (at_rest or (short_of_goal and not oscillating and is_level(losses))):
+        trouble = diagnosis.stuck(by_theta=reason == Reason.GRADIENT)
+    overfitting = None if validation is None else diagnosis.overfitting(validation, losses)
+    found = [trouble, overfitting, oscillating]
+    if reason == Reason.EPOCHS and stop.gradient is not None:
+        found.append(diagnosis.unfinished(stop.gradient, losses, explained=any(found)))
+    return found

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backpass.common.display import Displayed
 from backpass.network import Network
 from backpass.training.diagnostics import Finding, FindingKind
 
@@ -80,7 +81,7 @@ class Progress(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Displayed):
     """The result of `train`. Print it for a summary, or pass it to `train` to continue.
 
     Attributes
@@ -148,9 +149,8 @@ class Run:
     @property
     def converged(self) -> bool:
         """bool: Whether it met the `gradient` or `loss` rule, and is not saturated or stuck."""
-        stuck = any(
-            f.kind in (FindingKind.SATURATED, FindingKind.LOCAL_MINIMUM) for f in self.findings
-        )
+        failures = FindingKind.SATURATED, FindingKind.LOCAL_MINIMUM, FindingKind.UNDERFITTING
+        stuck = any(finding.kind in failures for finding in self.findings)
         return self.reason in (Reason.GRADIENT, Reason.LOSS) and not stuck
 
     def __repr__(self) -> str:
@@ -158,7 +158,7 @@ class Run:
         return f"<Run of {self.epochs:,} epochs{J}, reason {self.reason}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))  # what a notebook shows
+        printer.text(str(self))  # what IPython shows in a terminal
 
     def __str__(self) -> str:
         J = f" with J = {self.losses[-1]:.6g}" if self.epochs else ""
