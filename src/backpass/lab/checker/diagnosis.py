@@ -75,8 +75,8 @@ class Checker:
     def _explanations(self, typed: Typed) -> Iterator[list[Explanation]]:
         """The explanations that fit, by kind, from the simplest kind on."""
         exercise, right = self._exercise, self._exercise.right
-        unchanged = [Explanation((UNCHANGED,))] if typed.fits(exercise.start.weights) else []
-        yield unchanged + self._fitting(self._faulty.singles, typed)
+        yield [Explanation((UNCHANGED,))] if typed.fits(exercise.start.weights) else []
+        yield self._fitting(self._faulty.singles, typed)
         yield self._slip(typed)
         yield self._fitting(self._faulty.pairs, typed)
         fitted = self._right_program.other_rate(typed), self._right_program.other_epochs(typed)
@@ -95,7 +95,9 @@ class Checker:
         return list(found.values())
 
     def _alternatives(self, found: list[Explanation], typed: Typed) -> list[Explanation]:
-        """Pairs that do what one mistake does, as a mean of 4 and a factor of 2 make a half."""
+        """Less simple explanations that fit too, as a mean of 4 and a factor of 2 make a half."""
+        if found[0].mistakes == (UNCHANGED,):
+            return self._fitting(self._faulty.singles, typed)
         singles = {each.mistakes[0] for each in found if len(each.mistakes) == 1}
         if not any(mistake.changes for mistake in singles):
             return []

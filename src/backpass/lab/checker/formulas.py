@@ -37,11 +37,11 @@ def is_known(f: Activation) -> bool:
 
 
 def activate(f: Activation, net: Floats) -> Floats:
-    return f.a * np.tanh(f.b * net) if isinstance(f, Tanh) else FUNCTIONS[f][0](net)
+    return f.a * np.tanh(f.b * net) if isinstance(f, Tanh) else FUNCTIONS[str(f)][0](net)
 
 
 def derivative(f: Activation, net: Floats, y: Floats) -> Floats:
-    return f.b * (f.a - y * y / f.a) if isinstance(f, Tanh) else FUNCTIONS[f][1](net, y)
+    return f.b * (f.a - y * y / f.a) if isinstance(f, Tanh) else FUNCTIONS[str(f)][1](net, y)
 
 
 def one(f: Activation, net: Floats, y: Floats) -> Floats:

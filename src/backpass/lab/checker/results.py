@@ -58,7 +58,7 @@ class Check:
     typed: Typed
     verdict: Verdict
     explanations: Sequence[Explanation] = ()
-    alternatives: Sequence[Explanation] = ()  # pairs that fit as one mistake does
+    alternatives: Sequence[Explanation] = ()  # less simple, but they fit too
     not_ruled_out: Sequence[Mistake] = ()  # these give the right weights too
     untried: Sequence[str] = ()
 
@@ -216,7 +216,7 @@ class Check:
         if (rest := len(self.explanations) - MOST_EXPLANATIONS) > 0:
             blocks.append(f"The JSON lists {rest:,} more.")
         for each in self.alternatives[:MOST_EXPLANATIONS]:
-            blocks += [f"Two mistakes give the same numbers, {each.name}:", *each.corrections]
+            blocks += [f"The same numbers also come from {each.name}:", *each.corrections]
         return blocks
 
     def _advice(self) -> str:
