@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from backpass.activations import Activation, Tanh
+from backpass.activations import Tanh
 from backpass.common.checks import Floats
 
+BuiltIn = str | Tanh  # an activation that has a formula here
 #: `slope(f, net, y)` is what a program uses as f′(net).
-Slope = Callable[[Activation, Floats, Floats], Floats]
+Slope = Callable[[BuiltIn, Floats, Floats], Floats]
 ALMOST_ZERO = 1e-12
 
 
@@ -32,49 +33,49 @@ FUNCTIONS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats, Floats]
 }
 
 
-def is_known(f: Activation) -> bool:
-    return isinstance(f, Tanh) or f in FUNCTIONS
+def is_known(f: object) -> bool:
+    return isinstance(f, Tanh) or (isinstance(f, str) and f in FUNCTIONS)
 
 
-def activate(f: Activation, net: Floats) -> Floats:
-    return f.a * np.tanh(f.b * net) if isinstance(f, Tanh) else FUNCTIONS[str(f)][0](net)
+def activate(f: BuiltIn, net: Floats) -> Floats:
+    return f.a * np.tanh(f.b * net) if isinstance(f, Tanh) else FUNCTIONS[f][0](net)
 
 
-def derivative(f: Activation, net: Floats, y: Floats) -> Floats:
-    return f.b * (f.a - y * y / f.a) if isinstance(f, Tanh) else FUNCTIONS[str(f)][1](net, y)
+def derivative(f: BuiltIn, net: Floats, y: Floats) -> Floats:
+    return f.b * (f.a - y * y / f.a) if isinstance(f, Tanh) else FUNCTIONS[f][1](net, y)
 
 
-def one(f: Activation, net: Floats, y: Floats) -> Floats:
+def one(f: BuiltIn, net: Floats, y: Floats) -> Floats:
     return np.ones_like(y)
 
 
-def value(f: Activation, net: Floats, y: Floats) -> Floats:
+def value(f: BuiltIn, net: Floats, y: Floats) -> Floats:
     return y
 
 
-def derivative_at_y(f: Activation, net: Floats, y: Floats) -> Floats:
+def derivative_at_y(f: BuiltIn, net: Floats, y: Floats) -> Floats:
     return derivative(f, y, activate(f, y))
 
 
-def derivative_with_net_for_y(f: Activation, net: Floats, y: Floats) -> Floats:
+def derivative_with_net_for_y(f: BuiltIn, net: Floats, y: Floats) -> Floats:
     return derivative(f, net, net)
 
 
-def one_from_zero(f: Activation, net: Floats, y: Floats) -> Floats:
+def one_from_zero(f: BuiltIn, net: Floats, y: Floats) -> Floats:
     return np.where(net > -ALMOST_ZERO, 1.0, 0.0)
 
 
-def borrowed_formula(other: Activation) -> Slope:
+def borrowed_formula(other: BuiltIn) -> Slope:
     """Another activation's formula for f′ in terms of y, such as y (1 − y)."""
     return lambda f, net, y: derivative(other, net, y)
 
 
-def borrowed_derivative(other: Activation, factor: float = 1.0) -> Slope:
+def borrowed_derivative(other: BuiltIn, factor: float = 1.0) -> Slope:
     """Another activation's derivative at net, times a factor."""
     return lambda f, net, y: factor * derivative(other, net, activate(other, net))
 
 
-def same(f: Activation, first: Slope, second: Slope) -> bool:
+def same(f: BuiltIn, first: Slope, second: Slope) -> bool:
     """Whether two slopes are one function, for this activation."""
     net = np.linspace(-3, 3, 12)
     y = activate(f, net)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from backpass.activations import Activation, Tanh
+from backpass.activations import Tanh
 from backpass.common.checks import Floats
 from backpass.lab.checker import formulas
 from backpass.lab.checker.exercise import Exercise
-from backpass.lab.checker.formulas import Slope
+from backpass.lab.checker.formulas import BuiltIn, Slope
 from backpass.lab.checker.programs import HIDDEN_B, HIDDEN_W, OUTPUT_B, OUTPUT_W, Program
 
 NET = "net_j = Σ_i w_ji x_i + b_j"
@@ -103,7 +103,7 @@ def epochs_equation(exercise: Exercise) -> str:
     return f"the weights just after the last update of epoch {exercise.epochs:,}"
 
 
-def _wrong_slopes(f: Activation) -> Iterator[tuple[str, str, Slope, bool]]:
+def _wrong_slopes(f: BuiltIn) -> Iterator[tuple[str, str, Slope, bool]]:
     """Each has a name, the start of a sentence, its formula, and whether it is rare."""
     formula, derivative = formulas.borrowed_formula, formulas.borrowed_derivative
     yield "no-derivative", "f′ is left out", formulas.one, False
@@ -156,7 +156,7 @@ def _derivatives(exercise: Exercise) -> Iterator[Mistake]:
             yield Mistake(name, f"{said}, in {place}.", equation, changes, rare or where != wrong)
 
 
-def _derivative_equation(f: Activation) -> str:
+def _derivative_equation(f: BuiltIn) -> str:
     if isinstance(f, Tanh):
         return DERIVATIVES["tanh"] if f == Tanh() else "f′(net) = a b (1 − tanh²(b net))"
     return DERIVATIVES.get(f, OUTPUT_DELTA)

@@ -12,11 +12,10 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.activations import Activation
 from backpass.common.checks import Floats
 from backpass.lab.checker import formulas
 from backpass.lab.checker.exercise import Exercise
-from backpass.lab.checker.formulas import Slope
+from backpass.lab.checker.formulas import BuiltIn, Slope
 from backpass.solvers.descent import GradientDescent
 
 Indices = NDArray[np.intp]
@@ -31,8 +30,8 @@ class Program:
 
     X: Floats
     T: Floats
-    hidden: Activation
-    output: Activation
+    hidden: BuiltIn
+    output: BuiltIn
     batch_size: int
     momentum: float
     divisor: Literal["none", "batch", "rows"]  # of the sum of a batch's changes
@@ -59,11 +58,13 @@ class Program:
 
     @classmethod
     def right(cls, exercise: Exercise) -> Self:
+        hidden: Any = exercise.start.hidden  # `can_run` says whether these are built in
+        output: Any = exercise.start.output
         return cls(
             exercise.X,
             exercise.T,
-            exercise.start.hidden,
-            exercise.start.output,
+            hidden,
+            output,
             exercise.batch_size,
             exercise.solver.momentum,
             "batch" if exercise.average else "none",
@@ -219,7 +220,7 @@ class Stack:
 
 
 def _layer(
-    groups: list[tuple[tuple[Activation, Slope], Indices]], x: Floats, W: Floats, b: Floats
+    groups: list[tuple[tuple[BuiltIn, Slope], Indices]], x: Floats, W: Floats, b: Floats
 ) -> tuple[Floats, Floats]:
     """A layer's y, and what each program takes for f′(net)."""
     net = x @ W.swapaxes(1, 2) + b[:, None]
