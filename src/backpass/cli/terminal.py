@@ -16,7 +16,8 @@ from backpass.reports.blocks import Block, Caution, Heading, TextTable
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SPELLINGS = {"η": "eta", "θ": "theta", "Δ": "d", "∇": "grad ", "‖": "|", "−": "-", "·": "*"}
-_SPELLINGS |= {"α": "alpha", "–": "-"}
+_SPELLINGS |= {"α": "alpha", "–": "-", "δ": "delta", "Σ": "sum", "←": "<-", "′": "'"}
+_SPELLINGS |= {"½": "1/2", "²": "^2", "…": "..."}
 WIDEST = 100
 
 

@@ -63,7 +63,8 @@ def mark(path: Path, candidates: Sequence[Candidate], tell: Callable[[str], obje
 
     `tell` is given what was assumed in reading a file.
     """
-    markings, errors, read = [], [], cache(partial(weights_file.read, tell=tell))
+    markings, errors = [], []
+    read = cache(partial(weights_file.read, tell=tell, by_column=True))
     for key, dataset, settings in candidates:
         try:
             experiment = Experiment(dataset, settings)

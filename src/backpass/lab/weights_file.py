@@ -53,11 +53,16 @@ def text(network: Network, title: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def read(path: Path, tell: Callable[[str], object] = lambda note: None) -> Layers:
+def read(
+    path: Path, tell: Callable[[str], object] = lambda note: None, by_column: bool = False
+) -> Layers:
     """Four labelled parts in any order, the same parts in order without labels, or JSON.
 
     Or two matrices that hold the biases too. They come first in each row, unless the file says
     "bias last". If it says neither, `tell` is given a sentence that says how it was read.
+
+    With `by_column`, a matrix may have a column for each unit. Its numbers keep their order, so
+    that the checker can name the mistake.
     """
     content = _read_text(path)
     places = {(before or after).lower() for before, after in _BIAS_PLACE.findall(content)}
@@ -67,11 +72,11 @@ def read(path: Path, tell: Callable[[str], object] = lambda note: None) -> Layer
     try:
         parts = _from_json(content) or _labelled(content) or _unlabelled(content, bool(places))
         if len(parts) == len(PARTS):
-            return _layers(*parts)
+            return _layers(parts, by_column)
         if len(places) > 1:
             raise InputError("it says both that the bias is first and that it is last")
         place = next(iter(places), "first")
-        layers = _split_biases(parts[0], parts[1], place)
+        layers = _split_biases(parts[0], parts[1], place, by_column)
     except InputError as error:
         raise InputError(f"{path}: {error}.\n{EXAMPLE}") from None
     if not places:
@@ -156,16 +161,21 @@ def _number(word: str, place: str) -> float:
     return value
 
 
-def _layers(*parts: Rows) -> Layers:
+def _layers(parts: list[Rows], by_column: bool) -> Layers:
     W1, b1, W2, b2 = (np.array([value for row in rows for value in row]) for rows in parts)
     units, outputs = len(b1), len(b2)
     if len(W2) != units * outputs or not len(W2):
         biases = "" if outputs == 1 else f" and {outputs} output biases,"
         raise InputError(f"there are {units} hidden biases{biases} but {len(W2)} output weights")
-    _check_rows(parts[0], units, "hidden")
-    if outputs > 1:
+    if not (by_column and _has_columns(parts[0], units)):
+        _check_rows(parts[0], units, "hidden")
+    if outputs > 1 and not (by_column and _has_columns(parts[2], outputs)):
         _check_rows(parts[2], outputs, "output")
     return [(W1.reshape(units, -1), b1), (W2.reshape(outputs, units), b2)]
+
+
+def _has_columns(rows: Rows, units: int) -> bool:
+    return {len(row) for row in rows} == {units}
 
 
 def _check_rows(rows: Rows, units: int, layer: str) -> None:
@@ -178,20 +188,23 @@ def _check_rows(rows: Rows, units: int, layer: str) -> None:
         )
 
 
-def _split_biases(hidden: Rows, output: Rows, place: str) -> Layers:
+def _split_biases(hidden: Rows, output: Rows, place: str, by_column: bool) -> Layers:
     """From a matrix for each layer, whose first or last column holds the biases."""
     if all(len(row) == 1 for row in output):  # one output's weights, as a column
         output = [[value for (value,) in output]]
-    units = len(hidden)
-    if {len(row) for row in output} != {units + 1} or min(map(len, hidden), default=0) < 2:
+    units, edge = len(hidden), 0 if place == "first" else -1
+    in_columns = len(output) == 1 and _has_columns(hidden, len(output[0]) - 1) and units > 1
+    if by_column and in_columns and not _has_columns(output, units + 1):
+        W1, W2 = np.array(hidden), np.array(output)
+        return [(np.delete(W1, edge, 0), W1[edge]), (np.delete(W2, edge, 1), W2[:, edge])]
+    if not _has_columns(output, units + 1) or min(map(len, hidden), default=0) < 2:
         raise InputError(
             f"it has no hidden biases and no output bias. If they are among the weights, then "
             f"{count(units, 'row')} of hidden weights, each a bias and its weights, must go with "
             f"output rows of {units + 1} numbers, and these have {_lengths(output)}"
         )
     _check_rows(hidden, units, "hidden")
-    column = 0 if place == "first" else -1
-    return [(np.delete(W, column, 1), W[:, column]) for W in map(np.array, (hidden, output))]
+    return [(np.delete(W, edge, 1), W[:, edge]) for W in map(np.array, (hidden, output))]
 
 
 def _lengths(rows: Rows) -> str:
