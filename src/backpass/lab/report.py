@@ -15,7 +15,6 @@ from backpass.lab import summary, text_tables, weights_file
 from backpass.lab.checker import ClassCheck
 from backpass.lab.experiment import Experiment
 from backpass.lab.first_epoch import NOTATION, FirstEpoch
-from backpass.lab.hidden_regions import hidden_regions
 from backpass.lab.marking import Marking
 from backpass.lab.method import method
 from backpass.lab.results import Result
@@ -51,7 +50,8 @@ def write_report(
         for name, result in wine.variants.items():
             _save_run(folder, f"{wine.key}-{name}", result)
             first_epoch = _first_epoch(folder, f"{wine.key}-{name}", result.experiment)
-            if name in ("raw", wine.main_name):  # the other differs only in the size of its steps
+            # In one batch, averaging changes only the size of the step.
+            if name in ("raw", wine.main_name) or settings.batch_size:
                 heading = f"{wine.dataset.name}: {label(result.settings)}"
                 worked += [Heading(heading, 3), *first_epoch]
     names = " and ".join(experiment.dataset.name for experiment in mains)
@@ -152,7 +152,7 @@ def _regions(folder: Folder, name: str, result: Result, classes: list[str]) -> l
         return result.predict(points[:, : len(dataset.inputs)])
 
     regions = figures.decision_regions(predict, X, experiment.T, names, classes)
-    hidden = hidden_regions(experiment, result.network, classes)
+    hidden = figures.hidden_space(result.network, experiment.X, experiment.T, classes)
     about_hidden = "The patterns by their hidden units' outputs. Some may cover each other."
     return [
         folder.picture(f"{name}-regions", regions, about),
@@ -173,11 +173,13 @@ def _save_run(folder: Folder, name: str, result: Result) -> None:
 def _first_epoch(folder: Folder, name: str, experiment: Experiment) -> list[Block]:
     """Save every pattern's numbers, and return the page's tables."""
     worked = FirstEpoch(experiment)
-    path = folder.write(f"{name}-first-epoch.csv", _csv(worked.columns))
+    with np.errstate(all="ignore"):  # a run can diverge within its first epoch
+        columns, blocks = worked.columns, worked.blocks()
+    path = folder.write(f"{name}-first-epoch.csv", _csv(columns))
     which = "Every pattern is"
     if worked.kept < worked.rows:
         which = f"To keep the file small, only the first {count(worked.kept, 'pattern')} are"
-    return [*worked.blocks(), f"{which} in {path.name}."]
+    return [*blocks, f"{which} in {path.name}."]
 
 
 def _csv(columns: Mapping[str, NDArray[Any]]) -> str:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from backpass.activations import Activation, Tanh
+from backpass.activations import Tanh
 from backpass.common.checks import Floats
 from backpass.lab.checker import formulas
 from backpass.lab.checker.exercise import Exercise
-from backpass.lab.checker.formulas import Slope
+from backpass.lab.checker.formulas import BuiltIn, Slope
 from backpass.lab.checker.programs import HIDDEN_B, HIDDEN_W, OUTPUT_B, OUTPUT_W, Program
 
 NET = "net_j = Σ_i w_ji x_i + b_j"
@@ -39,7 +39,10 @@ class Mistake:
     sentence: str
     equation: str  # as it should be
     changes: dict[str, Any] = field(default_factory=dict, compare=False)  # to a `Program`
-    rare: bool = False  # it is left out of pairs when there is no time for all of them
+    rare: bool = False  # pairs with it have a budget of their own, so long runs skip them first
+
+
+UNCHANGED = Mistake("not-updated", "These are the starting weights.", UPDATE)
 
 
 def _usual(name: str, sentence: str, equation: str, **changes: Any) -> Mistake:
@@ -50,7 +53,7 @@ def _rare(name: str, sentence: str, equation: str, **changes: Any) -> Mistake:
     return Mistake(name, sentence, equation, changes, rare=True)
 
 
-def known_mistakes(exercise: Exercise) -> list[Mistake]:
+def known(exercise: Exercise) -> list[Mistake]:
     """Those that can be made in this exercise."""
     kinds = _steps, _derivatives, _backward, _batches, _momentum, _data, _forward, _transposes
     return [mistake for kind in kinds for mistake in kind(exercise)]
@@ -79,9 +82,9 @@ def _steps(exercise: Exercise) -> Iterator[Mistake]:
         said = f"The {layer} layer is not updated."
         yield _rare("layer-not-updated", said, CHANGE, frozen=parts)
     equation = f"{delta}, with no 2 and no ½"
-    said = "The update is twice too large, as when J lacks its ½."
+    said = "The update is twice too large, as when J lacks its ½ or η is doubled."
     yield _usual("factor-of-2", said, equation, factor=2.0)
-    said = "The update is half its size, as when J's ½ is kept in the derivative."
+    said = "The update is half its size, as when J's ½ is kept in δ or η is halved."
     yield _rare("factor-of-2", said, equation, factor=0.5)
 
     name, equation = "biases-not-updated", "Δb_k = η δ_k and Δb_j = η δ_j"
@@ -97,10 +100,10 @@ def _steps(exercise: Exercise) -> Iterator[Mistake]:
 
 
 def epochs_equation(exercise: Exercise) -> str:
-    return f"take the weights just after the last update of epoch {exercise.epochs:,}"
+    return f"the weights just after the last update of epoch {exercise.epochs:,}"
 
 
-def _wrong_slopes(f: Activation) -> Iterator[tuple[str, str, Slope, bool]]:
+def _wrong_slopes(f: BuiltIn) -> Iterator[tuple[str, str, Slope, bool]]:
     """Each has a name, the start of a sentence, its formula, and whether it is rare."""
     formula, derivative = formulas.borrowed_formula, formulas.borrowed_derivative
     yield "no-derivative", "f′ is left out", formulas.one, False
@@ -136,6 +139,9 @@ def _derivatives(exercise: Exercise) -> Iterator[Mistake]:
         )
     else:
         layers["output"] = right.output, right.output_slope
+    if exercise.starts_at_kink:
+        said = "ReLU's f′ is taken as 1 where net is 0. Some courses allow that."
+        yield _usual("relu-at-zero", said, DERIVATIVES["relu"], hidden_slope=formulas.one_from_zero)
     deltas = {"hidden": HIDDEN_DELTA, "output": OUTPUT_DELTA}
     for name, said, slope, rare in _wrong_slopes(right.hidden):
         wrong = [layer for layer, (f, true) in layers.items() if not formulas.same(f, slope, true)]
@@ -150,7 +156,7 @@ def _derivatives(exercise: Exercise) -> Iterator[Mistake]:
             yield Mistake(name, f"{said}, in {place}.", equation, changes, rare or where != wrong)
 
 
-def _derivative_equation(f: Activation) -> str:
+def _derivative_equation(f: BuiltIn) -> str:
     if isinstance(f, Tanh):
         return DERIVATIVES["tanh"] if f == Tanh() else "f′(net) = a b (1 − tanh²(b net))"
     return DERIVATIVES.get(f, OUTPUT_DELTA)
@@ -211,7 +217,7 @@ def _batches(exercise: Exercise) -> Iterator[Mistake]:
 
 
 def _orders(rows: int) -> Iterator[Mistake]:
-    equation = "take the patterns in the order of the table"
+    equation = "the patterns in the order of the table"
     if rows > 4:
         said, backwards = "The patterns are taken in reverse order.", tuple(range(rows))[::-1]
         yield _rare("pattern-order", said, equation, order=backwards)
@@ -308,7 +314,7 @@ def _transposes(exercise: Exercise) -> Iterator[Mistake]:
         choices |= {"weights of both layers": (HIDDEN_W, OUTPUT_W)} if choices else {}
         choices["output weights"] = (OUTPUT_W,)
         said = "The hidden δ uses the output weights transposed."
-        yield _usual("transposed-weights", said, HIDDEN_DELTA, through="transposed")
+        yield _usual("transposed-weights", said, HIDDEN_DELTA, back_transposed=True)
     for which, parts in choices.items():
         forms = {
             "are used transposed throughout": ("read", "typed"),

@@ -12,11 +12,11 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from backpass.activations import Activation
 from backpass.common.checks import Floats
 from backpass.lab.checker import formulas
 from backpass.lab.checker.exercise import Exercise
-from backpass.lab.checker.formulas import Slope
+from backpass.lab.checker.formulas import BuiltIn, Slope
+from backpass.solvers.descent import GradientDescent
 
 Indices = NDArray[np.intp]
 Key = TypeVar("Key", bound=Hashable)
@@ -30,15 +30,16 @@ class Program:
 
     X: Floats
     T: Floats
-    hidden: Activation
-    output: Activation
+    hidden: BuiltIn
+    output: BuiltIn
     batch_size: int
     momentum: float
     divisor: Literal["none", "batch", "rows"]  # of the sum of a batch's changes
     output_slope: Slope
     hidden_slope: Slope = formulas.derivative
     sends_back: Literal["delta", "error"] = "delta"
-    through: Literal["old", "updated", "own", "running", "ones", "transposed"] = "old"  # w_kj
+    through: Literal["old", "updated", "own", "running", "ones"] = "old"  # which w_kj
+    back_transposed: bool = False
     counted: tuple[int | None, int | None] = (None, None)  # a slice of each batch
     order: tuple[int, ...] | None = None
     factor: float = 1.0
@@ -57,11 +58,13 @@ class Program:
 
     @classmethod
     def right(cls, exercise: Exercise) -> Self:
+        hidden: Any = exercise.start.hidden  # `can_run` says whether these are built in
+        output: Any = exercise.start.output
         return cls(
             exercise.X,
             exercise.T,
-            exercise.start.hidden,
-            exercise.start.output,
+            hidden,
+            output,
             exercise.batch_size,
             exercise.solver.momentum,
             "batch" if exercise.average else "none",
@@ -70,30 +73,36 @@ class Program:
         )
 
 
-def run(exercise: Exercise, programs: Sequence[Program], epochs: int, budget: float) -> Floats:
-    """The weights that each program's author would type, a row each.
+def can_run(exercise: Exercise) -> bool:
+    """Whether a `Program` can say what the exercise's right program does."""
+    start, solver = exercise.start, exercise.solver
+    plain = GradientDescent(solver.rate, solver.momentum, solver.batch_size, shuffle=False)
+    squared = exercise.loss == "squared" and start.output != "softmax"
+    return (
+        solver == plain
+        and (squared or exercise.loss == "cross_entropy")
+        and all(map(formulas.is_known, (start.hidden, start.output)))
+    )
 
-    A row is infinite if its program diverges, and NaN if it did not fit in the `budget` of work.
+
+def run(exercise: Exercise, programs: Sequence[Program]) -> Floats:
+    """The weights that each program's author would type, a row each: infinite if it diverges.
+
+    The programs must have one batch size.
     """
-    ends = np.full((len(programs), len(exercise.right)), np.nan)
-    for batch_size, indices in sorted(_grouped(p.batch_size for p in programs), reverse=True):
-        if (needed := work(exercise, len(indices), batch_size, epochs)) > budget:
-            continue
-        budget -= needed
-        stacks = -(-len(indices) * _cells(exercise) // MOST_CELLS)
-        for some in np.array_split(indices, min(stacks, len(indices))):
-            with np.errstate(all="ignore"):
-                weights = Stack(exercise, [programs[n] for n in some]).train(epochs)
-            ends[some] = np.where(np.isfinite(weights), weights, np.inf)
-    return ends
+    step = max(MOST_CELLS // _cells(exercise), 1)
+    with np.errstate(all="ignore"):
+        stacks = (Stack(exercise, programs[n : n + step]) for n in range(0, len(programs), step))
+        ends = np.vstack([stack.train() for stack in stacks])
+    return np.where(np.isfinite(ends), ends, np.inf)
 
 
-def work(exercise: Exercise, programs: int, batch_size: int, epochs: int) -> float:
+def work(exercise: Exercise, programs: int, batch_size: int) -> float:
     """Roughly the nanoseconds that so many programs take. It is counted, so results repeat."""
     _, hidden, outputs = exercise.start.sizes
     weights, batches = len(exercise.right), -(-exercise.rows // batch_size)
     each = batches * (500 + 15 * weights) + exercise.rows * (25 * (hidden + outputs) + weights)
-    return (epochs + 1) * (batches * 200_000 + programs * each)
+    return (exercise.epochs + 1) * (batches * 200_000 + programs * each)
 
 
 def _cells(exercise: Exercise) -> int:
@@ -116,14 +125,16 @@ class Stack:
         self._used = self._transpositions(p.used_transposed for p in programs)
         self._changed = self._transpositions(p.changed_transposed for p in programs)
         self._sends_error = self._column(lambda p: p.sends_back == "error")[:, None]
+        self._back_transposed = self._column(lambda p: p.back_transposed)[:, None]
         self._uses_biases = self._column(lambda p: p.uses_biases)
         self._momentum = self._column(lambda p: p.momentum)
         self._rates = exercise.solver.rate * self._column(lambda p: p.factor * p.damping)
         self._rates = self._rates * ~self._mask(p.frozen for p in programs)
         self._rates[self._mask(p.negated for p in programs)] *= -1
 
-    def train(self, epochs: int) -> Floats:
-        programs, start, size = self._programs, self._exercise.start.weights, self._batch_size
+    def train(self) -> Floats:
+        programs, start = self._programs, self._exercise.start.weights
+        epochs, size = self._exercise.epochs, programs[0].batch_size
         weights = np.tile(start, (len(programs), 1))
         weights = _moved(weights, self._transpositions(p.read_transposed for p in programs), True)
         lengths = epochs + self._column(lambda p: p.extra_epochs)
@@ -155,28 +166,23 @@ class Stack:
         sum_kj = counted_k.swapaxes(1, 2) @ y
 
         sent = np.where(self._sends_error, t - z, delta_k)
-        W2, rates = self._part(weights, OUTPUT_W), self._part(self._rates, OUTPUT_W)
-        back = sent @ W2
+        W2, rates = self._part(weights, OUTPUT_W).copy(), self._part(self._rates, OUTPUT_W)
+        extra = np.zeros_like(y)  # from changes to w_kj that differ by pattern
         for through, n in self._through:
             if through == "updated":
-                back[n] += sent[n] @ (rates[n] * sum_kj[n] + self._part(carried[n], OUTPUT_W))
-            elif through in ("own", "running"):
+                W2[n] += rates[n] * sum_kj[n] + self._part(carried[n], OUTPUT_W)
+            elif through == "ones":
+                W2[n] = 1
+            elif through != "old":
                 by_pattern = rates[n, None] * counted_k[n, :, :, None] * y[n, :, None, :]
                 added = by_pattern if through == "own" else by_pattern.cumsum(1)
-                back[n] += (sent[n, :, :, None] * added).sum(2)
-            elif through == "ones":
-                back[n] = sent[n].sum(2, keepdims=True)
-            elif through == "transposed":
-                back[n] = sent[n] @ W2[n].swapaxes(1, 2).reshape(W2[n].shape)
-        counted_j = shares * hidden_slope * back
+                extra[n] = (sent[n, :, :, None] * added).sum(2)
+        W2 = np.where(self._back_transposed, W2.swapaxes(1, 2).reshape(W2.shape), W2)
+        counted_j = shares * hidden_slope * (sent @ W2 + extra)
 
         sums = counted_j.swapaxes(1, 2) @ x, sum_kj, counted_j.sum(1), counted_k.sum(1)
         flat = np.hstack([part.reshape(len(x), -1) for part in sums])
-        return self._rates * _moved(flat, self._changed) + carried
-
-    @property
-    def _batch_size(self) -> int:
-        return self._programs[0].batch_size
+        return np.asarray(self._rates * _moved(flat, self._changed) + carried)
 
     def _shares(self, patterns: int) -> Floats:
         """The factor on each pattern's Δw, in a batch of so many."""
@@ -214,7 +220,7 @@ class Stack:
 
 
 def _layer(
-    groups: list[tuple[tuple[Activation, Slope], Indices]], x: Floats, W: Floats, b: Floats
+    groups: list[tuple[tuple[BuiltIn, Slope], Indices]], x: Floats, W: Floats, b: Floats
 ) -> tuple[Floats, Floats]:
     """A layer's y, and what each program takes for f′(net)."""
     net = x @ W.swapaxes(1, 2) + b[:, None]

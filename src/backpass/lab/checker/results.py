@@ -23,7 +23,7 @@ class Verdict(Enum):
     RIGHT = auto()
     WRONG = auto()
     TOO_SHORT = auto()  # they agree, but to so few decimals that mistakes would too
-    SENSITIVE = auto()  # they differ, but rounding alone could do that
+    CLOSE = auto()  # they differ, but rounding alone could do that
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ class Explanation:
     def equation(self) -> str:
         return "; ".join(dict.fromkeys(mistake.equation for mistake in self.mistakes))
 
+    @property
+    def corrections(self) -> list[str]:
+        return [f"{each.sentence}\nCorrect it to: {each.equation}" for each in self.mistakes]
+
 
 @dataclass(frozen=True, eq=False)
 class Check:
@@ -54,6 +58,7 @@ class Check:
     typed: Typed
     verdict: Verdict
     explanations: Sequence[Explanation] = ()
+    alternatives: Sequence[Explanation] = ()  # less simple, but they fit too
     not_ruled_out: Sequence[Mistake] = ()  # these give the right weights too
     untried: Sequence[str] = ()
 
@@ -78,15 +83,15 @@ class Check:
         """A few words for a table of students."""
         if self.verdict == Verdict.TOO_SHORT:
             return "too few decimals"
-        if self.verdict == Verdict.SENSITIVE:
-            return "rounding alone could explain the difference"
+        if self.verdict == Verdict.CLOSE:
+            return " or ".join(["rounding", *_names(self.explanations)])
         if self.matches:
             hidden = _names(self.not_ruled_out)
             return f"cannot rule out {listed(hidden, 3)}" if hidden else ""
         if not self.explanations:
             return "no known mistake fits"
         doubt = "perhaps " if self.explanations[0].by_chance else ""
-        return doubt + " or ".join(_names(self.explanations))
+        return doubt + " or ".join(_names([*self.explanations, *self.alternatives]))
 
     def json(self) -> Record:
         """The result as plain values."""
@@ -104,7 +109,7 @@ class Check:
                     "equation": each.equation,
                     "by_chance": each.by_chance,
                 }
-                for each in self.explanations
+                for each in (*self.explanations, *self.alternatives)
             ],
             "differing": len(self._differing),
             "differences": [
@@ -162,13 +167,21 @@ class Check:
 
     def _disagreement(self) -> list[Block]:
         differ = f"{len(self._differing):,} of {len(self.typed.values):,} differ from backpass's."
-        if self.verdict == Verdict.SENSITIVE:
-            why = (
-                f"Undecided. {differ} But this run magnifies small errors, so rounding alone, in "
-                "the arithmetic or in the starting weights, could do that. Check after fewer epochs."
-            )
-            return [Caution(why), self._differences()]
-        return [Caution(f"They are not right: {differ}"), self._differences(), *self._diagnosis()]
+        if self.verdict == Verdict.WRONG:
+            return [
+                Caution(f"They are not right: {differ}"),
+                self._differences(),
+                *self._diagnosis(),
+            ]
+        cause = "Rounding could do that, in your arithmetic or in the starting weights."
+        if self.exercise.starts_at_kink:
+            cause += " A ReLU unit starts at a net of 0, where f′ jumps, so use another start."
+        elif self.exercise.amplification > 10:
+            cause += " This run magnifies small errors, so check after fewer epochs."
+        else:
+            cause += " Start from exactly the weights in the file, and type more decimals."
+        diagnosis = self._diagnosis() if self.explanations else []
+        return [Caution(f"Undecided: {differ} {cause}"), self._differences(), *diagnosis]
 
     def _differences(self) -> TextTable:
         exercise, shown = self.exercise, self._differing[:MOST_DIFFERENCES]
@@ -183,28 +196,39 @@ class Check:
 
     def _diagnosis(self) -> list[Block]:
         if not self.explanations:
-            advice = "Compare your program with the report's worked epoch, number by number."
-            if self.exercise.epochs > 1:
-                advice = "Check the weights after one epoch, where a mistake shows most plainly."
-            return [f"No known mistake, or pair of them, reproduces your numbers. {advice}"]
+            return [f"No known mistake, or pair of them, reproduces your numbers. {self._advice()}"]
         if self.explanations[0].by_chance:
-            opening = "What follows fits your numbers, but it could be chance. Type more decimals."
+            opening = (
+                "What follows fits your numbers, but that could be chance. Type more decimals."
+            )
         elif self.mistake:
-            opening = f"Your numbers are reproduced by: {self.mistake}."
+            opening = f"The mistake that reproduces your numbers is {self.mistake}."
         else:
             opening = (
-                "Several explanations fit your numbers equally well. More decimals, more epochs "
-                "or another start may tell them apart."
+                "Several mistakes reproduce your numbers. More decimals, more epochs or another "
+                "start may tell them apart."
             )
         blocks: list[Block] = [opening]
         for n, each in enumerate(self.explanations[:MOST_EXPLANATIONS]):
-            name = "" if self.mistake else f"{each.name}: "
-            blocks.append(
-                f"{'Or: ' * bool(n)}{name}{each.sentence}\nIt should be: {each.equation}."
-            )
+            if n or not self.mistake:
+                blocks.append(f"{'Or' if n else 'It may be'} {each.name}:")
+            blocks += each.corrections
         if (rest := len(self.explanations) - MOST_EXPLANATIONS) > 0:
             blocks.append(f"The JSON lists {rest:,} more.")
+        for each in self.alternatives[:MOST_EXPLANATIONS]:
+            blocks += [f"The same numbers also come from {each.name}:", *each.corrections]
         return blocks
+
+    def _advice(self) -> str:
+        typed = self.typed
+        if typed.allowing(3 * typed.unit.max()).fits(self.exercise.right):
+            return "Only the last digits differ, as they do if numbers are rounded along the way."
+        if self.exercise.epochs > 1:
+            return "Check the weights after one epoch, where a mistake shows most plainly."
+        return (
+            "See that your program has the same start, data and settings. Then compare it with "
+            "the report's worked epoch, number by number."
+        )
 
 
 @dataclass(frozen=True)
