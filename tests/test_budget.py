@@ -12,7 +12,7 @@ from test_export import assert_agrees, run_c, run_onnx
 from threadpoolctl import threadpool_limits
 
 import backpass as bp
-from backpass.model import surgery
+from backpass.model.budget import pruning
 from backpass.model.size import constant_bytes
 
 
@@ -120,8 +120,8 @@ def test_the_surgeon_keeps_one_of_two_twins_and_makes_up_for_the_other():
     X = np.random.default_rng(0).normal(size=(500, 3))
     X[:, 1] = X[:, 0] + 0.01 * X[:, 1]
     network = bp.Network([([[5.0, 4.0, 1.0]], [2.0])], output="identity")
-    assert surgery.ranked(network, 0, X) == [0, 2, 1]  # by their size, the third would go
-    ((W, b),) = surgery.cut(network, X, X[:, [0, 2]], []).layers
+    assert pruning.ranked(network, 0, X) == [0, 2, 1]  # by their size, the third would go
+    ((W, b),) = pruning.pruned(network, X, X[:, [0, 2]], []).layers
     exact = np.linalg.lstsq(np.c_[X[:, [0, 2]], np.ones(500)], network.predict(X))[0]
     assert np.append(W, b) == pytest.approx(exact.ravel(), rel=1e-4)
 

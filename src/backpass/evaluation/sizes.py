@@ -8,9 +8,9 @@ import numpy as np
 
 from backpass.common.text import listed
 from backpass.evaluation.cross_validation import Outcome
+from backpass.model.budget.shapes import TooSmall
 from backpass.model.ensemble import Model
 from backpass.model.fitting import fit
-from backpass.model.shapes import TooSmall
 from backpass.model.size import constant_bytes
 
 FACTORS = 1 / 8, 1 / 4, 1 / 2, 2, 4  # of the budget, for the plot

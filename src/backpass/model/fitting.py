@@ -83,7 +83,7 @@ def fit_with_teacher(
         return attempt(rows, logs)[0].model
 
     rest = resources.part(TEACHER, 1)
-    small = budget.shrunk(full, refit, examples, validation, recipe, seed, rest)
+    small = budget.compressed(full, refit, examples, validation, recipe, seed, rest)
     return small._replace(model=calibration.bounded(small.model, examples)), full
 
 

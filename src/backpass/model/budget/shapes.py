@@ -1,4 +1,4 @@
-"""The features and hidden layers that a number of bytes can pay for."""
+"""The features and hidden layers that fit in a number of bytes."""
 
 import bisect
 import itertools
@@ -12,33 +12,32 @@ from msgspec.structs import replace
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.model.blocks import BASIC
+from backpass.model.budget.narrowing import narrowed
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
-from backpass.model.narrowing import narrowed
 from backpass.model.size import constant_bytes
 from backpass.network import Network
 
 WIDEST = 64
-STEP = 0.75  # each number of features that is tried, over the one before
-COUNTS = 7  # how many are tried
+COUNTS, STEP = 7, 0.75  # so many numbers of features are tried, each this fraction of the last
 
 
 class TooSmall(InputError):
     """No model of this table fits in the budget."""
 
 
-class Plan(NamedTuple):
+class StudentShape(NamedTuple):
     encoding: Encoding
     hidden: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Purse:
-    """Prices models of some of an encoding's features, for the teacher's task."""
+class ByteBudget:
+    """Counts the bytes of students, which take some of `encoding`'s features."""
 
     teacher: Model
     encoding: Encoding
-    budget: int
+    max_bytes: int
 
     def model(self, encoding: Encoding, network: Network) -> Model:
         return replace(
@@ -52,41 +51,43 @@ class Purse:
             intervals=None,
         )
 
-    def price(self, encoding: Encoding, hidden: Sequence[int] = ()) -> int:
+    def bytes_of(self, encoding: Encoding, hidden: Sequence[int] = ()) -> int:
         task = self.teacher.task
         sizes = itertools.pairwise([encoding.width, *hidden, task.outputs])
         layers = [(np.ones((units, inputs)), np.ones(units)) for inputs, units in sizes]
         return constant_bytes(self.model(encoding, Network(layers, "tanh", task.activation)))
 
-    def prices_alone(self) -> Floats:
-        """Of a linear model on each feature by itself. It refuses a budget below them all."""
+    def bytes_by_feature(self) -> Floats:
+        """The bytes of a linear model on each feature alone. Raises TooSmall if none fits."""
         every = range(self.encoding.width)
-        prices = [self.price(narrowed(self.encoding, [n])) for n in every]
-        if self.budget < min(prices):
+        sizes = [self.bytes_of(narrowed(self.encoding, [n])) for n in every]
+        if self.max_bytes < min(sizes):
             raise TooSmall(
-                f"no model of this table fits in {self.budget:,} bytes; the least that would do "
-                f"is {min(prices)}"
+                f"no model of this table fits in {self.max_bytes:,} bytes; the least that would do "
+                f"is {min(sizes)}"
             )
-        return np.array(prices, float)
+        return np.array(sizes, float)
 
-    def plans(self, ranked: Sequence[int]) -> Iterator[Plan]:
+    def shapes(self, ranked: Sequence[int]) -> Iterator[StudentShape]:
         """A linear model, and the widest networks on fewer and fewer of the leading features."""
 
         def most_features(hidden: tuple[int, ...]) -> int:
             return bisect.bisect(
                 range(1, len(ranked) + 1),
-                self.budget,
-                key=lambda count: self.price(narrowed(self.encoding, ranked[:count]), hidden),
+                self.max_bytes,
+                key=lambda count: self.bytes_of(narrowed(self.encoding, ranked[:count]), hidden),
             )
 
-        yield Plan(narrowed(self.encoding, ranked[: most_features(())]), ())
+        yield StudentShape(narrowed(self.encoding, ranked[: most_features(())]), ())
         most = most_features((4,)) or most_features((2,)) or most_features((1,))
         for count in dict.fromkeys(round(most * STEP**n) for n in range(COUNTS)):
             if count:
                 yield from self._widest(narrowed(self.encoding, ranked[:count]))
 
-    def _widest(self, encoding: Encoding) -> Iterator[Plan]:
+    def _widest(self, encoding: Encoding) -> Iterator[StudentShape]:
         for depth in (1, 2):
-            shapes = [(units,) * depth for units in range(1 if depth == 1 else 3, WIDEST + 1)]
-            if n := bisect.bisect(shapes, self.budget, key=lambda h: self.price(encoding, h)):
-                yield Plan(encoding, shapes[n - 1])
+            options = [(units,) * depth for units in range(1 if depth == 1 else 3, WIDEST + 1)]
+            if n := bisect.bisect(
+                options, self.max_bytes, key=lambda h: self.bytes_of(encoding, h)
+            ):
+                yield StudentShape(encoding, options[n - 1])

@@ -18,7 +18,7 @@ PROBES = 500  # rows at which the outputs' slopes are measured
 MOST_RANKED = 300  # the work grows with the cube
 
 
-def signals(network: Network, X: Floats) -> list[Floats]:
+def layer_inputs(network: Network, X: Floats) -> list[Floats]:
     """The inputs of each layer."""
     found = [X]
     for layer in network.layers[:-1]:
@@ -30,14 +30,14 @@ def signals(network: Network, X: Floats) -> list[Floats]:
 
 
 def ranked(network: Network, layer: int, X: Floats, costs: Floats | float = 1.0) -> list[int]:
-    """A layer's inputs X, from the one that earns its cost best to the first to be removed."""
+    """A layer's inputs X, by saliency for their cost: the most useful first."""
     onwards = Network(network.layers[layer:], network.hidden, network.output)
     W = np.einsum("kj,ji->ki", _sensitivity(onwards, X[:PROBES]), onwards.layers[0][0])
     worth = (W**2).sum(0) * X.var(0) / costs
     left = np.argsort(-worth, kind="stable")[:MOST_RANKED]
     costs = np.broadcast_to(costs, len(worth))[left]
-    # Any one level of a category can go for nothing. With the least weights that give the same
-    # sums, it is a typical level, and not one that all the others would have to stand in for.
+    # One-hot features sum to 1, so any one of them could be removed at no cost. Refitting to the
+    # smallest weights makes that one a typical level, whose loss the others need not make up for.
     X = X[:, left]
     W, _ = _least_squares(X, np.einsum("pi,ji->pj", X, W[:, left]))
     inverse, removed = _inverse(_covariance(X)), []
@@ -51,9 +51,9 @@ def ranked(network: Network, layer: int, X: Floats, costs: Floats | float = 1.0)
     return removed[::-1]
 
 
-def cut(network: Network, X: Floats, fewer: Floats, units: Sequence[Sequence[int]]) -> Network:
+def pruned(network: Network, X: Floats, fewer: Floats, units: Sequence[Sequence[int]]) -> Network:
     """With only these units in each hidden layer, and with `fewer` as its inputs in place of X."""
-    layers, inputs = [], signals(network, X)
+    layers, inputs = [], layer_inputs(network, X)
     for n, (W, b) in enumerate(network.layers):
         kept = list(units[n]) if n < len(units) else slice(None)
         nets = Network([(W[kept], b[kept])], output="identity").predict(inputs[n], 1)
@@ -78,7 +78,7 @@ def _sensitivity(network: Network, X: Floats) -> Floats:
 
 
 def _least_squares(X: Floats, nets: Floats) -> tuple[Floats, Floats]:
-    """The layer that comes closest to these net activations, which is where the surgeon ends."""
+    """The layer that best gives these net activations, which is Optimal Brain Surgeon's update."""
     mean = X.mean(0)
     together = np.einsum("pj,pi->ji", nets, X - mean) / len(X)
     W = np.einsum("ji,ik->jk", together, _inverse(_covariance(X)))

@@ -1,4 +1,4 @@
-"""Rows that resemble a table's own, for a teacher to label."""
+"""Data augmentation, as in mixup: rows that resemble a table's own, for a teacher to label."""
 
 from dataclasses import replace
 
@@ -10,8 +10,8 @@ from backpass.tables.columns import Column, ColumnKind
 
 BEYOND, TOWARDS = 0.3, 0.5  # how far a row may move away from its partner, and towards it
 REAL = 0.1  # the share of rows that stay as they are
-REPEATS = 20  # a number has levels if its values each occur so often on average
-ON_LEVELS = 0.8  # the share of rows that keep to those levels
+REPEATS = 20  # a numeric column is discrete if its values each occur so often on average
+ON_LEVELS = 0.8  # the share of rows in which a discrete column keeps to its own values
 
 
 def rows_like(

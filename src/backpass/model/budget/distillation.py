@@ -1,4 +1,4 @@
-"""Training one small network to give a teacher's outputs."""
+"""Knowledge distillation: training a small network, the student, to give a teacher's outputs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from backpass.common.checks import Floats
-from backpass.model import made_up, surgery
+from backpass.model.budget import augmentation, pruning
+from backpass.model.budget.shapes import WIDEST, StudentShape
 from backpass.model.encoding import Encoding
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
 from backpass.model.members import initial_network
 from backpass.model.recipe import MemberKind, MemberSpec
-from backpass.model.shapes import WIDEST, Plan
 from backpass.model.transforms import InputTransform
 from backpass.network import Network
 from backpass.solvers.descent import Adam
@@ -25,10 +25,10 @@ from backpass.training.driver import train
 from backpass.training.runs import Reason, Run
 
 ROWS, FEWEST_ROWS, CELLS = 30_000, 2_000, 6_000_000
-SAMPLE = 2_000  # rows, for the surgeon
+SAMPLE = 2_000  # rows, for pruning and for Levenberg–Marquardt
 
 
-class Course(NamedTuple):
+class TrainSettings(NamedTuple):
     solver: Solver
     epochs: int
     rows: int = ROWS
@@ -39,22 +39,26 @@ class Course(NamedTuple):
         return "float32" if isinstance(self.solver, Adam) else "float64"
 
 
-def _adam(rate: float, epochs: int, decay: float = 0.0) -> Course:
-    return Course(Adam(rate, 128, "cosine", 0.05, beta2=0.99, decoupled=True), epochs, decay=decay)
+def _adam(rate: float, epochs: int, decay: float = 0.0) -> TrainSettings:
+    return TrainSettings(
+        Adam(rate, 128, "cosine", 0.05, beta2=0.99, decoupled=True), epochs, decay=decay
+    )
 
 
-WIDE, TRIAL, FINAL = _adam(0.01, 4, 0.1), _adam(0.02, 8, 0.01), _adam(0.02, 40, 0.01)
-# The decay keeps weights from cancelling each other, which float could not follow.
-CLOSE = Course(LevenbergMarquardt(), 200, SAMPLE, 1e-12)
+WIDE = _adam(0.01, 4, 0.1)  # for the network that students are pruned from
+TRIAL = _adam(0.02, 8, 0.01)  # just enough to rank the shapes
+FINAL = _adam(0.02, 40, 0.01)
+# The decay prevents large weights that nearly cancel, which float32 would round badly.
+LM = TrainSettings(LevenbergMarquardt(), 200, SAMPLE, 1e-12)
 
 
-class Pupil(NamedTuple):
-    plan: Plan
+class Student(NamedTuple):
+    shape: StudentShape
     transform: InputTransform
     run: Run
 
 
-def answers(teacher: Model, columns: list[Column], threads: int | None) -> Floats:
+def soft_targets(teacher: Model, columns: list[Column], threads: int | None) -> Floats:
     """The teacher's outputs, as a network's targets."""
     task = teacher.learned_task
     centre, scale = task.scaling
@@ -62,11 +66,11 @@ def answers(teacher: Model, columns: list[Column], threads: int | None) -> Float
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
-    """Real and made-up rows in a random order, with the teacher's answers."""
+class Distiller:
+    """Trains students on a transfer set: real and synthetic rows, labelled by the teacher."""
 
     teacher: Model
-    encoding: Encoding  # with every feature that a pupil may take
+    encoding: Encoding  # with every feature that a student may take
     columns: list[Column]
     T: Floats
     activation: str
@@ -83,8 +87,10 @@ class Lesson:
         threads: int | None,
     ) -> Self:
         count = min(max(CELLS // encoding.width, FEWEST_ROWS), ROWS)
-        columns = made_up.rows_like(examples, encoding, count, np.random.default_rng(seed))
-        return cls(teacher, encoding, columns, answers(teacher, columns, threads), activation, seed)
+        columns = augmentation.rows_like(examples, encoding, count, np.random.default_rng(seed))
+        return cls(
+            teacher, encoding, columns, soft_targets(teacher, columns, threads), activation, seed
+        )
 
     @property
     def loss(self) -> str:
@@ -92,37 +98,43 @@ class Lesson:
         return self.teacher.task.training_loss("poisson" if link and link.poisson else "squared")
 
     def ranked_features(self, costs: Floats) -> list[int]:
-        return surgery.ranked(self._wide(1), 0, self._sample, costs)
+        return pruning.ranked(self._wide(1), 0, self._sample, costs)
 
-    def start(self, plan: Plan) -> tuple[InputTransform, Network]:
-        """What the surgeon leaves of a wide network."""
-        X = self._features(plan.encoding, SAMPLE)
-        transform, depth = self._transform(X), len(plan.hidden)
+    def start(self, shape: StudentShape) -> tuple[InputTransform, Network]:
+        """A student's input transform, and its starting weights: a wide network, pruned."""
+        X = self._features(shape.encoding, SAMPLE)
+        transform, depth = self._transform(X), len(shape.hidden)
         if not depth:
             return transform, self._random((), X)
         wide = self._wide(depth)
-        inputs = surgery.signals(wide, self._sample)
-        units = [surgery.ranked(wide, n, inputs[n])[:h] for n, h in enumerate(plan.hidden, 1)]
-        return transform, surgery.cut(wide, self._sample, transform(X, "float64"), units)
+        inputs = pruning.layer_inputs(wide, self._sample)
+        units = [pruning.ranked(wide, n, inputs[n])[:h] for n, h in enumerate(shape.hidden, 1)]
+        return transform, pruning.pruned(wide, self._sample, transform(X, "float64"), units)
 
-    def teach(self, plan: Plan, transform: InputTransform, start: Network, course: Course) -> Pupil:
-        X, dtype = self._features(plan.encoding, course.rows), course.dtype
+    def fit(
+        self,
+        shape: StudentShape,
+        transform: InputTransform,
+        start: Network,
+        settings: TrainSettings,
+    ) -> Student:
+        X, dtype = self._features(shape.encoding, settings.rows), settings.dtype
         layers = [(W.astype(dtype), b.astype(dtype)) for W, b in start.layers]
         run = train(
             Network(layers, start.hidden, start.output),
             transform(X, dtype),
-            self.T[: course.rows],
-            course.solver,
-            Stop(epochs=course.epochs),
+            self.T[: settings.rows],
+            settings.solver,
+            Stop(epochs=settings.epochs),
             loss=self.loss,
             average=True,
-            weight_decay=course.decay,
+            weight_decay=settings.decay,
             seed=self.seed,
             threads=1,
         )
         if run.reason == Reason.INTERRUPTED:
             raise KeyboardInterrupt
-        return Pupil(plan, transform, run)
+        return Student(shape, transform, run)
 
     def _features(self, encoding: Encoding, rows: int) -> Floats:
         return encoding.encode([column[:rows] for column in self.columns], threads=1)
@@ -147,7 +159,10 @@ class Lesson:
     def _wide(self, depth: int) -> Network:
         """A network with every feature and units to spare."""
         if depth not in self._wide_networks:
-            plan, transform = Plan(self.encoding, (WIDEST,) * depth), self._transform(self._sample)
-            pupil = self.teach(plan, transform, self._random(plan.hidden, self._sample), WIDE)
-            self._wide_networks[depth] = transform.folded(pupil.run.network)
+            shape, transform = (
+                StudentShape(self.encoding, (WIDEST,) * depth),
+                self._transform(self._sample),
+            )
+            student = self.fit(shape, transform, self._random(shape.hidden, self._sample), WIDE)
+            self._wide_networks[depth] = transform.folded(student.run.network)
         return self._wide_networks[depth]
