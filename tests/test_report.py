@@ -15,7 +15,7 @@ from sklearn.calibration import calibration_curve
 from backpass import figures
 from backpass.common.errors import InputError
 from backpass.common.names import shortened_together
-from backpass.evaluation import given, inspection, pictures, report
+from backpass.evaluation import from_python, inspection, pictures, report
 from backpass.model.examples import Examples
 from backpass.model.fitting import fit
 from backpass.model.recipe import Recipe
@@ -39,7 +39,7 @@ def drawn(monkeypatch):
 
 
 def outcome_of(examples, task):
-    return given.outcome(fit(examples, task, QUICK).model, examples, 1)
+    return from_python.outcome(fit(examples, task, QUICK).model, examples, 1)
 
 
 @pytest.mark.parametrize("most", [14, 20, 30])
@@ -133,7 +133,7 @@ def test_the_page_for_a_fitted_model_keeps_its_columns_groups_and_rows(tmp_path)
     columns = [*COLUMNS, Column("id", ColumnKind.NUMBER, np.arange(N, dtype=float))]
     examples = Examples(columns, y, weights, groups=np.arange(N) // 10)
     model = fit(examples, Regression.of(y, ["y"]), QUICK).model
-    outcome = given.outcome(model, examples, 1)
+    outcome = from_python.outcome(model, examples, 1)
     assert outcome.model is model
     groups = examples.groups[1:]
     assert not any(set(groups[f.train]) & set(groups[f.test]) for f in outcome.headline.folds)
@@ -151,7 +151,7 @@ def test_class_weights_do_not_weigh_the_scores_and_no_option_is_named(drawn):
     examples = Examples(COLUMNS, RARE, 1 / np.bincount(RARE)[RARE])
     model = fit(examples, Classification.of(np.array([False, True]), "y"), QUICK).model
     training = msgspec.structs.replace(model.training, class_weight="balanced")
-    outcome = given.outcome(msgspec.structs.replace(model, training=training), examples, 1)
+    outcome = from_python.outcome(msgspec.structs.replace(model, training=training), examples, 1)
     words = report.page(outcome, None).split("</style>")[1]
     assert sum(int(text.get_text()) for text in drawn[0].axes[0].texts) == N
     assert "its pos_label to the first class" in words

@@ -52,9 +52,9 @@ def hints(
     # Only the header can tell whether A,B is one name or two, so it is sought by both.
     lists = [name for name in names if "," in name and ", " not in name]
     names = [*names, *(part for each in lists for part in each.split(","))]
-    told = {"sheet": sheet, "assume": assume or (), "encoding": encoding}
+    options = {"sheet": sheet, "assume": assume or (), "encoding": encoding}
     if model is None:
-        return Hints(names, missing=missing or (), **told)  # type: ignore[arg-type]
+        return Hints(names, missing=missing or (), **options)  # type: ignore[arg-type]
     inputs = model.encoding.inputs
     labels = frozenset(
         folded(level) for each in inputs for level in getattr(each, "levels", ()) if level
@@ -64,4 +64,4 @@ def hints(
         True if model.named else False if numbered else None
     )  # None if it was fitted to an array
     names = [*names, *(each.name for each in inputs)]
-    return Hints(names, labels, header, missing=[*model.missing, *(missing or ())], **told)  # type: ignore[arg-type]
+    return Hints(names, labels, header, missing=[*model.missing, *(missing or ())], **options)  # type: ignore[arg-type]

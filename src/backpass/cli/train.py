@@ -185,8 +185,10 @@ def train(
 
     with terminal.announcing_compilation():
         head_start = compiling_float64_meanwhile(threads if recipe.uses_batches else 1)
-        with head_start, terminal.progress("Training") as tell:
-            outcome = cross_validation.run(prepared, recipe, seed, Resources(threads, tell), folds)
+        with head_start, terminal.progress("Training") as on_progress:
+            outcome = cross_validation.run(
+                prepared, recipe, seed, Resources(threads, on_progress), folds
+            )
         file.save(outcome.model, out)
         try:
             if json:

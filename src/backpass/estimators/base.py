@@ -27,8 +27,8 @@ from backpass.model import fitting
 from backpass.model.examples import Examples
 from backpass.model.recipe import NEVER, Recipe
 from backpass.model.rounds import Resources
+from backpass.model.steps import Fitted
 from backpass.model.tasks import AnyTask
-from backpass.model.work import Fitted
 from backpass.tables.columns import Column, TrainedColumn
 from backpass.tables.frames import columns_of, is_frame
 from backpass.training.runs import Reason
@@ -140,10 +140,10 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
         before, look = vars(self).copy(), "{l_bar}{bar}| {elapsed}"
         try:
             with tqdm(total=100, disable=not self.verbose, bar_format=look) as bar:
-                report = (
+                on_progress = (
                     (lambda done: bar.update(int(100 * done) - bar.n)) if self.verbose else None
                 )
-                yield Resources(self._threads, report)
+                yield Resources(self._threads, on_progress)
         except BaseException:
             self.__dict__ = before  # or the earlier model would keep this table's column names
             raise

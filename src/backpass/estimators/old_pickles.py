@@ -138,11 +138,11 @@ def _format_1(model: Any) -> dict[str, Any]:
             {"share": share, "sizes": sizes, "hidden": hidden, "weights": _packed(weights)}
         )
     scaling = {"centre": target.centre.tolist(), "scale": target.scale.tolist()}
-    told = {"task": target.task.value, "classes": labels, "class_type": label_type}
+    labelling = {"task": target.task.value, "classes": labels, "class_type": label_type}
     return {
         "named": model.named,
         "columns": [code.value | {"kind": code.kind.value} for code in model.encoding.codes],
-        "target": target.value | scaling | told,
+        "target": target.value | scaling | labelling,
         "members": members,
     }
 

@@ -26,8 +26,8 @@ def cautions(outcome: Outcome) -> list[str]:
         _final_fit,
         _other_splits,
         _narrow_intervals,
-        _rivals,
-        _giveaways,
+        _baselines,
+        _leaks,
         _extrapolation,
         _copies,
     )
@@ -124,16 +124,18 @@ def _meaning(held: HeldOut) -> str:
     return "new subjects" if held.scheme.group else "more rows of the same subjects and period"
 
 
-def _rivals(outcome: Outcome) -> Iterator[str]:
+def _baselines(outcome: Outcome) -> Iterator[str]:
     held, results = outcome.headline, outcome.results
     for name, each in results.targets.items():
-        yield from (f"{name}: {text}" for text in _against_rivals(each))
+        yield from (f"{name}: {text}" for text in _against_baselines(each))
     if not results.targets:
         balanced = outcome.prepared.choices.class_weight
-        yield from _against_rivals(results, held.examples[held.rows].weights if balanced else None)
+        yield from _against_baselines(
+            results, held.examples[held.rows].weights if balanced else None
+        )
 
 
-def _against_rivals(results: Results, balanced: Floats | None = None) -> Iterator[str]:
+def _against_baselines(results: Results, balanced: Floats | None = None) -> Iterator[str]:
     """A network that learned with `balanced` weights is judged with them."""
     ours, constant = results.network, results.models["baseline"]
     task, y = ours.task, ours.y
@@ -156,13 +158,13 @@ def _against_rivals(results: Results, balanced: Floats | None = None) -> Iterato
         yield "The linear model does better here, and is simpler."
 
 
-def _giveaways(outcome: Outcome) -> Iterator[str]:
+def _leaks(outcome: Outcome) -> Iterator[str]:
     examples, task = outcome.headline.examples, outcome.prepared.task
     rows = np.random.default_rng(outcome.seed).permutation(len(examples))[:LEAK_ROWS]
     if examples.groups is not None:  # a row's copy would be its neighbour in every column
         rows = rows[np.sort(np.unique(examples.groups[rows], return_index=True)[1])]
     for target, y in zip(task.names, examples.y.reshape(len(examples), -1).T, strict=True):
-        if not (names := screening.giveaways(list(examples.columns), y, bool(task.decision), rows)):
+        if not (names := screening.leaks(list(examples.columns), y, bool(task.decision), rows)):
             continue
         alone = (
             f"{names[0]!r} alone"

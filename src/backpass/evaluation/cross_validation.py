@@ -22,8 +22,8 @@ from backpass.model.fitting import fit_with_teacher, partial_fit
 from backpass.model.recipe import Recipe
 from backpass.model.rounds import Resources
 from backpass.model.splits import Fold
+from backpass.model.steps import Fitted
 from backpass.model.tasks import Scores, Task
-from backpass.model.work import Fitted
 from backpass.training.runs import Reason
 
 FOLDS = 5
@@ -186,10 +186,10 @@ def run(
     headline = max(worse or scored[:1], key=lambda each: each.mean_mistake)
 
     examples, last = headline.examples, headline.fits[-1]
-    rivals = _baselines(headline, prepared.weights, seed)
+    references = _baselines(headline, prepared.weights, seed)
     teacher = None
     if recipe.max_bytes:
-        rivals["full"] = _out_of_fold(headline.teachers, examples, headline.folds, threads)
+        references["full"] = _out_of_fold(headline.teachers, examples, headline.folds, threads)
         final, teacher = trained(examples)
         last = final
     elif len(examples) > MOST_TO_REFIT and not headline.scheme.time:
@@ -202,9 +202,9 @@ def run(
     else:
         final = last = trained(examples)[0]
     model, rows = final.model, len(examples)
-    if not _lives_up_to(model, headline, threads):
+    if not _is_consistent(model, headline, threads):
         model, rows = headline.fits[-1].model, len(headline.folds[-1].train)
-        if not _lives_up_to(model, headline, threads):
+        if not _is_consistent(model, headline, threads):
             raise InputError(
                 "the final fit does far worse on its own rows than the held-out score allows, so "
                 "nothing was saved; try another --seed or --solver"
@@ -219,7 +219,7 @@ def run(
     model = msgspec.structs.replace(model, named=prepared.named, training=training)
     if rule is not None:
         model = msgspec.structs.replace(model, task=headline.task)
-    every, bounds = {"network": headline.network, **rivals}, headline.bounds(threads)
+    every, bounds = {"network": headline.network, **references}, headline.bounds(threads)
     return Outcome(prepared, seed, headline, others, every, model, rows, last, bounds, teacher)
 
 
@@ -271,7 +271,7 @@ def _baselines(held: HeldOut, weights: Floats | None, seed: int) -> dict[str, Fl
     return {"linear": np.concatenate(linear), "baseline": np.concatenate(constant)}
 
 
-def _lives_up_to(model: Model, held: HeldOut, threads: int | None) -> bool:
+def _is_consistent(model: Model, held: HeldOut, threads: int | None) -> bool:
     """Sanity check: on the held-out rows, `model` is not far worse than the held-out score."""
     outputs = model.outputs(held.examples[held.rows].columns, threads)
     own = np.average(held.task.mistakes(held.truth, outputs), weights=held.weights)

@@ -90,7 +90,7 @@ def _as_subject(column: Column, measured: list[Column], y: NDArray[Any]) -> Subj
     if not named and not (could_be and (levels >= 15 or numbered)):
         return None
 
-    # Whatever its name, a subject's rows resemble each other, and not those of the next number.
+    # A subject's rows resemble each other. Unlike with a quantity, neighbouring numbers do not.
     group = np.searchsorted(values, column.values[known])
 
     def marks(other: NDArray[Any], least: float) -> bool:

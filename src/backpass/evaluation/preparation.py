@@ -101,8 +101,8 @@ def prepare(table: Table, choices: Choices) -> Prepared:
         if name not in dropped
     ]
     asked = Scheme(
-        _structure(table, choices.group, "--group", labelled, task),
-        _structure(table, choices.time, "--time", labelled, task),
+        _split_column(table, choices.group, "--group", labelled, task),
+        _split_column(table, choices.time, "--time", labelled, task),
     )
     notes = [*table.notes, *rows.notes]
     # A column that the user left out may still give a row's subject or time.
@@ -134,13 +134,25 @@ def prepare(table: Table, choices: Choices) -> Prepared:
             schemes += [asked._replace(group=each.column) for each in subjects[:MOST_SUBJECTS]]
         clocks = (dependence.time(known, inputs, one, classes) for one in each_y)
         clock = None if asked.time else next(filter(None, clocks), None)
-        # A subject's rows also make the target drift along the file, so that alone is no time.
+        # Subjects also make the target drift along the file, so with them drift does not mean time.
         if clock and (clock.name or not (subjects or asked.group)):
             schemes.append(asked._replace(time=clock))
     weights = targets.balanced(y, rows.weights) if choices.class_weight else rows.weights
-    facts = table.has_header, choices.missing, table.lines[labelled], left_out, rows.unlabelled
-    told = notes, choices, rows.weight, rows.weights
-    return Prepared(Examples(inputs, y, weights), task, reason, schemes, *facts, *told)
+    return Prepared(
+        Examples(inputs, y, weights),
+        task,
+        task_reason=reason,
+        schemes=schemes,
+        named=table.has_header,
+        missing=choices.missing,
+        lines=table.lines[labelled],
+        left_out=left_out,
+        unlabelled=rows.unlabelled,
+        notes=notes,
+        choices=choices,
+        weight=rows.weight,
+        weights=rows.weights,
+    )
 
 
 def _for_classes(
@@ -158,7 +170,7 @@ def _for_classes(
     return task
 
 
-def _structure(
+def _split_column(
     table: Table, name: str | None, option: str, labelled: Any, task: AnyTask
 ) -> Column | None:
     if name is None:

@@ -11,7 +11,7 @@ from backpass.common import files
 from backpass.common.checks import Floats
 from backpass.common.names import shortened_together
 from backpass.common.text import rounded
-from backpass.evaluation import given, inspection, pictures, sizes, summary, wording
+from backpass.evaluation import from_python, inspection, pictures, sizes, summary, wording
 from backpass.evaluation.cross_validation import Outcome
 from backpass.evaluation.pictures import MOST_CURVES, picture
 from backpass.model.ensemble import Model
@@ -30,7 +30,7 @@ def write_for(
     path = Path(path)
     files.check_output(path)
     files.check_kind(path, "page", b"<html", "path")
-    files.write_atomically(path, page(given.outcome(model, examples, threads), None))
+    files.write_atomically(path, page(from_python.outcome(model, examples, threads), None))
 
 
 def page(outcome: Outcome, command: str | None) -> str:
@@ -76,7 +76,7 @@ def page(outcome: Outcome, command: str | None) -> str:
     if command:
         blocks += [Heading("To reproduce it"), Command(command)]
     else:
-        blocks = [given.in_python(block, outcome) for block in blocks]
+        blocks = [from_python.reworded(block, outcome) for block in blocks]
     return render_page(f"Predicting {task.name}", blocks)
 
 

@@ -1,4 +1,4 @@
-"""A network's scores beside its rivals', as blocks and as JSON, for `train` and `evaluate`."""
+"""A network's scores beside the baselines', as blocks and as JSON, for `train` and `evaluate`."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -78,15 +78,15 @@ def evaluate(
             notes.append(f"Intervals were not scored: {error}.")
     constant = baselines.constant(network.task, network.y, rows.weights, len(network.y))
     models = {"network": network, "baseline": replace(network, outputs=constant, decisions=None)}
-    strange = OutOfRange(model.encoding)
-    strange.add(inputs)
+    outside = OutOfRange(model.encoding)
+    outside.add(inputs)
     return Evaluation(
         ", ".join(each.name for each in answers),
         Results(models, bounds, getattr(task, "threshold", None)),
         rows.unlabelled,
-        strange.rows,
+        outside.rows,
         rows.weight,
-        [*table.notes, *notes, *strange.notes()],
+        [*table.notes, *notes, *outside.notes()],
     )
 
 
@@ -114,15 +114,15 @@ def _classified(scored: Scored, task: Classification, target: Column, notes: lis
     if positive is None and len(known) == 2:
         positive = targets.rarer(y)
     scored = replace(scored, decisions=task.chosen(scored.outputs), positive=positive)
-    if not (strange := y >= len(known)).any():
+    if not (unseen := y >= len(known)).any():
         return scored
-    strangers = listed([target.levels[n] for n in np.unique(y[strange])])
-    if strange.all():
+    unseen_labels = listed([target.levels[n] for n in np.unique(y[unseen])])
+    if unseen.all():
         raise InputError(
-            f"{target.name!r} holds {strangers}, but the model's classes are {listed(known)}"
+            f"{target.name!r} holds {unseen_labels}, but the model's classes are {listed(known)}"
         )
-    rows = count(int(strange.sum()), "row")
-    notes.append(f"The model never saw {strangers}, so it is wrong in {rows}.")
+    rows = count(int(unseen.sum()), "row")
+    notes.append(f"The model never saw {unseen_labels}, so it is wrong in {rows}.")
     return replace(
         scored,
         task=Classification(task.names, (*known, "(never seen)"), "object"),

@@ -126,7 +126,7 @@ class Scored:
     def _centred(self) -> tuple[float, Floats, Floats]:
         """A unit in which squares cannot overflow, and in it the answers and the outputs.
 
-        Both are less their stretch's mean answer, since drift would flatter a pooled R².
+        Each stretch's mean answer is subtracted from both, since drift would inflate a pooled R².
         """
         size = float(np.abs(self.y).max()) or 1.0
         t, z = self.y / size, self.outputs[:, 0] / size

@@ -136,9 +136,7 @@ def autocorrelation(values: NDArray[Any]) -> float:
     return float(np.mean(centred[1:] * centred[:-1]) / (np.mean(centred**2) or 1))
 
 
-def giveaways(
-    columns: list[Column], y: NDArray[Any], classes: bool, rows: NDArray[Any]
-) -> list[str]:
+def leaks(columns: list[Column], y: NDArray[Any], classes: bool, rows: NDArray[Any]) -> list[str]:
     """Inputs that may leak the target: sorted by one, adjacent rows have nearly equal targets."""
     if len(columns) < 2 or len(rows) < 30:
         return []

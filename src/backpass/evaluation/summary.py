@@ -47,8 +47,8 @@ def notes(outcome: Outcome) -> list[str]:
         for each in outcome.model.encoding.inputs
         for value in each.sentinels
     ]
-    told = f"A repeated value far from the others gets a flag of its own: {listed(flagged)}."
-    found, link = [*outcome.prepared.notes, *([told] if flagged else [])], outcome.model.link
+    note = f"A repeated value far from the others gets a flag of its own: {listed(flagged)}."
+    found, link = [*outcome.prepared.notes, *([note] if flagged else [])], outcome.model.link
     if link and any(link.logs) and not link.poisson:
         names = list(itertools.compress(outcome.model.task.names, link.logs))
         found.append(f"Held-out rows favoured learning the logarithm of {listed(names)}.")

@@ -55,9 +55,8 @@ def usable_rows(table: Table, targets: Sequence[Column], weight: str | None) -> 
         if not (kept := kept & (values > 0)).any():
             raise InputError(f"--weight needs a row above 0, and {weight!r} has none")
         weights = values[kept] / values[kept].max()
-    return Rows(
-        slice(None) if kept.all() else kept, weight, weights, gaps, notes
-    )  # a slice: no copy
+    chosen = slice(None) if kept.all() else kept  # a slice copies nothing
+    return Rows(chosen, weight, weights, gaps, notes)
 
 
 def stacked(targets: Sequence[Column]) -> NDArray[Any]:
@@ -78,15 +77,15 @@ def balanced(y: NDArray[Any], weights: Floats | None) -> Floats:
 
 
 def task_of(
-    table: Table, targets: Sequence[Column], rows: Rows, told: str | None, real: Sequence[str]
+    table: Table, targets: Sequence[Column], rows: Rows, asked: str | None, real: Sequence[str]
 ) -> tuple[NDArray[Any], AnyTask, str]:
-    """y, the task and the reason for it. `told` and `real` are the options --task and --real."""
+    """y, the task and the reason for it. `asked` and `real` are the options --task and --real."""
     targets = [each[rows.kept] for each in targets]
     for target in targets:
         _check(table, target, real)
         classes, reason = screening.has_classes(target)
-        if told:
-            classes, reason = told == "classification", "--task says so"
+        if asked:
+            classes, reason = asked == "classification", "--task says so"
         if classes and len(targets) > 1:
             other = "" if target.levels else ", or add --task regression"
             raise InputError(
@@ -94,7 +93,7 @@ def task_of(
                 f"since {reason}; train a model for it alone{other}"
             )
     if not classes:
-        y, reason = stacked(targets), reason if told or len(targets) == 1 else "each is a quantity"
+        y, reason = stacked(targets), reason if asked or len(targets) == 1 else "each is a quantity"
         return y, Regression.of(y, [each.name for each in targets]), reason
 
     # Numbered classes keep their order as numbers, and their spelling.

@@ -51,10 +51,10 @@ def decimals(detail: float, largest: float, room: int = ROOM) -> int:
 
 @dataclass
 class Arithmetic:
-    """The operations at one fineness. It collects the tables and layers that they need."""
+    """Fixed-point operations, at one table resolution. It collects the tables and layers used."""
 
     pieces: int  # of a curve between 0 and 1, and again in each octave above
-    farthest: float  # argument that soft clipping must follow
+    farthest: float  # the largest argument that the table for soft clipping must cover
     tables: dict[str, Ints] = field(default_factory=dict)
     networks: list[list[Layer]] = field(default_factory=list)  # layers go to the last one
 

@@ -19,12 +19,7 @@ from onnx.reference import ReferenceEvaluator
 from backpass import __version__
 from backpass.common.errors import InputError
 from backpass.engine.activations import ACTIVATIONS
-from backpass.export.parts import (
-    MOST_LISTED,
-    Export,
-    Names,
-    Symbol,
-)
+from backpass.export.parts import MOST_LISTED, Export, Names, Symbol
 from backpass.export.precision import MOST_FLOAT_ERROR, made_up_rows
 from backpass.model import blocks
 from backpass.model.encoding import Encoding
@@ -54,8 +49,8 @@ _IN_A_MATRIX = {
 class _Graph:
     """Collects nodes. It has the functions of NumPy that the feature blocks' formulas use."""
 
-    def __init__(self, single: bool) -> None:
-        self.single, self.real = single, TensorProto.FLOAT if single else TensorProto.DOUBLE
+    def __init__(self, float32: bool) -> None:
+        self.float32, self.real = float32, TensorProto.FLOAT if float32 else TensorProto.DOUBLE
         self.names = Names({""})
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -73,7 +68,7 @@ class _Graph:
             return given.name if isinstance(given, Symbol) else given
         name = self.names.claim(f"constant_{len(self.constants)}")
         values = np.asarray(given)
-        if self.single and values.dtype == float:
+        if self.float32 and values.dtype == float:
             values = values.clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype("f")
         self.constants.append(numpy_helper.from_array(np.asarray(values), name))
         return name
@@ -102,8 +97,8 @@ class _Graph:
         return self.sin(x + math.pi / 2)  # not every runtime has Cos in float64
 
 
-def graph(model: Model, file_name: str, coverage: float | None, single: bool) -> Export:
-    model, node = pruned(model, intervals=coverage is not None), _Graph(single)
+def graph(model: Model, file_name: str, coverage: float | None, float32: bool) -> Export:
+    model, node = pruned(model, intervals=coverage is not None), _Graph(float32)
     if sum(member.weights.nbytes for member in model.members) > MOST_BYTES:
         raise InputError("the model is too large for an ONNX file, which holds 2 GB")
     encoding, outputs = model.encoding, _outputs(node, model)
@@ -116,13 +111,13 @@ def graph(model: Model, file_name: str, coverage: float | None, single: bool) ->
     ]
     mean = functools.reduce(functools.partial(node, "Add"), votes)
     if not model.task.decision:
-        _quantify(node, model, Symbol(node, mean), features, coverage)
+        _regression_outputs(node, model, Symbol(node, mean), features, coverage)
     else:
         node("Identity", mean, out="probabilities")
-        if not single:
-            _decide(node, model, mean)
+        if not float32:
+            _label_output(node, model, mean)
 
-    usage = _usage(model, file_name, inputs, outputs, single)
+    usage = _usage(model, file_name, inputs, outputs, float32)
     domains = {"", *(each.domain for each in node.nodes)}
     whole = helper.make_model(
         helper.make_graph(node.nodes, "backpass", inputs, outputs, node.constants),
@@ -140,7 +135,7 @@ def graph(model: Model, file_name: str, coverage: float | None, single: bool) ->
     facts["kinds"] = json.dumps([each.kind for each in encoding.inputs])
     if model.task.decision == "argmax":
         facts["classes"] = json.dumps(_labels(model).tolist())
-    if single:
+    if float32:
         facts["levels"] = json.dumps([getattr(each, "levels", None) for each in encoding.inputs])
         usage += f"\n\nIn float32, predictions move by up to {_rounding(model, whole):.0e}."
     helper.set_model_props(whole, facts)
@@ -167,7 +162,7 @@ def _rounding(model: Model, whole: onnx.ModelProto) -> float:
 
 def _inputs(node: _Graph, columns: Sequence[Input]) -> tuple[list[onnx.ValueInfoProto], str]:
     """One matrix for a table of numbers, or else a vector for each column; and their values."""
-    if node.single or all(column.kind == ColumnKind.NUMBER for column in columns):
+    if node.float32 or all(column.kind == ColumnKind.NUMBER for column in columns):
         name = node.names.claim("X")
         return [helper.make_tensor_value_info(name, node.real, ["rows", len(columns)])], name
     inputs, values = [], []
@@ -185,12 +180,12 @@ def _inputs(node: _Graph, columns: Sequence[Input]) -> tuple[list[onnx.ValueInfo
 
 def _outputs(node: _Graph, model: Model) -> list[onnx.ValueInfoProto]:
     each: list[str | int] = ["rows", model.task.outputs]
-    shape = each[:1] if model.task.is_flat and not node.single else each
+    shape = each[:1] if model.task.is_flat and not node.float32 else each
     if not model.task.decision:
         names = ["prediction", *(["lower", "upper"] if model.intervals else [])]
         return [helper.make_tensor_value_info(name, node.real, shape) for name in names]
     kind = helper.np_dtype_to_tensor_dtype(_labels(model).dtype)
-    labels = [] if node.single else [helper.make_tensor_value_info("label", kind, shape)]
+    labels = [] if node.float32 else [helper.make_tensor_value_info("label", kind, shape)]
     return [*labels, helper.make_tensor_value_info("probabilities", node.real, each)]
 
 
@@ -249,7 +244,7 @@ def _network(node: _Graph, member: Network, y: str) -> str:
     return y
 
 
-def _quantify(
+def _regression_outputs(
     node: _Graph,
     model: Model,
     mean: Symbol,
@@ -284,13 +279,13 @@ def _quantify(
                 model.intervals.held_within(predicted + unit * end, predicted, node)
             )
     for name, values in results.items():
-        if model.task.is_flat and not node.single:
+        if model.task.is_flat and not node.float32:
             node("Reshape", values, [-1], out=name)
         else:
             node("Identity", values, out=name)
 
 
-def _decide(node: _Graph, model: Model, probabilities: str) -> None:
+def _label_output(node: _Graph, model: Model, probabilities: str) -> None:
     task = model.task
     if isinstance(task, Classification) and task.threshold is not None:
         below = node(
@@ -309,11 +304,11 @@ def _usage(
     file_name: str,
     inputs: Sequence[onnx.ValueInfoProto],
     outputs: Sequence[onnx.ValueInfoProto],
-    single: bool,
+    float32: bool,
 ) -> str:
     columns = model.encoding.inputs
-    if single or all(column.kind == ColumnKind.NUMBER for column in columns):
-        feed, real = '{"X": X}', "float32" if single else "float64"
+    if float32 or all(column.kind == ColumnKind.NUMBER for column in columns):
+        feed, real = '{"X": X}', "float32" if float32 else "float64"
         title = f"X is a matrix of {real}, NaN if missing, with these columns in this order:"
         lines = [repr(column.name) + _IN_A_MATRIX[column.kind] for column in columns]
     else:
@@ -329,7 +324,7 @@ def _usage(
     results += "" if "," in results else ","
     if len(model.task.names) > 1:
         lines.append(f"The outputs' columns are {', '.join(map(repr, model.task.names))}.")
-    if single and isinstance(task := model.task, Classification) and task.threshold is not None:
+    if float32 and isinstance(task := model.task, Classification) and task.threshold is not None:
         lines.append(
             f"Choose class {task.positive} where its probability reaches {task.threshold:g}."
         )

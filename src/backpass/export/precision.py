@@ -109,7 +109,7 @@ def _probabilities(nets: Floats, model: Model) -> Floats:
 
 
 def made_up_rows(model: Model, wild: bool) -> list[Column]:
-    """Rows that stay within the values in training, unless they are to be wild."""
+    """Synthetic rows: within the training range or, if `wild`, with heavy tails and outliers."""
     weights = sum(len(member.weights) for member in model.members)
     rows = min(max(MOST_PRODUCTS // weights, 20), ROWS)
     if not wild:

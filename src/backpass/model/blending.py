@@ -12,8 +12,8 @@ from backpass.model.tasks import Task
 Shares = dict[MemberKind, float]
 
 GRID = np.linspace(0, 1, 21)
-# In log-likelihood on the held-out rows. A network that stopped early on those very rows has had
-# about 2 from each fold for nothing, so a blend of them needs the most.
+# The gain in held-out log-likelihood needed to replace a simpler model. Early stopping on the same
+# rows inflates a network's by about 2 for each fold, so a blend of networks needs more.
 EVIDENCE_FOR_A_CURVE, EVIDENCE_FOR_A_BLEND = 5.0, 13.0
 
 

@@ -79,7 +79,7 @@ class Scale(Block, frozen=True):
 
 
 class Line(Block, frozen=True):
-    """The standardised number, unbent as far as a straight line may be followed."""
+    """The standardised number, clipped only at ±`reach`, for the linear members."""
 
     reach: Annotated[float, Meta(gt=0, le=FARTHEST)]
     reads = "z"

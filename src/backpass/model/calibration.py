@@ -16,7 +16,7 @@ TRIAL_ROWS = 2_000
 FEWEST_ROWS, ENOUGH_ROWS, FOLDS = 10, 40, 4
 
 
-class HeldOut(NamedTuple):
+class CalibrationSet(NamedTuple):
     """Rows, and the members' mean for them from before they were trained on."""
 
     examples: Examples
@@ -27,7 +27,7 @@ class HeldOut(NamedTuple):
     excess: Floats | float = 1.0  # their error over that of the finished model
 
 
-Attempt = Callable[..., tuple[Any, HeldOut | None]]  # fits some rows, with or without `logs`
+Attempt = Callable[..., tuple[Any, CalibrationSet | None]]  # fits some rows, with or without `logs`
 
 
 def choose_logs(
@@ -57,33 +57,36 @@ def choose_logs(
 
 
 def enough_rows(
-    held: HeldOut | None, model: Model, examples: Examples, fit: Attempt, seed: int
-) -> HeldOut | None:
+    held: CalibrationSet | None, model: Model, examples: Examples, fit: Attempt, seed: int
+) -> CalibrationSet | None:
     """If a small fit held out few rows or none, cross-validate it to get an error for each row."""
     wanted = min(ENOUGH_ROWS, len(examples) // 2)
     if len(examples) < FEWEST_ROWS or (held and len(held.mean) >= wanted):
         return held
-    folds = splits.split(len(examples), FOLDS, seed, groups=examples.units, order=examples.order)
+    folds = splits.split(
+        len(examples), FOLDS, seed, groups=examples.split_groups, order=examples.order
+    )
     folds = folds[:1] if len(examples) > 10 * ENOUGH_ROWS else folds
     if not folds:
         return held
     mean = [fit(examples[f.train])[0].model.mean(examples[f.test].columns, 1) for f in folds]
     rows = examples[np.concatenate([fold.test for fold in folds])]
     X = model.encoding.encode(rows.columns)[:, model.encoding.features_of(blocks.BASIC)]
-    # Stored means hold these rows' own targets, so they get no say.
+    # The stored target means include these rows' own targets, so their gain is 0.
     gains = 1.0 * (model.encoding.sources[: X.shape[1]] < len(rows.columns))
-    return HeldOut(rows, X, gains, np.concatenate(mean))
+    return CalibrationSet(rows, X, gains, np.concatenate(mean))
 
 
 def errors(by: link.Link, y: Floats, mean: Floats, stops: float) -> Floats:
     """Of held-out rows, in the link's unit. `stops` is how many choices were made on them."""
     predicted = by.inverse(mean)
     unit = by.error_unit(predicted).clip(1e-300)
-    flattery = np.exp(2 * stops / len(y))  # each choice flattered the log-likelihood by 2
-    return np.asarray((y.reshape(predicted.shape) / unit - predicted / unit) * flattery)
+    # Each choice made on these rows, such as a best epoch, adds about 2 to their log-likelihood.
+    optimism = np.exp(2 * stops / len(y))
+    return np.asarray((y.reshape(predicted.shape) / unit - predicted / unit) * optimism)
 
 
-def calibrated(model: Model, held: HeldOut | None, seed: int, threads: int | None) -> Model:
+def calibrated(model: Model, held: CalibrationSet | None, seed: int, threads: int | None) -> Model:
     """With intervals, and without the bias that logarithms bring."""
     if not (held and model.link and np.isfinite(held.mean).all()):
         return model
@@ -93,8 +96,8 @@ def calibrated(model: Model, held: HeldOut | None, seed: int, threads: int | Non
     return replace(model, link=unbiased, intervals=intervals)
 
 
-def _noise_inputs(held: HeldOut, by: link.Link) -> tuple[Floats, Floats]:
-    """The features that may tell an error's size, and their gains."""
+def _noise_inputs(held: CalibrationSet, by: link.Link) -> tuple[Floats, Floats]:
+    """The features that may predict an error's size, and their gains."""
     X = np.hstack([held.features, by.standardised(held.mean)], dtype=held.features.dtype)
     # A column that does not move the mean may still move the noise.
     gains = np.sqrt(held.gains.clip(0.5 * (held.gains > 0)))

@@ -21,7 +21,7 @@ from backpass.model.means import PRIORS, Cells, Folds
 from backpass.tables.columns import Column
 
 MOST_CROSSES, MOST_FEATURES, MOST_AXES, MOST_CELLS = 12, 100, 4, 2**16
-SINGLES, PAIRED, ADDED = 200, 20, 12  # of the most relevant columns, how many are tried so
+SINGLES, PAIRED, ADDED = 200, 20, 12  # how many leading columns are tried in each role
 FIRST_BINS, ADDED_BINS, MOST_BINS = 16, 4, 128
 LEAST_GAIN, LEAST_ROWS_GAINED = 5e-4, 20  # as a share of the squared residuals; and in rows' worth
 
@@ -88,7 +88,7 @@ def _neighbours(plan: Plan, columns: Sequence[int]) -> Iterator[Plan]:
 
 
 def _gain(cells: Cells, residuals: Floats) -> float:
-    """The share of Σ r² that each row's fellows in its cell explain, with the best prior."""
+    """The share of Σ r² that the other rows in each row's cell explain, with the best prior."""
     counts = np.bincount(cells)
     shared = np.flatnonzero(counts > 1)
     squares = np.einsum("kp,kp->p", residuals, residuals)

@@ -148,7 +148,7 @@ class Encoding(Struct, frozen=True, dict=True):
 
     @cached_property
     def open_ended(self) -> set[int]:
-        """The categories with levels that were forgotten, so unknown ones are nothing new."""
+        """The categorical inputs whose rare levels were dropped, so an unknown one may be old."""
         levels = {n: e.levels for n, e in enumerate(self.inputs) if isinstance(e, CategoryInput)}
         found = {n for n, names in levels.items() if not any(names)}
         for block in self.blocks:

@@ -29,12 +29,11 @@ class Examples:
         extras = (None if v is None else v[rows] for v in (self.weights, self.groups, self.order))
         return type(self)([column[rows] for column in self.columns], self.y[rows], *extras)
 
-    def weighed(self) -> Self:
-        """Without the rows whose weight is 0."""
+    def without_zero_weights(self) -> Self:
         return self if self.weights is None or self.weights.all() else self[self.weights > 0]
 
     @cached_property
-    def units(self) -> NDArray[Any] | None:
+    def split_groups(self) -> NDArray[Any] | None:
         """What a split must keep together: the groups, or else any copies of a row."""
         if self.groups is None and self.order is None:
             return splits.copies(self.columns, self.y)

@@ -88,7 +88,7 @@ def learn(
     if recipe.has(Ingredient.PILOTS, rows):
         if rows > MOST_TO_SEARCH:
             examples = examples[np.sort(random.permutation(rows)[:MOST_TO_SEARCH])]
-        features, gains = _piloted(features, examples, recipe)
+        features, gains = _with_pilots(features, examples, recipe)
     return replace(features, encoding=features.encoding.without_unused_levels()), gains
 
 
@@ -114,13 +114,13 @@ def _with_means(features: Features, examples: Examples) -> Features:
     return features.with_blocks([*encoding.blocks, *found])
 
 
-def _piloted(features: Features, examples: Examples, recipe: Recipe) -> tuple[Features, Floats]:
+def _with_pilots(features: Features, examples: Examples, recipe: Recipe) -> tuple[Features, Floats]:
     """Let pilots weigh the columns, and look for crosses in what they leave unexplained."""
     task, rows, columns = features.task, len(examples), len(examples.columns)
     data, _ = features.encode(examples, "float32", recipe.label_smoothing(rows))
     settings = task, task.training_loss(recipe.loss), features.seed, features.threads
     gains = relevance.screen(features.encoding, data)
-    gains, pilots = relevance.fly_pilots(features.encoding, data, gains, *settings)
+    gains, pilots = relevance.train_pilots(features.encoding, data, gains, *settings)
     if rows < FEWEST_TO_CROSS or Ingredient.CROSSES in recipe.without or not pilots:
         return features, gains
 

@@ -112,12 +112,12 @@ def _encoded(value: Any) -> Any:
 
 def _decoded(kind: Any, content: Any) -> Any:
     if kind is Network:
-        told = msgspec.convert(content, _Network)
-        weights = np.frombuffer(told.weights, "<f8")
-        shape = Architecture(told.sizes, (), weights.dtype)
+        saved = msgspec.convert(content, _Network)
+        weights = np.frombuffer(saved.weights, "<f8")
+        shape = Architecture(saved.sizes, (), weights.dtype)
         if shape.size != len(weights):
             raise InputError("the weights do not fill the layers")
-        return Network(shape.split(weights), told.hidden, told.output)
+        return Network(shape.split(weights), saved.hidden, saved.output)
     array = msgspec.convert(content, _Array)
     return np.frombuffer(array.values, array.dtype).reshape(array.shape)
 

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from backpass.common.errors import InputError
 from backpass.model import budget, calibration
-from backpass.model.calibration import HeldOut
+from backpass.model.calibration import CalibrationSet
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
 from backpass.model.link import Link
 from backpass.model.recipe import Ingredient, MemberKind, Recipe, Shape
 from backpass.model.rounds import Resources
+from backpass.model.steps import FitSteps, Fitted, kinds_of
 from backpass.model.tasks import AnyTask
-from backpass.model.work import Fitted, Work, kinds_of
 from backpass.training.runs import Reason
 
 TEACHER = 0.3  # its share of the progress bar
@@ -45,28 +45,28 @@ def fit_with_teacher(
     missing: Sequence[str] = (),
 ) -> tuple[Fitted, Fitted]:
     """The fit, and the full one that taught it. Without `max_bytes` they are the same."""
-    examples = examples.weighed()
+    examples = examples.without_zero_weights()
     task = task.rescaled(examples.y)
 
     def attempt(
-        rows: Examples, logs: Any, report: Any = None, recipe: Recipe = recipe
-    ) -> tuple[Fitted, HeldOut | None]:
+        rows: Examples, logs: Any, on_progress: Any = None, recipe: Recipe = recipe
+    ) -> tuple[Fitted, CalibrationSet | None]:
         link = None if task.decision else Link.of(rows.y, logs, recipe.loss == "poisson")
-        own = Resources(resources.threads, report)
-        work = Work.begin(rows, task, link, recipe, seed, own, missing)
-        data = work.encode(rows, recipe.label_smoothing(len(rows)), keep_means=True)
-        specs = recipe.specify(work.shape(rows, validation))
-        work.learn_transforms(specs, data)
-        folds = work.hold_out(specs, rows, data)
-        fitted = work.train(specs, work.random_starts(specs, data), data, folds, validation)
-        return fitted, work.held_out
+        own = Resources(resources.threads, on_progress)
+        steps = FitSteps.begin(rows, task, link, recipe, seed, own, missing)
+        data = steps.encode(rows, recipe.label_smoothing(len(rows)), keep_means=True)
+        specs = recipe.specify(steps.shape(rows, validation))
+        steps.learn_transforms(specs, data)
+        folds = steps.hold_out(specs, rows, data)
+        fitted = steps.train(specs, steps.random_starts(specs, data), data, folds, validation)
+        return fitted, steps.calibration_set
 
     logs: Any = False
     if recipe.tries_logarithms(len(examples)) and not task.decision:
         trial = partial(attempt, recipe=recipe.holding_out())
         logs = calibration.choose_logs(examples, validation, trial, seed, resources.threads)
     first = resources.part(0, TEACHER) if recipe.max_bytes else resources
-    full, held = attempt(examples, logs, first.report)
+    full, held = attempt(examples, logs, first.on_progress)
     if not task.decision:
         again, model = partial(attempt, logs=logs), full.model
         holds_out = recipe.early_stopping is not False and recipe.validation_fraction != 0
@@ -87,7 +87,7 @@ def fit_with_teacher(
     return small._replace(model=calibration.bounded(small.model, examples)), full
 
 
-def _check_unlimited(recipe: Recipe, earlier: Fitted | None = None) -> None:
+def _refuse_max_bytes(recipe: Recipe, earlier: Fitted | None = None) -> None:
     past = earlier and earlier.model.training
     if recipe.max_bytes or (past and past.recipe.max_bytes):
         raise InputError(
@@ -104,36 +104,33 @@ def warm_start(
     validation: Examples | None = None,
 ) -> Fitted:
     """Continue training a fitted model, with a full budget of epochs for each member."""
-    _check_unlimited(recipe, earlier)
-    examples, work = examples.weighed(), Work.resume(earlier.model, recipe, resources)
-    data = work.encode(examples, recipe.label_smoothing(len(examples)))
-    specs = recipe.specify(work.shape(examples, validation), kinds_of(earlier.model))
-    starts = [work.resumed(earlier, m, spec) for m, spec in enumerate(specs)]
-    folds = work.hold_out(specs, examples, data)
-    return work.train(specs, starts, data, folds, validation, earlier.model.shares)
+    _refuse_max_bytes(recipe, earlier)
+    examples = examples.without_zero_weights()
+    steps = FitSteps.resume(earlier.model, recipe, resources)
+    data = steps.encode(examples, recipe.label_smoothing(len(examples)))
+    specs = recipe.specify(steps.shape(examples, validation), kinds_of(earlier.model))
+    starts = [steps.resumed(earlier, m, spec) for m, spec in enumerate(specs)]
+    folds = steps.hold_out(specs, examples, data)
+    return steps.train(specs, starts, data, folds, validation, earlier.model.shares)
 
 
 def first_epoch(
     examples: Examples, task: AnyTask, recipe: Recipe, seed: int, resources: Resources
 ) -> Fitted:
     """Begin a model on the first of many batches. It has one member, unless told otherwise."""
-    _check_unlimited(recipe)
-    examples = examples.weighed()
-    # One batch says too little for these.
-    left_out = (
-        Ingredient.WHITENING,
-        Ingredient.PILOTS,
-        Ingredient.MEANS,
-    )
+    _refuse_max_bytes(recipe)
+    examples = examples.without_zero_weights()
+    # One batch has too few rows to learn these from.
+    left_out = Ingredient.WHITENING, Ingredient.PILOTS, Ingredient.MEANS
     recipe = dataclasses.replace(
         recipe, members=recipe.members or 1, without=(*recipe.without, *left_out)
     )
     link = None if task.decision else Link.of(examples.y, poisson=recipe.loss == "poisson")
-    work = Work.begin(examples, task.rescaled(examples.y), link, recipe, seed, resources)
-    data = work.encode(examples)
+    steps = FitSteps.begin(examples, task.rescaled(examples.y), link, recipe, seed, resources)
+    data = steps.encode(examples)
     specs = [recipe.one_epoch(kind, len(examples)) for kind in recipe.kinds(Shape(len(examples)))]
-    work.learn_transforms(specs, data)
-    return work.train(specs, work.random_starts(specs, data), data)
+    steps.learn_transforms(specs, data)
+    return steps.train(specs, steps.random_starts(specs, data), data)
 
 
 def partial_fit(
@@ -143,19 +140,21 @@ def partial_fit(
 
     A batch drops the linear and Bayesian members, which would forget earlier batches.
     """
-    _check_unlimited(recipe, earlier)
-    examples, work = examples.weighed(), Work.resume(earlier.model, recipe, resources)
+    _refuse_max_bytes(recipe, earlier)
+    examples = examples.without_zero_weights()
+    steps = FitSteps.resume(earlier.model, recipe, resources)
     kinds, lasting = kinds_of(earlier.model), (MemberKind.PLAIN, MemberKind.PIECEWISE)
     kept = [m for m, kind in enumerate(kinds) if whole or kind in lasting]
     specs = [recipe.one_epoch(kinds[m], len(examples)) for m in kept]
-    starts = [work.resumed(earlier, m, spec) for m, spec in zip(kept, specs, strict=True)]
+    starts = [steps.resumed(earlier, m, spec) for m, spec in zip(kept, specs, strict=True)]
     shares = [earlier.model.shares[m] for m in kept]
     shares = [share / sum(shares) for share in shares] if any(shares) else []
-    model, runs = work.train(specs, starts, work.encode(examples), shares=shares)
+    model, runs = steps.train(specs, starts, steps.encode(examples), shares=shares)
     return Fitted(replace(model, intervals=earlier.model.intervals) if whole else model, runs)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Fit":  # the first thing that such a pickle asks for
+    """Explain why `pickle.load` fails on an estimator of 0.1.0, whose pickle names `Fit`."""
+    if name == "Fit":
         raise InputError("this estimator was pickled by backpass 0.1.0; open it with backpass.load")
     raise AttributeError(name)

@@ -151,13 +151,13 @@ def _number(n: int, column: Column, context: Context) -> tuple[Input, list[AnyBl
         found.append(blocks.Flag(n, flagged))
     if is_date:
         hours = [1, 1 / 2] if (sample % 1).any() else []
-        cycles = [*hours, 7, 7 / 2, 7 / 3, 365.25, 365.25 / 2]  # and the weekday, and the season
+        cycles = [*hours, 7, 7 / 2, 7 / 3, 365.25, 365.25 / 2]  # daily, weekly and yearly
         found.append(blocks.Periodic(n, tuple(float(days) for days in cycles if span > days)))
     if len(knots) > 2:
         found.append(blocks.Piecewise(n, tuple(knots.tolist())))
     if context.lines and extent:
         ends = blocks.standardised(np, np.array(extent), centre, scale)
-        # A long tail makes values far beyond it likely. A short one makes them typing errors.
+        # Far values are plausible in a long-tailed column, and otherwise likelier typing errors.
         reach = min(max(np.abs(ends).max() ** 2, LEAST_REACH), blocks.FARTHEST)
         found.append(blocks.Line(n, float(reach)))
     remembered = NumberInput(

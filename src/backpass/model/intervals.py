@@ -1,6 +1,6 @@
 """Prediction intervals: normalised split conformal prediction, on held-out residuals.
 
-A small network tells how large a row's error tends to be. Each held-out error is divided by that
+A small network predicts how large a row's error tends to be. Each held-out error is divided by that
 size, and the quantiles of these scores give the interval's two ends, which need not be symmetric.
 """
 
@@ -61,7 +61,8 @@ class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     @classmethod
     def of(cls, scores: Floats, rows: Examples, noise: Network | None = None) -> Self:
         if rows.groups is not None or rows.order is not None:
-            # A stretch of time, or a few groups, err together. The next may err the other way.
+            # Rows of one period or group share a bias, and the next one's may have the other sign.
+            # So every second score gets the opposite bias.
             scores = scores - 2 * scores.mean(0) * (np.arange(len(scores)) % 2)[:, None]
         count = min(len(scores), MOST_SCORES)
         levels = np.arange(1, count + 1) / (count + 1)
@@ -116,8 +117,8 @@ class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
 def error_sizes(
     X: Floats, gains: Floats, errors: Floats, rows: Examples, seed: int, threads: int | None
 ) -> tuple[Network | None, Floats]:
-    """As `_noise`; or no network and one size, if there is too little to learn from."""
-    folds = splits.split(len(X), FOLDS, seed, groups=rows.units)
+    """The noise network and each row's expected error size; or None and ones, for too few rows."""
+    folds = splits.split(len(X), FOLDS, seed, groups=rows.split_groups)
     if len(X) >= FEWEST_FOR_A_NETWORK and folds and errors.any(0).all():
         return _noise(X, gains, np.abs(errors), folds, seed, threads)
     return None, np.ones(errors.shape)

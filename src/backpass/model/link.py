@@ -150,7 +150,7 @@ def _ceilings(Y: Floats) -> tuple[float, ...]:
 
 
 def _stops_at_zero(t: Floats) -> bool:
-    """Counts and amounts do. A temperature that happened to stay above 0 does not."""
+    """Whether it looks like a count or an amount, unlike a temperature that stayed above 0."""
     if t.min() < 0 or not t.any():
         return False
     sample = t[:: len(t) // 20_000 + 1] / t.max()

@@ -32,7 +32,7 @@ class Folds(NamedTuple):
     def of(cls, examples: Examples, seed: int) -> Self:
         """A group, a stretch of time or the copies of a row stay in one fold."""
         fold = np.zeros(len(examples), np.intp)
-        kept_together = {"groups": examples.units, "order": examples.order}
+        kept_together = {"groups": examples.split_groups, "order": examples.order}
         for n, each in enumerate(splits.split(len(examples), FOLDS, seed + 1, **kept_together)):  # type: ignore[arg-type]
             fold[each.test] = n
         weights = np.ones(len(fold)) if examples.weights is None else examples.weights
@@ -57,7 +57,7 @@ class Folds(NamedTuple):
 
 
 def chosen_outputs(T: Floats, complementary: bool) -> tuple[int, ...]:
-    """Those that vary most. Of two classes, one tells all."""
+    """The outputs that vary most. Of two classes, one implies the other."""
     count = 1 if complementary and T.shape[1] == 2 else MOST_OUTPUTS
     return tuple(sorted(np.argsort(-T.var(0).round(6), kind="stable")[:count].tolist()))
 

@@ -129,11 +129,10 @@ class Recipe:
         checks.choice("solver", self.solver, SOLVERS)
         checks.choice("learning_rate", self.learning_rate, ("constant", "adaptive", "invscaling"))
         checks.choice("loss", self.loss, [name for name in LOSSES if name != "cross_entropy"])
-        for name in ("members", "batch_size", "max_iter", "n_iter_no_change", "max_fun"):
+        counts = "members", "batch_size", "max_iter", "n_iter_no_change", "max_fun", "max_bytes"
+        for name in counts:
             if getattr(self, name) is not None:
                 checks.whole(name, getattr(self, name))
-        if self.max_bytes is not None:
-            checks.whole("max_bytes", self.max_bytes)
         if self.learning_rate_init is not None:
             checks.number("learning_rate_init", self.learning_rate_init)
         checks.number("validation_fraction", self.validation_fraction or 0, zero=True, below=1)
@@ -146,19 +145,19 @@ class Recipe:
         return self.solver in ("adam", "sgd")
 
     def has(self, ingredient: Ingredient, rows: int) -> bool:
-        """A single network is a plain one, with none of the ensemble's ingredients."""
+        """Whether a fit uses that ingredient. A single network uses none."""
         if self.alpha is not None and ingredient == Ingredient.WHITENING:
             return False  # it would change what is penalised
         return self._count(rows) > 1 and ingredient not in self.without
 
     def tries_logarithms(self, rows: int) -> bool:
-        """A single network does too, if its solver is for fitting a law closely."""
+        """Whether to try a log target: for an ensemble, or for one network fitted closely."""
         suits = self._count(rows) > 1 or self.solver in ("lm", "bayesian")
         is_plain = self.loss == "squared" and self.alpha is None
         return suits and is_plain and Ingredient.LOGARITHMS not in self.without
 
     def holding_out(self) -> "Recipe":
-        """For a trial. The Bayesian solver would otherwise train on every row."""
+        """The same, but sure to hold rows out. The Bayesian solver otherwise trains on them all."""
         needs_rows = self.solver == "bayesian" and self.validation_fraction != 0
         return (
             replace(self, early_stopping=self.early_stopping is not False) if needs_rows else self
@@ -208,11 +207,11 @@ class Recipe:
         )
         return [replace(first, scored=bool(self.early_stopping)), *others]
 
-    def adapted(self, spec: MemberSpec, scout: Run) -> MemberSpec:
+    def adapted(self, spec: MemberSpec, earlier: Run) -> MemberSpec:
         """With the epochs that suit the table, judged by an earlier member of the same kind."""
         if self.max_iter or Ingredient.BUDGET in self.without or not spec.uses_batches:
             return spec
-        epochs, losses, best = spec.stop.epochs, _validation_losses(scout), _best_epoch(scout)
+        epochs, losses, best = spec.stop.epochs, _validation_losses(earlier), _best_epoch(earlier)
         if best > 0.7 * epochs and min(losses) < 0.97 * min(losses[: epochs // 2 + 1]):
             wanted = 2 * epochs
         else:

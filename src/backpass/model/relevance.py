@@ -30,7 +30,7 @@ def screen(encoding: Encoding, data: Encoded) -> Floats:
     if rows >= WIDE * count:
         return np.ones(count)
     X, T = (each - each.mean(0) for each in data[:2])
-    r2 = np.maximum(_explained(X, T), _explained(np.abs(X), T))  # as a slope, or as a V
+    r2 = np.maximum(_explained(X, T), _explained(np.abs(X), T))  # by a line, or by a V shape
     by_chance = 1 - (100 * X.shape[1] * T.shape[1]) ** (-2 / max(rows - 2, 1))
     explained = np.zeros(count)
     np.maximum.at(explained, encoding.sources, (r2 - by_chance) / (1 - by_chance))
@@ -38,7 +38,7 @@ def screen(encoding: Encoding, data: Encoded) -> Floats:
     return _normalised(np.sqrt(explained + max(1 - explained.max(), 0.01) / count))
 
 
-def fly_pilots(
+def train_pilots(
     encoding: Encoding,
     data: Encoded,
     gains: Floats,
@@ -52,7 +52,7 @@ def fly_pilots(
         return gains, ()
     random, jobs = np.random.default_rng(seed), []
     sample = data.rows(random.permutation(len(data.T))[:PILOT_ROWS])
-    scales, rows = units(encoding, sample.X) * gains[encoding.sources], len(sample.T)
+    scales, rows = feature_scales(encoding, sample.X) * gains[encoding.sources], len(sample.T)
     for kind in (MemberKind.PLAIN, MemberKind.PIECEWISE):
         spec, own = recipe.pilot(kind, rows), as_slice(encoding.features_of(kind.blocks))
         X = sample.X[:, own]
@@ -70,8 +70,8 @@ def fly_pilots(
     return _normalised((np.mean(found, 0) + 1e-6) ** power), tuple(pilots)
 
 
-def units(encoding: Encoding, X: Floats) -> Floats:
-    """A factor for each feature, which makes a mean spread about as a standardised number does."""
+def feature_scales(encoding: Encoding, X: Floats) -> Floats:
+    """A factor for each feature, which gives target means about the spread of a z-score."""
     scales = np.ones(encoding.width)
     for _, part in encoding.grids:
         spreads = X[:: len(X) // PILOT_ROWS + 1, part].std(0, dtype=float)

@@ -1,6 +1,6 @@
 """Training an ensemble's members, in three rounds.
 
-1. One member of each kind shows how many epochs the table repays.
+1. One member of each kind shows how many epochs are worth training for.
 2. The others train for that long. The rows that they held out then set each kind's share.
 3. Each goes on briefly with all the rows, so that none is wasted.
 """
@@ -26,13 +26,13 @@ LAST_ROUND = 0.2  # its share of the progress bar
 
 class Resources(NamedTuple):
     threads: int | None = None
-    report: Callable[[float], object] | None = None  # called with the fraction of work done
+    on_progress: Callable[[float], object] | None = None  # called with the fraction of work done
 
     def part(self, start: float, stop: float) -> "Resources":
         """For a step that is this stretch of the whole work."""
-        if not (tell := self.report):
+        if not (whole := self.on_progress):
             return self
-        return self._replace(report=lambda done: tell(start + done * (stop - start)))
+        return self._replace(on_progress=lambda done: whole(start + done * (stop - start)))
 
 
 class Trained(NamedTuple):
@@ -46,9 +46,9 @@ def train(jobs: Sequence[Job], settings: Recipe, task: Task, resources: Resource
     jobs, folded = list(jobs), jobs[0].fold is not None
     run = _Runner(jobs, resources)
     runs = run([m for m, job in enumerate(jobs) if not (folded and job.spec.fold)])
-    scouts = {job.spec.kind: each for job, each in zip(jobs, runs, strict=False)}
+    first_runs = {job.spec.kind: each for job, each in zip(jobs, runs, strict=False)}
     for m, job in list(enumerate(jobs))[len(runs) :]:
-        jobs[m] = replace(job, spec=settings.adapted(job.spec, scouts[job.spec.kind]))
+        jobs[m] = replace(job, spec=settings.adapted(job.spec, first_runs[job.spec.kind]))
     runs += run(range(len(runs), len(jobs)))
 
     shares: list[float] = []
@@ -70,15 +70,16 @@ def train(jobs: Sequence[Job], settings: Recipe, task: Task, resources: Resource
             spec = recipe.finishing(jobs[m].spec, alike)
             jobs[m] = replace(jobs[m], start=runs[m].network, spec=spec, fold=None)
         for m, finished in zip(again, run(again, last=True), strict=True):
-            if finished.reason != Reason.DIVERGED:  # the curves stay those with held-out rows
+            if finished.reason != Reason.DIVERGED:  # keep the earlier, validated curves
                 runs[m] = replace(runs[m], network=finished.network)
-    if resources.report:
-        resources.report(1.0)
+    if resources.on_progress:
+        resources.on_progress(1.0)
     if not (folded and shares and held_out is not None) or task.decision:
         return Trained(runs, shares, held_out)
     error = np.abs(rows.T - task.expected(held_out)).mean(0) + 1e-300
     early, late = _training_errors(*before, runs, shares, task)
-    # New rows fare worse than training rows, by a gap that the last round widens.
+    # No rows are left to test the finished ensemble on. So its error is estimated as its training
+    # error plus the folds' generalisation gap, which the last round widens.
     expected = late + 1.75 * (error - early).clip(0)
     return Trained(runs, shares, held_out, 1 / (expected / error).clip(0.3, 1))
 
@@ -113,16 +114,17 @@ class _Runner:
         self.jobs, self.resources, self.done = jobs, resources, np.zeros((2, len(jobs)))
 
     def __call__(self, chosen: Sequence[int], last: bool = False) -> list[Run]:
-        jobs, (threads, report) = [self.jobs[m] for m in chosen], self.resources
+        jobs, (threads, on_progress) = [self.jobs[m] for m in chosen], self.resources
 
-        def tell(n: int, progress: Progress | None) -> None:
+        def record(n: int, progress: Progress | None) -> None:
             fraction = progress.epoch / jobs[n].spec.stop.epochs if progress else 1.0
             self.done[int(last), chosen[n]] = fraction
-            if report:
-                report(float(np.average(self.done.mean(1), weights=[1 - LAST_ROUND, LAST_ROUND])))
+            if on_progress:
+                total = np.average(self.done.mean(1), weights=[1 - LAST_ROUND, LAST_ROUND])
+                on_progress(float(total))
 
         brief = all(job.spec.stop.epochs == 1 and job.data.X.size < BRIEF_CELLS for job in jobs)
-        return side_by_side(jobs, 1 if brief else threads, progress=tell if report else None)
+        return side_by_side(jobs, 1 if brief else threads, progress=record if on_progress else None)
 
 
 def _held_out(jobs: Sequence[Job], runs: Sequence[Run]) -> tuple[dict[MemberKind, Floats], Encoded]:

@@ -55,8 +55,8 @@ def split(
         free = free[np.argsort(-order[first[free]], kind="stable")]
         phase = np.arange(len(free)) / len(free)
     else:  # round-robin, which unlike scikit-learn's splitters accepts classes of any size
-        luck = np.random.default_rng(seed).random(len(free))
-        free = free[np.argsort(luck) if strata is None else np.lexsort((luck, strata[first[free]]))]
+        keys = np.random.default_rng(seed).random(len(free))
+        free = free[np.argsort(keys) if strata is None else np.lexsort((keys, strata[first[free]]))]
         phase = np.arange(len(free)) * share
 
     found = []
@@ -85,9 +85,10 @@ def _forward(
     for n, stretch in enumerate(stretches):
         train, test = moment < stretch[0], (stretch[0] <= moment) & (moment <= stretch[-1])
         if groups is not None:
-            if np.isin(groups[train], groups[test]).mean() > 0.5:  # groups that last, as in a panel
-                hands = split(len(order), 3, seed, groups=groups)
-                test &= np.isin(np.arange(len(order)), hands[n % len(hands)].test if hands else [])
+            if np.isin(groups[train], groups[test]).mean() > 0.5:  # they recur, as in panel data
+                by_group = split(len(order), 3, seed, groups=groups)
+                chosen = by_group[n % len(by_group)].test if by_group else []
+                test &= np.isin(np.arange(len(order)), chosen)
             train &= ~np.isin(groups, groups[test])
         if train.any() and test.any():
             found.append(Fold(np.flatnonzero(train), np.flatnonzero(test)))
@@ -115,7 +116,7 @@ def _copies(columns: Sequence[Column], y: NDArray[Any]) -> NDArray[Any] | None:
     if (cases := _distinct(case)) == len(y) or cases < FEWEST_CASES:
         return None
     if any(column.levels and _distinct(column.values) == cases for column in columns):
-        return None  # one category tells the whole row, as a product tells its price
+        return None  # one category fixes the whole row, as a product fixes its price
     row = _fingerprints([case, *targets])
     _, group, counts = np.unique(row, return_inverse=True, return_counts=True)
 

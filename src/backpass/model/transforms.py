@@ -29,7 +29,7 @@ class InputTransform(Struct, frozen=True, eq=False):
     def learn(
         cls,
         features: Floats,
-        units: Floats,
+        scales: Floats,
         gains: Floats,
         whiten: bool,
         random: np.random.Generator,
@@ -40,15 +40,15 @@ class InputTransform(Struct, frozen=True, eq=False):
         sample = features[rows].astype(float)
         mean = sample.mean(0)
         if not whiten or len(mean) > WIDEST_TO_WHITEN or not np.ptp(sample, axis=0).any():
-            return cls(mean, units * gains)
+            return cls(mean, scales * gains)
         # Whitening amplifies the small differences between correlated columns, as in a spectrum.
         # ZCA (the symmetric square root) keeps each whitened feature close to the original.
         sample -= mean
-        sample *= units
+        sample *= scales
         variances, axes = np.linalg.eigh(gram(sample) / len(sample))
         stretch = (variances.clip(0) + RIDGE * variances.mean()) ** -0.5
         # Rounded, so that the last bits, which vary with BLAS's threads, do not steer training.
-        return cls(mean, gains, units[:, None] * ((axes * stretch) @ axes.T).round(4))
+        return cls(mean, gains, scales[:, None] * ((axes * stretch) @ axes.T).round(4))
 
     def __call__(self, features: Floats, dtype: str, threads: int | None = 1) -> Floats:
         if self.whitening is None:

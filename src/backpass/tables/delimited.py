@@ -47,9 +47,9 @@ def blocks_of(file: IO[str]) -> Iterator[str]:
 def read(first: str, later: Iterable[str], hints: Hints) -> tuple[Layout, Iterator[pl.DataFrame]]:
     size = max(HEAD_CHARACTERS, 8 * first.find("\n"))
     lines = io.StringIO(first[: first.find("\n", size) + 1 or None]).readlines()
-    if told := lines and re.fullmatch(r'"?sep=(.)"?\W*', lines[0]):
+    if declared := lines and re.fullmatch(r'"?sep=(.)"?\W*', lines[0]):
         lines[0] = "\n"
-    separator = told[1] if told else _separator(lines[:HEAD])
+    separator = declared[1] if declared else _separator(lines[:HEAD])
     head = list(itertools.islice(_rows(lines, separator, 1, strict=False), HEAD))
     layout = find_layout(head, hints, "line")
     layout.decimal_point &= separator != ";"

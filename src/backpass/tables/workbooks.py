@@ -50,8 +50,8 @@ def read(content: bytes, hints: Hints) -> tuple[Layout, Iterator[pl.DataFrame]]:
     head = [(n + 1, list(map(_text, row))) for n, row in enumerate(rows[:HEAD])]
     layout = find_layout(head, hints, "row")
     if len(sheets) > 1:
-        told = f"Read the sheet {sheet.name!r}, of {len(sheets)}; --sheet picks another."
-        layout.notes.insert(0, told)
+        note = f"Read the sheet {sheet.name!r}, of {len(sheets)}; --sheet picks another."
+        layout.notes.insert(0, note)
     columns = list(zip(*rows[layout.start - 1 :], strict=True))[: len(layout.names)]
     frame = pl.DataFrame({str(n): _series(cells) for n, cells in enumerate(columns)})
     return layout, data_rows([numbered(frame, layout.start)], layout)

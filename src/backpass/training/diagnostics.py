@@ -224,10 +224,10 @@ class Diagnosis:
         """A clause that shows that the error is more than it need be, or "" if nothing does."""
         fit, network = self._fit, self.problem.network
         inputs, *hidden, outputs = network.sizes
-        squeezes = min(hidden, default=math.inf) < min(
-            inputs, outputs - (network.output == "softmax")
-        )
-        if not fit.unexplained > (0.99 if squeezes else 0.05):  # an autoencoder must leave error
+        free_outputs = outputs - (network.output == "softmax")
+        # A bottleneck, as in an autoencoder, must leave some error.
+        has_bottleneck = min(hidden, default=math.inf) < min(inputs, free_outputs)
+        if not fit.unexplained > (0.99 if has_bottleneck else 0.05):
             return ""
         left = f"{fit.unexplained:.0%} of the error is left"
         if fit.unexplained > 0.99:

@@ -17,7 +17,7 @@ from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.search import Solver
 from backpass.solvers.stop import Stop
-from backpass.training import convoys
+from backpass.training import vectorised
 from backpass.training.driver import asks_to_stop, begin, train
 from backpass.training.runs import Progress, Reason, Run
 
@@ -89,8 +89,8 @@ def train_many(
     if _has_threads(backend) and not callback:
         workers = backend.effective_n_jobs(threads or CORES)
         set_up = partial(begin, X=X, T=T, solver=solver, stop=stop, threads=1, **options)
-        if convoys.suits(starts, workers, solver, stop, options):
-            waiting = convoys.Convoys(starts, set_up, cast(GradientDescent, solver), stop)
+        if vectorised.suits(starts, workers, solver, stop, options):
+            waiting = vectorised.Queue(starts, set_up, cast(GradientDescent, solver), stop)
             with _attaching(waiting.runs):
                 _run_on_threads([waiting.work] * workers, workers, waiting.halt)
             return [waiting.runs[n] for n in range(len(starts))]

@@ -74,8 +74,8 @@ class Residuals:
         A = np.column_stack([self._standardised, np.ones(rows)])
         line = A @ np.linalg.lstsq(root * A, root * self.T)[0]
         # Fitted to a sample, the line follows its noise more closely than the network could.
-        handicap = 1 if self.is_whole else rows / max(rows - terms, 1)
-        return handicap * self._mean_square(self.T - line) / self._unit - self.unexplained
+        correction = 1 if self.is_whole else rows / max(rows - terms, 1)
+        return correction * self._mean_square(self.T - line) / self._unit - self.unexplained
 
     @cached_property
     def are_systematic(self) -> bool:

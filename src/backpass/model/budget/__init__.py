@@ -36,7 +36,7 @@ from backpass.model.intervals import Intervals
 from backpass.model.recipe import Ingredient, MemberKind, Recipe
 from backpass.model.rounds import Resources
 from backpass.model.size import constant_bytes
-from backpass.model.work import Fitted
+from backpass.model.steps import Fitted
 
 ACTIVATION = "tanh"
 MOST_LEVELS, MOST_HELD_OUT = 64, 5_000
@@ -60,7 +60,7 @@ def compressed(
         return full
     budget = ByteBudget(teacher, _encoding(teacher, examples, recipe, seed), recipe.max_bytes)
     sizes, activation = budget.bytes_by_feature(), recipe.activation or ACTIVATION
-    on_progress = resources.report or (lambda done: None)
+    on_progress = resources.on_progress or (lambda done: None)
 
     def distiller_for(rows: Examples) -> Distiller:
         own = teacher if rows is examples else _on_the_scale_of(teacher, refit(rows))
@@ -115,7 +115,7 @@ def _splits(
             seed,
             share=min(1 / calibration.FOLDS, MOST_HELD_OUT / len(examples)),
             strata=teacher.task.strata(examples.y),
-            groups=examples.units,
+            groups=examples.split_groups,
             order=examples.order,
         )
     if not folds:

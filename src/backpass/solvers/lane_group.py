@@ -12,7 +12,7 @@ from backpass.solvers.first_order import FirstOrderSearch
 BURST_EPOCHS = 10_000  # at most about 30 ms
 
 
-class Convoy:
+class LaneGroup:
     """Searches join while there is a free lane, and leave with the state that they would have had.
 
     Only their best weights are not kept up, which matters to a run that diverges.
@@ -20,15 +20,15 @@ class Convoy:
 
     def __init__(self, example: FirstOrderSearch, solver: GradientDescent, propagate: int) -> None:
         problem, dtype = example.problem, example.dtype
-        size, self.room = len(example.weights), example.workspace.lanes
+        size, self.capacity = len(example.weights), example.workspace.lanes
         self.searches: list[FirstOrderSearch] = []
         self._weights, self._velocity, negative_gradient = (
-            aligned_zeros(size * self.room, dtype).reshape(size, -1) for _ in range(3)
+            aligned_zeros(size * self.capacity, dtype).reshape(size, -1) for _ in range(3)
         )
         arrays = {"weights": self._weights, "negative_gradient": negative_gradient}
         update = MomentumState(
             rule=solver.rule.address(dtype),
-            size=size * self.room,
+            size=size * self.capacity,
             rate=solver.rate,
             velocity=self._velocity,
             **solver.settings(problem),
@@ -39,8 +39,8 @@ class Convoy:
             propagate=propagate,
             patterns=problem.patterns(problem.data),
             delta_scale=scale,
-            J=np.zeros(self.room),
-            squared_norm=np.zeros(self.room),
+            J=np.zeros(self.capacity),
+            squared_norm=np.zeros(self.capacity),
             update=update,
             close_epoch=close_epoch.address(dtype),
             scale=scale,

@@ -1,4 +1,4 @@
-"""`train_many` for tiny networks: several at a time on each thread, with the same results."""
+"""`train_many` for tiny networks: several in each thread's SIMD lanes, with the same results."""
 
 import dataclasses
 import itertools
@@ -10,9 +10,9 @@ from typing import Any, cast
 from backpass.engine import lanes
 from backpass.engine.machine.jit import cancel_compiling_on
 from backpass.network import Network
-from backpass.solvers.convoy import Convoy
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.first_order import FirstOrderSearch
+from backpass.solvers.lane_group import LaneGroup
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
 from backpass.training.driver import finish
@@ -20,7 +20,7 @@ from backpass.training.runs import Reason, Run
 
 FEWEST = 3  # networks that are quicker together than one after another
 
-_Ticket = tuple[FirstOrderSearch, int, float]  # a search, its place in the results, when it began
+_Entry = tuple[FirstOrderSearch, int, float]  # a search, its place in the results, when it began
 
 
 def suits(
@@ -39,7 +39,7 @@ def suits(
     )
 
 
-class Convoys:
+class Queue:
     """The networks that wait to be trained. Each thread calls `work`, and takes some of them."""
 
     def __init__(
@@ -63,26 +63,26 @@ class Convoys:
                 if not case or case.products > lanes.MOST_PRODUCTS:
                     continue
                 if code := lanes.propagate.address(search.workspace, case, seconds):
-                    self._train_together(Convoy(search, self._solver, code), waiting)
+                    self._train_together(LaneGroup(search, self._solver, code), waiting)
 
-    def _waiting(self) -> Iterator[_Ticket]:
+    def _waiting(self) -> Iterator[_Entry]:
         while not self.halt.is_set() and (index := next(self._indices)) < len(self._starts):
             search = cast(FirstOrderSearch, self._begin(self._starts[index]))
             yield search, index, time.perf_counter()
 
-    def _train_together(self, convoy: Convoy, waiting: Iterator[_Ticket]) -> None:
-        aboard: list[_Ticket] = []
+    def _train_together(self, group: LaneGroup, waiting: Iterator[_Entry]) -> None:
+        active: list[_Entry] = []
         while True:
-            for ticket in itertools.islice(waiting, convoy.room - len(aboard)):
-                aboard.append(ticket)
-                convoy.join(ticket[0])
-            go_on = len(aboard) >= min(FEWEST, convoy.room) and not self.halt.is_set()
+            for entry in itertools.islice(waiting, group.capacity - len(active)):
+                active.append(entry)
+                group.join(entry[0])
+            go_on = len(active) >= min(FEWEST, group.capacity) and not self.halt.is_set()
             if go_on:
-                convoy.advance()
-            for ticket in [each for each in aboard if each[0].monitor.stop_code or not go_on]:
-                search, index, began = ticket
-                aboard.remove(ticket)
-                convoy.leave(search)
+                group.advance()
+            for entry in [each for each in active if each[0].monitor.stop_code or not go_on]:
+                search, index, began = entry
+                active.remove(entry)
+                group.leave(search)
                 self._finish(search, index, began)
                 if self.runs[index].reason == Reason.DIVERGED:  # again, to find its best weights
                     self._finish(self._begin(self._starts[index]), index, began)

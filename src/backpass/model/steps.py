@@ -10,7 +10,7 @@ import numpy as np
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.model import blocks, features, penalty, relevance, rounds, splits
-from backpass.model.calibration import HeldOut
+from backpass.model.calibration import CalibrationSet
 from backpass.model.encoding import as_slice
 from backpass.model.ensemble import Model, Training
 from backpass.model.examples import Examples
@@ -26,7 +26,7 @@ from backpass.network import Network
 from backpass.training.runs import Run
 
 FEW_AXES, MOST_ON_A_CURVE = 3, 100_000
-MOST_IN_FLOAT64 = 500_000  # features; an exact linear law can use the digits
+MOST_IN_FLOAT64 = 500_000  # rows × features; float64 lets a linear member fit an exact law exactly
 
 
 class Fitted(NamedTuple):
@@ -47,11 +47,11 @@ def kinds_of(model: Model) -> Sequence[MemberKind]:
 
 
 @dataclass
-class Work:
+class FitSteps:
     """The steps shared by `fit`, `warm_start`, `first_epoch` and `partial_fit`."""
 
     features: Features
-    goal: AnyTask  # the user's task
+    user_task: AnyTask  # `task` is the one that the members solve, after the link
     link: Link | None
     recipe: Recipe
     seed: int
@@ -64,7 +64,7 @@ class Work:
 
     def __post_init__(self) -> None:
         self.random, self.task = np.random.default_rng(self.seed), self.features.task
-        self.held_out: HeldOut | None = None
+        self.calibration_set: CalibrationSet | None = None
         self.loss = self.task.training_loss(self.recipe.loss)
         self.encoding = self.features.encoding
 
@@ -111,23 +111,26 @@ class Work:
             self.encoding = encoding
         return data
 
-    def own(self, kind: MemberKind) -> Any:
+    def features_for(self, kind: MemberKind) -> Any:
         """The features that this kind of member takes."""
         return as_slice(self.encoding.features_of(self.blocks[kind]))
 
     def learn_transforms(self, specs: Sequence[MemberSpec], data: Encoded) -> None:
-        units, gains = relevance.units(self.encoding, data.X), self.gains[self.encoding.sources]
+        scales = relevance.feature_scales(self.encoding, data.X)
+        gains = self.gains[self.encoding.sources]
         for kind in dict.fromkeys(spec.kind for spec in specs):
             whiten = kind == MemberKind.PLAIN and self.recipe.has(Ingredient.WHITENING, len(data.T))
-            own = self.own(kind)
+            own = self.features_for(kind)
             self.transforms[kind] = InputTransform.learn(
-                data.X[:, own], units[own], gains[own], whiten, self.random
+                data.X[:, own], scales[own], gains[own], whiten, self.random
             )
 
     def random_starts(self, specs: Sequence[MemberSpec], data: Encoded) -> list[Network | Run]:
         varies = data.X.min(0) < data.X.max(0)
         return [
-            initial_network(spec, self.task, varies[self.own(spec.kind)], data.T, self.random)
+            initial_network(
+                spec, self.task, varies[self.features_for(spec.kind)], data.T, self.random
+            )
             for spec in specs
         ]
 
@@ -147,9 +150,9 @@ class Work:
         """The validation folds, which choose each member's best epoch and ensemble weight."""
         if not specs[0].held_out:
             return []
-        groups, strata = examples.units, self.task.strata(examples.y)
+        groups, strata = examples.split_groups, self.task.strata(examples.y)
         keep: list[int] = []  # rows that must stay in every training set
-        if strata is not None:  # a class's only case
+        if strata is not None:  # the only row, or group, of its class
             cases = (
                 np.arange(len(strata))
                 if groups is None
@@ -158,7 +161,8 @@ class Work:
             sizes = np.bincount(strata[cases], minlength=self.task.outputs)
             keep = np.flatnonzero(sizes[strata] <= 1).tolist()
         elif len(specs) == 1 and not self.task.decision and len(examples) < MOST_ON_A_CURVE:
-            # A curve's ends, since a lone network does not finish on all the rows.
+            # A lone network never trains on its validation rows, so it would extrapolate if those
+            # held a curve's ends.
             axes = [values for values in (data.T, data.X) if values.shape[1] <= FEW_AXES]
             ends = [0, 1, -2, -1] if len(examples) >= 25 else [0, -1]
             keep = [int(n) for values in axes for n in values.argsort(0)[ends].flat]
@@ -183,7 +187,7 @@ class Work:
         shares: Sequence[float] = (),
     ) -> Fitted:
         given, jobs = None, []
-        if validation:  # new rows, which take the stored means
+        if validation:  # not training rows, so they need no out-of-fold means
             X = self.encoding.encode(validation.columns, data.X.dtype, self.resources.threads)
             given = Encoded(
                 X,
@@ -191,7 +195,7 @@ class Work:
                 validation.weights,
             )
         for spec, start in zip(specs, starts, strict=True):
-            own, seed = self.own(spec.kind), int(self.random.integers(2**63))
+            own, seed = self.features_for(spec.kind), int(self.random.integers(2**63))
             rows = folds[spec.fold] if folds else None, given.features(own) if given else None
             transform = self.transforms[spec.kind]
             jobs.append(Job(start, spec, transform, data.features(own), self.loss, seed, *rows))
@@ -210,12 +214,14 @@ class Work:
             ]
             stops = sum(early) * max(len(folds), 1)
             held = (validation or self.examples)[tests]
-            self.held_out = HeldOut(held, X, gains, centre + scale * outputs, stops, excess)
+            self.calibration_set = CalibrationSet(
+                held, X, gains, centre + scale * outputs, stops, excess
+            )
         kinds = tuple(spec.kind for spec in specs)
         transforms = {kind: self.transforms[kind] for kind in kinds}
         model = Model(
             self.encoding,
-            self.goal,
+            self.user_task,
             tuple(
                 transforms[k].folded(r.network, self.task) for k, r in zip(kinds, runs, strict=True)
             ),

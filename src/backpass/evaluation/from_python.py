@@ -39,7 +39,7 @@ def outcome(model: Model, examples: Examples, threads: int | None) -> Outcome:
     if (training := model.training) is None:
         raise InputError("a report needs to know how the model was trained; fit it again")
     rows = np.flatnonzero(np.ones(len(examples)) if examples.weights is None else examples.weights)
-    examples = examples.weighed()
+    examples = examples.without_zero_weights()
     if len(model.task.names) == 1:
         examples = replace(examples, y=examples.y.ravel())
     task = _task(model.task, examples.y)
@@ -107,14 +107,14 @@ def _ranks(name: str, values: NDArray[Any] | None) -> Column | None:
     return Column(name, ColumnKind.NUMBER, np.unique(values, return_inverse=True)[1].astype(float))
 
 
-def in_python(block: Block, outcome: Outcome) -> Block:
+def reworded(block: Block, outcome: Outcome) -> Block:
     """A block of the summary, without what holds only for `backpass train`."""
     if isinstance(block, Caution):
-        return Caution(_reworded(block.text, outcome))
-    return _reworded(block, outcome) if isinstance(block, str) else block
+        return Caution(_reworded_text(block.text, outcome))
+    return _reworded_text(block, outcome) if isinstance(block, str) else block
 
 
-def _reworded(text: str, outcome: Outcome) -> str:
+def _reworded_text(text: str, outcome: Outcome) -> str:
     rows = len(outcome.prepared.examples)
     changes = _IN_PYTHON | {
         # These need not be the rows that the model was fitted to.
