@@ -18,9 +18,10 @@ from backpass.common.text import listed
 from backpass.estimators import arrays
 from backpass.estimators.base import BaseMLP, learns_in_batches
 from backpass.estimators.parameters import documented
+from backpass.model.class_labels import distinct_labels
 from backpass.model.ensemble import Model
 from backpass.model.steps import Fitted
-from backpass.model.tasks import AnyTask, Classification, MultiLabel, distinct_labels
+from backpass.model.tasks import AnyTask, Classification, MultiLabel
 
 
 @dataclasses.dataclass(repr=False, eq=False, kw_only=True)

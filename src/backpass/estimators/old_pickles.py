@@ -19,8 +19,8 @@ from backpass.common.errors import InputError
 from backpass.estimators.classifier import MLPClassifier
 from backpass.estimators.regressor import MLPRegressor
 from backpass.model import format_1
+from backpass.model.class_labels import plain_labels
 from backpass.model.recipe import MemberKind
-from backpass.model.tasks import plain_labels
 from backpass.network import Network
 
 _ESTIMATORS = {"MLPClassifier": MLPClassifier, "MLPRegressor": MLPRegressor}

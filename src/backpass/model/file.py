@@ -14,8 +14,8 @@ from backpass.common import files
 from backpass.common.errors import InputError
 from backpass.engine.workspace import Architecture
 from backpass.model import format_1
+from backpass.model.class_labels import plain_labels
 from backpass.model.ensemble import Model
-from backpass.model.tasks import plain_labels
 from backpass.network import Network
 
 FORMAT, VERSION = "backpass model", 2
