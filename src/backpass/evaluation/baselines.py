@@ -56,7 +56,7 @@ def linear(model: Model, known: Examples, unseen: Sequence[Column], seed: int) -
         if not task.decision:
             centre, scale = task.scaling
             ridge = RidgeCV(np.logspace(-4, 5, 10), alpha_per_target=True)
-            ridge.fit(X, y.reshape(len(y), -1) / scale - centre / scale, weights)
+            ridge.fit(X, task.targets(y, "float64"), weights)
             return np.asarray(centre + scale * ridge.predict(new).reshape(len(new), -1))
         logistic = LogisticRegression(max_iter=300).fit(X, y, weights)
     outputs[:, logistic.classes_] = logistic.predict_proba(new)

@@ -11,6 +11,7 @@ from backpass import figures
 from backpass.common.checks import Floats
 from backpass.evaluation.coverage import NOMINAL
 from backpass.evaluation.cross_validation import HeldOut, Outcome
+from backpass.evaluation.targets import rarer
 from backpass.model.tasks import Classification
 from backpass.reports.blocks import Block, Picture
 
@@ -89,9 +90,7 @@ def class_names(task: Classification) -> list[str]:
 
 def sought(held: HeldOut, task: Classification) -> int:
     """Which of two classes is to be found: the positive one, or else the rarer."""
-    if task.positive is not None:
-        return task.positive
-    return int(2 * held.examples.y.sum() <= len(held.examples))
+    return rarer(held.examples.y) if task.positive is None else task.positive
 
 
 def _threshold(task: Classification) -> float:

@@ -6,7 +6,8 @@ import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.lab.experiment import Experiment
-from backpass.lab.text_tables import decimal, output_names
+from backpass.lab.notation import unit_names, weight_names
+from backpass.lab.text_tables import decimal
 from backpass.reports.blocks import Block, TextTable
 from backpass.training.tracing import Trace, trace
 
@@ -31,15 +32,7 @@ class FirstEpoch:
         self._first_two, self._updates = traces[:2], traces[:updates]
         self.network = self._updates[-1].network
         self.kept = min(len(T), max(MOST_CELLS // len(self._start.weights), 1))
-
-        inputs, hidden, outputs = self._start.sizes
-        self._xs = xs = [f"x{i + 1}" for i in range(inputs)]
-        self._ys = ys = [f"y{j + 1}" for j in range(hidden)]
-        self._zs = zs = output_names(outputs)
-        # In the order of `Network.weights`: every W, row by row, then every b.
-        self._weights = [f"w({y}←{x})" for y in ys for x in xs]
-        self._weights += [f"w({z}←{y})" for z in zs for y in ys]
-        self._weights += [f"b({unit})" for unit in (*ys, *zs)]
+        self._weights = weight_names(self._start.sizes)
 
     @property
     def columns(self) -> dict[str, Floats]:
@@ -101,7 +94,7 @@ class FirstEpoch:
         def values(layer: int, name: str) -> Floats:
             return np.array([getattr(update.layers[layer], name)[row] for update, row in places])
 
-        xs, ys, zs = self._xs, self._ys, self._zs
+        xs, ys, zs = unit_names(self._start.sizes)
         targets = np.array([update.targets[row] for update, row in places])
         passes = {
             **_named("{}", xs, values(0, "x")),

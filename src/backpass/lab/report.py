@@ -17,6 +17,7 @@ from backpass.lab.experiment import Experiment
 from backpass.lab.first_epoch import NOTATION, FirstEpoch
 from backpass.lab.marking import Marking
 from backpass.lab.method import method
+from backpass.lab.notation import output_names
 from backpass.lab.results import Result
 from backpass.lab.settings import CODINGS, Settings
 from backpass.lab.wine import WineResults, label
@@ -124,7 +125,7 @@ def _training(folder: Folder, name: str, label: str, result: Result) -> list[Blo
 
 
 def _trained_network(folder: Folder, name: str, result: Result, classes: list[str]) -> list[Block]:
-    outputs = text_tables.output_names(result.network.sizes[-1])
+    outputs = output_names(result.network.sizes[-1])
     diagram = figures.network_diagram(result.network, result.experiment.dataset.inputs, outputs)
     return [
         Heading("What the network learned", 3),

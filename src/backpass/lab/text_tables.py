@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from backpass.lab.experiment import Experiment
+from backpass.lab.notation import output_names
 from backpass.lab.results import Result, outcome
 from backpass.lab.wine import WineResults, label
 from backpass.lab.xor import XorResults, xor_outcome
@@ -22,10 +23,6 @@ def decimal(value: float, places: int = 6) -> str:
 def signed(value: float) -> str:
     """A target or an input of XOR: +1, −1 or 0."""
     return f"{value:+g}".replace("-", "−") if value else "0"
-
-
-def output_names(outputs: int) -> list[str]:
-    return ["z"] if outputs == 1 else [f"z{k + 1}" for k in range(outputs)]
 
 
 def weights(result: Result) -> TextTable:

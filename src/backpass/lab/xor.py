@@ -44,9 +44,7 @@ def xor_outcome(run: Run, coding: str = Settings.coding) -> str:
         return outcome(run)
     # With θ = 0 the stop rule never fires, so the default θ tells whether the run has settled.
     settled = run.reason == Reason.GRADIENT or run.gradient_norms[-1] < Settings.theta
-    if (
-        settled and margin < 0.1
-    ):  # in a local minimum, outputs near the middle may be right by chance
+    if settled and margin < 0.1:  # outputs so near the middle are right only by chance
         return LOCAL_MINIMUM
     return SOLVED if margin > 0 else outcome(run)
 

@@ -13,6 +13,7 @@ from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.common.text import count
+from backpass.lab import notation
 from backpass.lab.checker import formulas
 from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
@@ -110,11 +111,7 @@ class Exercise:
 
     @cached_property
     def weight_names(self) -> list[str]:
-        inputs, hidden, outputs = self.start.sizes
-        xs, ys = [f"x{i + 1}" for i in range(inputs)], [f"y{j + 1}" for j in range(hidden)]
-        zs = [f"z{k + 1}" for k in range(outputs)] if outputs > 1 else ["z"]
-        names = [f"w({y}←{x})" for y in ys for x in xs] + [f"w({z}←{y})" for z in zs for y in ys]
-        return names + [f"b({unit})" for unit in ys + zs]
+        return notation.weight_names(self.start.sizes)
 
     def flattened(self, layers: Layers, path: Path) -> Floats:
         """A student's layers as one vector. A transposed matrix keeps the order it was typed in."""

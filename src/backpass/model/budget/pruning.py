@@ -11,6 +11,7 @@ import numpy as np
 
 from backpass.common.checks import Floats
 from backpass.model.linear import gram
+from backpass.model.relevance import split_first_weights
 from backpass.network import Network
 
 RIDGE = 1e-5  # of each variance, since one-hot features and twin units depend on each other
@@ -63,15 +64,14 @@ def pruned(network: Network, X: Floats, fewer: Floats, units: Sequence[Sequence[
 
 def _sensitivity(network: Network, X: Floats) -> Floats:
     """A root R of A = RᵀR, the Gauss–Newton matrix of the first layer's net activations."""
-    (W, b), *later = network.layers
-    rest = Network([(np.eye(len(b)), b), *later], network.hidden, network.output)
-    sums = np.einsum("pi,ji->pj", X, W)
-    z = np.array([rest.predict(sums + step, 1) for step in 1e-4 * np.eye(len(b) + 1, len(b))])
+    W, rest = split_first_weights(network)
+    units, sums = len(W), np.einsum("pi,ji->pj", X, W)
+    z = np.array([rest.predict(sums + step, 1) for step in 1e-4 * np.eye(units + 1, units)])
     if network.output != "identity":  # near a probability, log-loss is the square of this
         z = np.sqrt(z)
-    A = gram((z[:-1] - z[-1]).reshape(len(b), -1).T / 1e-4)
-    A, R = A + (1e-9 * A.trace() + 1e-30) * np.eye(len(b)), np.zeros_like(A)
-    for j in range(len(b)):  # Cholesky's method
+    A = gram((z[:-1] - z[-1]).reshape(units, -1).T / 1e-4)
+    A, R = A + (1e-9 * A.trace() + 1e-30) * np.eye(units), np.zeros_like(A)
+    for j in range(units):  # Cholesky's method
         R[j] = A[j] / np.sqrt(A[j, j])
         A = A - np.outer(R[j], R[j])
     return np.asarray(R)
