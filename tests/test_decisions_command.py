@@ -182,3 +182,23 @@ def test_predict_and_evaluate_count_rows_out_of_range_alike():
 )
 def test_what_does_not_apply_is_refused(options, message):
     assert message in run("train -", loans(0, 100), options, code=2).stderr
+
+
+def test_no_target_is_taken_for_an_input_when_columns_are_matched_by_position():
+    table = beams(0)
+
+    def headerless(*columns):
+        return table[list(columns)].to_csv(index=False, header=False)
+
+    train(headerless("a", "b", "y", "load, kN"), QUICK, target="3,4")
+    as_trained, moved = (
+        json.loads(backpass(f"evaluate m.json - --json -t {targets}", input=text).stdout)["score"]
+        for targets, text in [
+            ("3,4", headerless("a", "b", "y", "load, kN")),
+            ("1,2", headerless("y", "load, kN", "a", "b")),
+        ]
+    )
+    assert moved == as_trained > 0.5
+    one_more = headerless("y", "load, kN", "a", "b", "b")
+    refusal = backpass("evaluate m.json - -t 1,2", 2, input=one_more).stderr
+    assert "3 columns besides the targets" in refusal

@@ -60,7 +60,7 @@ def evaluate(
     task, answers = model.task, _answers(model, table, names)
     rows = targets.usable_rows(table, answers, weight)
     answers, notes, bounds = [each[rows.kept] for each in answers], rows.notes, None
-    inputs = table.inputs(model.encoding.inputs, model.named, names[0])
+    inputs = table.inputs(model.encoding.inputs, model.named, names)
     inputs = [column[rows.kept] for column in inputs]
     network = Scored(task, targets.stacked(answers), model.outputs(inputs), rows.weights)
 

@@ -77,10 +77,10 @@ class Table:
         raise InputError(self._lacking([name]))
 
     def inputs(
-        self, trained: Sequence[TrainedColumn], named: bool = True, target: str | None = None
+        self, trained: Sequence[TrainedColumn], named: bool = True, targets: Sequence[str] = ()
     ) -> list[Column]:
-        """A model's columns, read as they were in training. `target` is not one of them."""
-        places = self._places([column.name for column in trained], named, target)
+        """A model's columns, read as they were in training. The `targets` are not among them."""
+        places = self._places([column.name for column in trained], named, targets)
         return [
             Column(column.name, column.kind, np.full(len(self), np.nan))
             if column.was_empty
@@ -118,7 +118,7 @@ class Table:
         layout.notes.append(f"Passed over {total} of other rows ({layout.unit} {listed(lines)}).")
         return Table(self._file, self._cells.filter(~found))
 
-    def _places(self, names: list[str], named: bool, target: str | None) -> list[int]:
+    def _places(self, names: list[str], named: bool, targets: Sequence[str]) -> list[int]:
         width = len(self.names)
         numbers = [int(name) for name in names if name.isdecimal() and not named]
         if self.has_header and not numbers:
@@ -128,18 +128,20 @@ class Table:
             if named:
                 absent = [name for name in names if self._named(name) is None]
                 raise InputError(self._lacking(absent or names))
-        skipped = None if target is None else self.position(target)
-        if len(others := [n for n in range(width) if n != skipped]) == len(names):
+        skipped = {self.position(name) for name in targets}
+        if len(others := [n for n in range(width) if n not in skipped]) == len(names):
             return others
         # A model of a headerless file knows its columns' positions. They hold in a file with
         # more columns too, unless a target to their left may have been taken out.
         if len(numbers) == len(names) and 0 < min(numbers) <= max(numbers) <= width:
-            unshifted = target is not None or max(numbers) == len(names)
-            if unshifted or width <= max(numbers) + 1:
-                return [number - 1 for number in numbers]
+            places = [number - 1 for number in numbers]
+            unshifted = bool(targets) or max(numbers) == len(names)
+            if (unshifted or width <= max(numbers) + 1) and skipped.isdisjoint(places):
+                return places
+        besides = f" besides the target{'s' * (len(skipped) > 1)}" if skipped else ""
         why = "the model's columns have no names" if self.has_header else "it has no header"
         raise InputError(
-            f"{self.source} has {len(others)} columns, and the model takes {len(names)}; "
+            f"{self.source} has {len(others)} columns{besides}, and the model takes {len(names)}; "
             f"they are matched by position, since {why}"
         )
 
