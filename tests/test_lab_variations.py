@@ -255,3 +255,10 @@ def test_an_unusable_table_is_refused_with_the_cause(last_row, arguments, cause)
 def test_options_that_cannot_work_are_refused_with_the_cause(arguments, cause):
     begin(*XOR)
     assert cause in backpass(f"lab {arguments}", 2).stderr
+
+
+def test_a_run_that_underfits_is_not_said_to_learn_nothing(unrendered):
+    a, b = np.random.default_rng(0).uniform(-1, 1, (120, 2)).T
+    pd.DataFrame({"a": a, "b": b, "c": 1 * (abs(a - 0.3) < 0.55)}).to_csv("band.csv", index=False)
+    shown = backpass("lab --data band.csv --target c --hidden 1 --theta 0.01 --epochs 2000").stdout
+    assert "the run underfits" in " ".join(shown.split())

@@ -191,7 +191,7 @@ def _how_it_went(result: Result) -> str:
         "diverged": "diverges",
         "saturated": "saturates",
         "local minimum": "rests in a local minimum",
-        "underfitting": "learns nothing",
+        "underfitting": "underfits",
     }.get(outcome(run), f"reaches the limit with ‖∇J‖ = {run.gradient_norms[-1]:.2g}")
     return f"{rises if run.rises else 'J never rises'}, and the run {end}"
 
