@@ -305,3 +305,11 @@ def test_redirected_output_is_added_to(earlier):
     with earlier.open("a") as log:
         assert python("files.write_atomically(path, '!')", "/dev/fd/1", stdout=log).wait() == 0
     assert earlier.read_text() == "whole!"
+
+
+def test_a_loaded_model_keeps_its_loss_and_ignores_extra_validation_columns(tmp_path):
+    bp.MLPRegressor(members=1, max_iter=2, loss="absolute_error").fit(X, THREE).save(tmp_path / "m")
+    model, wider = bp.load(tmp_path / "m"), X.assign(extra=1.0)
+    assert model.loss == "absolute_error"
+    model.set_params(warm_start=True).fit(wider, THREE, X_val=wider, y_val=THREE)
+    assert len(model.validation_loss_curve_) == 2

@@ -44,7 +44,8 @@ def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
         )
     if model.training:
         settings = dataclasses.asdict(model.training.recipe)
-        settings["loss"] = {"squared": "squared_error"}.get(settings["loss"], settings["loss"])
+        if settings["loss"] in ("squared", "absolute"):  # as scikit-learn spells them
+            settings["loss"] += "_error"
         if settings["n_iter_no_change"] == NEVER:
             settings["n_iter_no_change"] = math.inf
         settings["class_weight"] = weights = model.training.class_weight

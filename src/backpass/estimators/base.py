@@ -112,8 +112,8 @@ class BaseMLP(FittedMixin, BaseEstimator):  # type: ignore[misc]
             )
             validation = None
             if y_val is not None:
-                like = earlier.model.encoding.inputs if earlier else columns
-                validation, _ = self._examples(self._columns(X_val, like), y_val, None, task)
+                held = self._known_columns(X_val) if earlier else self._columns(X_val, columns)
+                validation, _ = self._examples(held, y_val, None, task)
             if earlier:
                 fitted = fitting.warm_start(earlier, examples, recipe, resources, validation)
             else:
