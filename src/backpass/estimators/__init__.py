@@ -29,6 +29,22 @@ def load(path: str | os.PathLike[str]) -> MLPClassifier | MLPRegressor:
     MLPClassifier or MLPRegressor
         With its training settings. It ignores a frame's extra columns, and can be trained further
         by `partial_fit` or `warm_start`.
+
+    Raises
+    ------
+    InputError
+        If the file is not a model, is damaged, or is from a newer backpass.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import backpass as bp
+    >>> model = bp.MLPRegressor(members=1, random_state=0).fit([[0], [1], [2]], [0, 2, 4])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/model.json")
+    ...     loaded = bp.load(f"{folder}/model.json")
+    >>> loaded.predict([[1]]) == model.predict([[1]])
+    array([ True])
     """
     path = Path(path)
     if path.is_file() and not file.is_model(path):

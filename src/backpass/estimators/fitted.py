@@ -105,6 +105,13 @@ class FittedMixin:
         ndarray of bool, of shape (n_rows,)
             False for a row with a number outside its column's range, an unseen category, or a gap
             in a column that had none. Each column is judged alone, so a new combination passes.
+
+        Examples
+        --------
+        >>> from backpass import MLPRegressor
+        >>> model = MLPRegressor(members=1, random_state=0).fit([[0], [1], [2]], [0, 2, 4])
+        >>> model.in_range([[1.5], [7]]).tolist()
+        [True, False]
         """
         columns = self._known_columns(X)
         return self.model_.in_range(columns)
@@ -157,6 +164,7 @@ class FittedMixin:
         Returns
         -------
         matplotlib.figure.Figure
+            One plot, with a dot at each member's lowest validation loss.
         """
         from backpass import figures
 
@@ -175,8 +183,13 @@ class FittedMixin:
         path : str or path-like
             The file to write.
         X, y : as for `fit`, optional
-            The rows that it was fitted on. By default those of the last
-            `fit`, which a loaded or unpickled model does not have, nor one after `partial_fit`.
+            The rows that it was fitted on; by default those of the last `fit`. They must be given
+            after `partial_fit`, and for a model that was loaded or unpickled.
+
+        Raises
+        ------
+        InputError
+            If there are no rows or too few, or if the model gives several labels a row.
         """
         from backpass.evaluation.report import write_for
 
@@ -228,6 +241,21 @@ class FittedMixin:
         -------
         str
             How to call what was written.
+
+        Raises
+        ------
+        InputError
+            If the options do not go together, or if float32 or integers would spoil the model.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from backpass import MLPRegressor
+        >>> model = MLPRegressor(members=1, random_state=0).fit([[0], [1], [2]], [0, 2, 4])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     usage = model.export(f"{folder}/sensor.h")
+        >>> "sensor_predict" in usage
+        True
         """
         return export.write(
             self._whole_model(), Path(path), format, prefix, always_float, interval, integer

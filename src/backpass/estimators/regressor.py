@@ -85,6 +85,16 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         ------
         InputError
             If `fit` held out no rows, or too few for this coverage.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from backpass import MLPRegressor
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+        >>> model = MLPRegressor(members=1, random_state=0).fit(x[:, None], 10 * x + noise)
+        >>> ((low, high),) = model.predict_interval([[0.0]], coverage=0.9)
+        >>> bool(-3 < low < 0 < high < 3)
+        True
         """
         columns = self._known_columns(X)
         bounds = self.model_.interval(columns, coverage, self._threads)
