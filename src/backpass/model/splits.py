@@ -87,7 +87,7 @@ def _forward(
         if groups is not None:
             if np.isin(groups[train], groups[test]).mean() > 0.5:  # they recur, as in panel data
                 by_group = split(len(order), 3, seed, groups=groups)
-                chosen = by_group[n % len(by_group)].test if by_group else []
+                chosen = by_group[n % len(by_group)].test if by_group else np.zeros(0, np.intp)
                 test &= np.isin(np.arange(len(order)), chosen)
             train &= ~np.isin(groups, groups[test])
         if train.any() and test.any():
