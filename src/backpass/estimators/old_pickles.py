@@ -19,8 +19,8 @@ from backpass.common.errors import InputError
 from backpass.estimators.classifier import MLPClassifier
 from backpass.estimators.regressor import MLPRegressor
 from backpass.model import format_1
+from backpass.model.class_labels import plain_labels
 from backpass.model.recipe import MemberKind
-from backpass.model.tasks import plain_labels
 from backpass.network import Network
 
 _ESTIMATORS = {"MLPClassifier": MLPClassifier, "MLPRegressor": MLPRegressor}
@@ -138,11 +138,11 @@ def _format_1(model: Any) -> dict[str, Any]:
             {"share": share, "sizes": sizes, "hidden": hidden, "weights": _packed(weights)}
         )
     scaling = {"centre": target.centre.tolist(), "scale": target.scale.tolist()}
-    told = {"task": target.task.value, "classes": labels, "class_type": label_type}
+    labelling = {"task": target.task.value, "classes": labels, "class_type": label_type}
     return {
         "named": model.named,
         "columns": [code.value | {"kind": code.kind.value} for code in model.encoding.codes],
-        "target": target.value | scaling | told,
+        "target": target.value | scaling | labelling,
         "members": members,
     }
 

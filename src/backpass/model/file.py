@@ -14,8 +14,8 @@ from backpass.common import files
 from backpass.common.errors import InputError
 from backpass.engine.workspace import Architecture
 from backpass.model import format_1
+from backpass.model.class_labels import plain_labels
 from backpass.model.ensemble import Model
-from backpass.model.tasks import plain_labels
 from backpass.network import Network
 
 FORMAT, VERSION = "backpass model", 2
@@ -112,12 +112,12 @@ def _encoded(value: Any) -> Any:
 
 def _decoded(kind: Any, content: Any) -> Any:
     if kind is Network:
-        told = msgspec.convert(content, _Network)
-        weights = np.frombuffer(told.weights, "<f8")
-        shape = Architecture(told.sizes, (), weights.dtype)
+        saved = msgspec.convert(content, _Network)
+        weights = np.frombuffer(saved.weights, "<f8")
+        shape = Architecture(saved.sizes, (), weights.dtype)
         if shape.size != len(weights):
             raise InputError("the weights do not fill the layers")
-        return Network(shape.split(weights), told.hidden, told.output)
+        return Network(shape.split(weights), saved.hidden, saved.output)
     array = msgspec.convert(content, _Array)
     return np.frombuffer(array.values, array.dtype).reshape(array.shape)
 
