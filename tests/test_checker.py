@@ -324,7 +324,7 @@ def test_a_name_that_is_not_utf8_is_still_listed(empty_folder):
     save("right.txt", trained())
     try:
         shutil.copy("right.txt", os.fsdecode(b"class/Ren\xe9.txt"))
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         pytest.skip("this file system takes only Unicode names")
     assert rb"Ren\xe9.txt,right" in check_file("class").csv()
 

@@ -120,7 +120,8 @@ def run_c(model, X, folder, compiler=C):
     export.write(model, folder / "m.h")
     is_class = str(model.task) == "classification"
     rows = [
-        ", ".join(map(cell, range(X.shape[1]), row)) for row in zip(*raw(model, X), strict=True)
+        ", ".join(map(cell, range(X.shape[1]), row, strict=True))
+        for row in zip(*raw(model, X), strict=True)
     ]
     cells = "},\n{".join(rows)
     call = "m_class_name(m_predict(in[row], out))" if is_class else '(m_predict(in[row], out), "")'

@@ -203,7 +203,9 @@ def test_in_range_is_the_same_in_python_and_c(tmp_path):
         return "NAN" if np.isnan(value) else repr(float(value))
 
     export.write(model, tmp_path / "m.h")
-    rows = [",".join(map(cell, range(7), row)) for row in zip(*raw(model, X), strict=True)]
+    rows = [
+        ",".join(map(cell, range(7), row, strict=True)) for row in zip(*raw(model, X), strict=True)
+    ]
     printed = run_program(
         tmp_path,
         f"""#include <stdio.h>

@@ -28,7 +28,7 @@ def rule(text: str | None) -> float | str | None:
     raise InputError(f"--threshold takes a probability from 0 to 1, balanced or f1; not {text!r}")
 
 
-def with_threshold(model: "Model", threshold: float | None) -> "Model":
+def with_threshold(model: Model, threshold: float | None) -> Model:
     from msgspec.structs import replace
 
     if threshold is None:

@@ -14,7 +14,7 @@ Options = ParamSpec("Options")
 SYSTEM_FAILURE, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
 
-def reported(command: Callable[Options, None]) -> Callable[Options, None]:
+def reported[**Options](command: Callable[Options, None]) -> Callable[Options, None]:
     """Wrap a command. It raises `InputError` for bad input, and lets `OSError` pass."""
 
     @functools.wraps(command)
@@ -53,7 +53,7 @@ def reported(command: Callable[Options, None]) -> Callable[Options, None]:
     return run
 
 
-def _exit_on_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+def _exit_on_lost_interrupt(lost: sys.UnraisableHookArgs) -> None:
     """Ctrl-C can land in one of the compiler's callbacks, from which Python cannot raise it."""
     if lost.exc_type is KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr, flush=True)

@@ -72,7 +72,7 @@ class Outlet(NamedTuple):
     def send(
         self,
         record: Callable[[], object],
-        blocks: "Callable[[], list[Block]]",
+        blocks: Callable[[], list[Block]],
         write: Callable[[Path], Path],
     ) -> None:
         from backpass.cli import terminal
@@ -243,8 +243,8 @@ def _dataset(
     target: str | None,
     classes: str | None,
     features: str | None,
-    told: "Hints | None",
-) -> "Dataset":
+    told: Hints | None,
+) -> Dataset:
     from backpass.lab import wine_data
 
     if data and told and target is not None:
@@ -261,9 +261,9 @@ def _names(given: str | None, default: str) -> list[str]:
 
 
 def _run(
-    settings: "Settings",
+    settings: Settings,
     with_xor: bool,
-    dataset: "Dataset | None",
+    dataset: Dataset | None,
     key: str,
     average: bool,
     outlet: Outlet,
@@ -283,7 +283,7 @@ def _run(
     outlet.send(lambda: as_json(xor, wine), lambda: summary.overview(settings, xor, wine), write)
 
 
-def _check(path: Path, candidates: "list[Candidate]", outlet: Outlet) -> None:
+def _check(path: Path, candidates: list[Candidate], outlet: Outlet) -> None:
     from backpass.lab.json_output import marking_json
     from backpass.lab.marking import mark
 
@@ -296,7 +296,7 @@ def _check(path: Path, candidates: "list[Candidate]", outlet: Outlet) -> None:
     outlet.send(lambda: marking_json(marking), marking.blocks, write)
 
 
-def _weigh(settings: "Settings", dataset: "Dataset") -> None:
+def _weigh(settings: Settings, dataset: Dataset) -> None:
     """Refuse a job that is too large, and announce a slow one."""
     from backpass.cli import terminal
     from backpass.lab.experiment import Experiment

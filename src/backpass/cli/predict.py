@@ -73,7 +73,7 @@ def predict(
     parts = read_parts(table, hints([], sheet, assume, encoding, missing, saved))
     rows, unfamiliar = 0, OutOfRange(saved.encoding)
 
-    def answer(part: "Table", columns: list["Column"], first: bool) -> None:
+    def answer(part: Table, columns: list[Column], first: bool) -> None:
         kept = part.names if keep_all else part.names_in(keep or [])
         answers = saved.task.columns(saved.outputs(columns))
         if interval:
@@ -105,7 +105,7 @@ def predict(
         terminal.tell(f"Wrote {count(rows, 'prediction')} to {out}.")
 
 
-def _bounds(targets: tuple[str, ...], bounds: "Floats") -> dict[str, "Floats"]:
+def _bounds(targets: tuple[str, ...], bounds: Floats) -> dict[str, Floats]:
     return {
         f"{end}_{name}" if len(targets) > 1 else end: bounds[:, n, side]
         for n, name in enumerate(targets)

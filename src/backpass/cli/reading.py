@@ -43,8 +43,8 @@ def hints(
     assume: Assume,
     encoding: str,
     missing: Missing,
-    model: "Model | None" = None,
-) -> "Hints":
+    model: Model | None = None,
+) -> Hints:
     """For the reader. A model knows its columns, its labels and whether to expect a header."""
     from backpass.tables.labels import folded
     from backpass.tables.layout import Hints

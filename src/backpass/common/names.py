@@ -68,7 +68,7 @@ def _cut(name: str, others: Sequence[str], most: int) -> str:
 
 def _fork(name: str, other: str) -> int:
     """The first place at which two names differ."""
-    return sum(itertools.takewhile(bool, map(str.__eq__, name, other)))
+    return sum(itertools.takewhile(bool, map(str.__eq__, name, other, strict=False)))
 
 
 def _word_at(name: str, place: int) -> list[int]:

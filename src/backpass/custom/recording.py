@@ -98,7 +98,7 @@ class _Tape:
             raise _Unsupported(f"it uses {operand!r}, which is not a real number")
         return self.add(float(operand).hex())
 
-    def apply(self, name: str, *operands: Any) -> "_Recorded":
+    def apply(self, name: str, *operands: Any) -> _Recorded:
         if all(map(_is_truth, operands)):
             name = _OF_TRUTHS.get(name, name)
         if name not in FUNCTIONS:
@@ -157,7 +157,7 @@ class _Recorded(NDArrayOperatorsMixin):
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any
-    ) -> "_Recorded":
+    ) -> _Recorded:
         name = ufunc.__name__
         if method != "__call__":
             raise _Unsupported(f"it uses {name}.{method}, which works across an array. {_ALONE}")
@@ -177,7 +177,7 @@ class _Recorded(NDArrayOperatorsMixin):
             raise _Unsupported(_unknown(function.__name__))
         return _ARRAY_FUNCTIONS[function.__name__](self.tape, *arguments, **options)
 
-    def __getitem__(self, mask: Any) -> "_Recorded":
+    def __getitem__(self, mask: Any) -> _Recorded:
         """`a[mask]` keeps every element. Those outside the mask are dropped on assignment."""
         if not (isinstance(mask, _Recorded) and mask.is_truth):
             raise _Unsupported(f"it picks elements by their position. {_ALONE}")
@@ -192,10 +192,10 @@ class _Recorded(NDArrayOperatorsMixin):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(bool if self.is_truth else float)
 
-    def copy(self) -> "_Recorded":
+    def copy(self) -> _Recorded:
         return _Recorded(self.tape, self.position, self.is_truth)
 
-    def astype(self, dtype: Any, copy: bool = True) -> "_Recorded":
+    def astype(self, dtype: Any, copy: bool = True) -> _Recorded:
         """Every kind of float means the network's."""
         if np.dtype(dtype).kind == "b":
             return self.tape.apply("not_equal", self, 0)
@@ -203,7 +203,7 @@ class _Recorded(NDArrayOperatorsMixin):
             return _Recorded(self.tape, self.position)
         return self.tape.apply("trunc", self)
 
-    def clip(self, min: Any = None, max: Any = None) -> "_Recorded":
+    def clip(self, min: Any = None, max: Any = None) -> _Recorded:
         return _clip(self.tape, self, min, max)
 
 

@@ -158,7 +158,7 @@ class FittedMixin:
             )
         return self.model_.members[0].layers
 
-    def plot_curves(self) -> "Figure":
+    def plot_curves(self) -> "Figure":  # noqa: UP037 (inspect.signature would look it up)
         """Draw each member's training and validation loss against the epoch.
 
         Returns

@@ -85,7 +85,7 @@ class HeldOut:
         found = Scored(self.task, *rows, positive=getattr(self.task, "positive", None))
         return found if self.rule is None else thresholds.applied(found, self.rule, self.seed)
 
-    def decided(self, rule: float | str | None, seed: int) -> "HeldOut":
+    def decided(self, rule: float | str | None, seed: int) -> HeldOut:
         """With the threshold in its task."""
         if rule is None:
             return self
@@ -106,7 +106,7 @@ class HeldOut:
         except InputError:
             return None
 
-    def is_worse_than(self, other: "HeldOut", least: float | None = None) -> bool:
+    def is_worse_than(self, other: HeldOut, least: float | None = None) -> bool:
         """Whether the error exceeds `other`'s by two standard errors, and by enough to matter."""
         if least is None:
             least = 0.01 if self.task.decision else max(0.1 * other.mean_mistake, 0.001)

@@ -44,7 +44,7 @@ def importances_by_target(outcome: Outcome) -> Floats:
             errors = (errors_by_target(held.task, rows.y, z) for z in each)
             losses.append([np.average(e, 0, own) for e in errors])
         shares.append(1 if own is None else own.mean())
-    means = np.average(losses, 0, shares)
+    means = np.average(np.array(losses), 0, np.array(shares))
     if held.task.loss_name == "rmse":
         means = held.task.scaling[1] * np.sqrt(means)
     return np.asarray(means[1:] - means[0])

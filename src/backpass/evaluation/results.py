@@ -40,7 +40,7 @@ class Results:
         return found
 
     @cached_property
-    def targets(self) -> dict[str, "Results"]:
+    def targets(self) -> dict[str, Results]:
         """Each of several targets by itself. It is empty if there is only one."""
         return {
             name: Results(
@@ -146,7 +146,7 @@ class Results:
         if not (options := thresholds.options(self.network)):
             return []
         header = [wording.SCORE_NAMES.get(name, name) for name in options[0]]
-        rows = [list(map(wording.score, each, each.values())) for each in options]
+        rows = [list(map(wording.score, each, each.values(), strict=True)) for each in options]
         return [
             TextTable(f"What other thresholds would find of {self.positive!r}", header, rows),
             "To use one, give it as --threshold to train, evaluate or predict.",

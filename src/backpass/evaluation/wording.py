@@ -92,7 +92,7 @@ def score_table(caption: str, models: Mapping[str, Scores], task: Task | None = 
     names = {} if task is None else _FOR_CLASSES if task.decision else _FOR_VALUES
     header = ["", *(SCORE_NAMES.get(name, name) for name in next(iter(models.values())))]
     rows = [
-        [names.get(model, model), *map(score, each, each.values())]
+        [names.get(model, model), *map(score, each, each.values(), strict=True)]
         for model, each in models.items()
     ]
     return TextTable(caption, header, rows)

@@ -120,7 +120,7 @@ def _program(
     x = fixed_inputs.signals(features)
     if model.task.decision:
         each = (_probabilities(model, arithmetic, *last) for last in _members(model, arithmetic, x))
-        outputs = np.asarray(sum(map(np.multiply, _shares(model), each)) + 2**15 >> 16)
+        outputs = np.asarray(sum(map(np.multiply, _shares(model), each, strict=True)) + 2**15 >> 16)
         return Program(arithmetic, features, [], outputs, abs(outputs / PROBABILITY - exact).max(0))
     targets, outputs = _values(model, arithmetic, x)
     scales = 10.0 ** np.array([target.decimals for target in targets])

@@ -66,7 +66,7 @@ def coarsest(model: Model) -> str | None:
     inputs = [model.encoding.inputs[n] for n in model.encoding.used]
     steps = [(_step(each.centre, each.scale), each.name) for each in inputs]
     if not model.task.decision:
-        steps += zip(map(_step, *model.task.scaling), model.task.names, strict=True)
+        steps += zip(map(_step, *model.task.scaling, strict=True), model.task.names, strict=True)
     step, name = max(steps)
     return name if step > TOLERANCE / 2 else None
 

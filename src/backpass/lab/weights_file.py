@@ -102,7 +102,7 @@ def _read_text(path: Path) -> str:
 def _from_json(content: str) -> list[Rows] | None:
     try:
         value = json.loads(content)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     match value:
         case [[list() as W1, b1], [list() as W2, b2]]:

@@ -81,7 +81,7 @@ def _find(name: str, choices: Sequence[str], kind: str, also: str = "") -> int:
     raise InputError(f"{name!r} {problem}.{hint} Choose from {also}{', '.join(choices)}.")
 
 
-def read(path: Path | None = None, hints: "Hints | None" = None) -> Floats:
+def read(path: Path | None = None, hints: Hints | None = None) -> Floats:
     """A table laid out as UCI's wine.data: the class, and then the features."""
     if path is None:
         return np.loadtxt(PACKAGED, delimiter=",")

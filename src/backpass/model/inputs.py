@@ -85,7 +85,7 @@ class CategoryInput(Struct, frozen=True, dict=True, tag="category", forbid_unkno
     def _matcher(self) -> tuple[Matcher, dict[str, str]]:
         return Matcher(self.levels), dict(self.respellings)
 
-    def first(self, count: int) -> "CategoryInput":
+    def first(self, count: int) -> CategoryInput:
         """The same input with only its first levels."""
         kept = {"", *self.levels[:count]}
         respellings = tuple(pair for pair in self.respellings if pair[1] in kept)

@@ -92,7 +92,7 @@ class Intervals(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         """A target's least or greatest value is a bound if many rows pile up on it."""
         many = max(FEWEST_AT_A_BOUND, LEAST_SHARE_AT_A_BOUND * len(y))
 
-        def bound(t: Floats, end: float) -> float | None:
+        def bound(t: Floats, end: np.floating) -> float | None:
             return float(end) if np.count_nonzero(t == end) >= many else None
 
         bounds = [(bound(t, t.min()), bound(t, t.max())) for t in y.reshape(len(y), -1).T]

@@ -105,7 +105,10 @@ class Link(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     def admitting(self, y: Floats) -> Self:
         """With floors and ceilings that leave room for these further rows."""
         Y = y.reshape(len(y), -1)
-        floors, ceilings = (Y.min(0) >= 0) & self.floors, map(max, self.ceilings, _ceilings(Y))
+        floors, ceilings = (
+            (Y.min(0) >= 0) & self.floors,
+            map(max, self.ceilings, _ceilings(Y), strict=True),
+        )
         return replace(self, floors=tuple(floors.tolist()), ceilings=tuple(ceilings))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backpass.common.checks import Floats
 from backpass.model.linear import ridge
@@ -28,16 +29,16 @@ class Encoded(NamedTuple):
     T: Floats
     weights: Floats | None
 
-    def rows(self, chosen: Any) -> "Encoded":
+    def rows(self, chosen: Any) -> Encoded:
         weights = None if self.weights is None else self.weights[chosen]
         return Encoded(self.X[chosen], self.T[chosen], weights)
 
-    def features(self, chosen: Any) -> "Encoded":
+    def features(self, chosen: Any) -> Encoded:
         return self._replace(X=self.X[:, chosen])
 
 
 def initial_network(
-    spec: MemberSpec, task: Task, varies: Floats, T: Floats, random: np.random.Generator
+    spec: MemberSpec, task: Task, varies: NDArray[np.bool_], T: Floats, random: np.random.Generator
 ) -> Network:
     """Random hidden layers, and an output layer that starts by predicting the targets' mean."""
     sizes = [len(varies), *spec.hidden, task.outputs]

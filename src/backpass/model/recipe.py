@@ -156,7 +156,7 @@ class Recipe:
         is_plain = self.loss == "squared" and self.alpha is None
         return suits and is_plain and Ingredient.LOGARITHMS not in self.without
 
-    def holding_out(self) -> "Recipe":
+    def holding_out(self) -> Recipe:
         """The same, but sure to hold rows out. The Bayesian solver otherwise trains on them all."""
         needs_rows = self.solver == "bayesian" and self.validation_fraction != 0
         return (

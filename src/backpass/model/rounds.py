@@ -28,7 +28,7 @@ class Resources(NamedTuple):
     threads: int | None = None
     on_progress: Callable[[float], object] | None = None  # called with the fraction of work done
 
-    def part(self, start: float, stop: float) -> "Resources":
+    def part(self, start: float, stop: float) -> Resources:
         """For a step that is this stretch of the whole work."""
         if not (whole := self.on_progress):
             return self

@@ -92,7 +92,7 @@ class Scene:
         """For each layer, inputs first, a small image of each unit's output over the plane."""
         side = 64 if sum(network.sizes) < 12 else 40
         X = self._grid(side)
-        outputs = [2 * (X - X.min(0)) / np.ptp(X, axis=0) - 1]
+        outputs: list[Floats] = [2 * (X - X.min(0)) / np.ptp(X, axis=0) - 1]
         for depth in range(1, len(network.layers)):
             first_layers = Network(network.layers[:depth], network.hidden, network.activations[0])
             outputs.append(first_layers.predict(self.experiment.scaled(X), threads=1))

@@ -116,7 +116,7 @@ class _Playground(BokehTornado):  # type: ignore[misc]
         token = request.headers.get("Sec-WebSocket-Protocol", "").rpartition(",")[2].strip()
         try:
             return get_session_id(token) in self.pages
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             return False
 
     def log_request(self, handler: RequestHandler) -> None:

@@ -99,7 +99,7 @@ class Table:
         values = np.array([places.get(text, -1) for text in (*column.levels, "")], np.int32)
         return replace(column, values=values[column.values], levels=(*known, *others))
 
-    def without_totals(self) -> "Table":
+    def without_totals(self) -> Table:
         layout, numbers = self._file.layout, {}
         for n in dict.fromkeys(layout.amounts[:4] + layout.amounts[-4:]):
             numbers[n] = np.full(len(self), np.nan)

@@ -64,7 +64,7 @@ def sheet_names(source: Path | bytes) -> list[str]:
                 return []
             file.seek(0)
             return _sheets(CalamineWorkbook.from_filelike(file))
-    except (CalamineError, OSError):
+    except CalamineError, OSError:
         return []
 
 

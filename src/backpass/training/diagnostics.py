@@ -153,7 +153,7 @@ class Diagnosis:
         *hidden, z = self._unit_values
         # With cross-entropy f′ cancels, so flat outputs still learn.
         outputs = 0.0 if self.problem.loss == "cross_entropy" else _flat_share(z, network.output)
-        inner = max(map(_flat_share, hidden, network.activations), default=0.0)
+        inner = max(map(_flat_share, hidden, network.activations, strict=False), default=0.0)
         useless = fit.unexplained > 0.9 and max(outputs, inner) > 0.9
         if not (useless or (at_rest and outputs > 0.98)):
             return None

@@ -39,7 +39,7 @@ def _terms(x: Value, single: int, double: int) -> range:
     return range(single if x.bits == 32 else double)
 
 
-def _limits(x: Value) -> "np.finfo[np.floating]":
+def _limits(x: Value) -> np.finfo[np.floating]:
     return np.finfo(np.dtype(f"float{x.bits}"))
 
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import numba
 import numpy as np
@@ -16,9 +16,6 @@ from llvmlite import ir
 from backpass.engine.machine import internals
 from backpass.engine.machine.memory import Pointer
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-State = TypeVar("State")
-
 # Numba's cache misses edits to callees in other files, so cache names depend on the whole engine.
 _SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 _SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
@@ -26,19 +23,19 @@ _SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).
 CORES: int = numba.config.NUMBA_NUM_THREADS
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
     internals.make_callable(function, inline=False)
     return function
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `compiled`, for a function so small that a call would cost more than its body."""
     internals.make_callable(function, inline=True)
     return function
 
 
-class Entry(Generic[State]):
+class Entry[State]:
     """An entry point to compiled code: a function of one struct, compiled per dtype on first use.
 
     Python calls it without the GIL. Compiled code calls it through its address, so a

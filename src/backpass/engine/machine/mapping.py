@@ -51,7 +51,7 @@ def compile_map(formula: Callable[..., Any], constants: int, bits: int) -> int:
     builder = ir.IRBuilder(function.append_basic_block())
     *addresses, count, step = (Value(builder, argument) for argument in function.args)
     scalars = real, double, INT64, INT64, double
-    target, source, places, origins, table = map(Value.as_address, addresses, scalars)
+    target, source, places, origins, table = map(Value.as_address, addresses, scalars, strict=True)
     for n, _, _ in spans(count, [1]):
         own = [(table + n * constants + k).read().broadcast(LANES) for k in range(constants)]
         row, result = source + (origins + n).read() * step, target + (places + n).read() * step

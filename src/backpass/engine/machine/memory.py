@@ -7,7 +7,7 @@ separately. A pointer takes one word, so an epoch of XOR takes a fraction of a m
 import ctypes
 import functools
 import operator
-from typing import Any, Generic, Self, TypeVar, get_type_hints
+from typing import Any, Self, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -16,15 +16,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from backpass.engine.machine.internals import AttributeTemplate
 
-Item = TypeVar("Item")
-StructType = TypeVar("StructType", bound=type)
-
 CACHE_LINE = 64
 
 _annotations = functools.cache(get_type_hints)  # including those of parent classes
 
 
-class Array(Generic[Item]):
+class Array[Item]:
     """A pointer, as compiled code sees it: `p[i]` reads, `p[i] = x` writes, `p + i` offsets."""
 
     def __getitem__(self, index: int) -> Item:
@@ -60,7 +57,7 @@ class Indices(Array[int]):
 def address_of(array: NDArray[Any]) -> int:
     try:  # several times quicker than `array.ctypes`, and a short run takes a hundred addresses
         return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    except (TypeError, ValueError):  # read-only, strided or empty
+    except TypeError, ValueError:  # read-only, strided or empty
         return array.ctypes.data
 
 
@@ -91,7 +88,7 @@ class Struct(ctypes.Structure):
         return self._targets[name]
 
 
-def struct(cls: StructType) -> StructType:
+def struct[StructType: type](cls: StructType) -> StructType:
     """Lay out a `Struct` from its annotations. A subclass's fields follow its parent's."""
     storage = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double}
     fields = [(name, storage.get(of, ctypes.c_void_p)) for name, of in cls.__annotations__.items()]

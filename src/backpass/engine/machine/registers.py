@@ -102,7 +102,7 @@ class Place:
     registers: Registers
     address: int
 
-    def __add__(self, offset: int) -> "Place":
+    def __add__(self, offset: int) -> Place:
         return Place(self.registers, self.address + offset * self.registers.itemsize)
 
     def __getitem__(self, index: int) -> Element:

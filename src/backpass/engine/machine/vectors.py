@@ -28,8 +28,8 @@ def _bits(scalar: ir.Type) -> int:
     return int(getattr(scalar, "width", 32 if isinstance(scalar, ir.FloatType) else 64))
 
 
-def _operator(real: str, integer: str, swap: bool = False) -> Callable[["Value", Operand], "Value"]:
-    def apply(self: "Value", other: Operand) -> "Value":
+def _operator(real: str, integer: str, swap: bool = False) -> Callable[[Value, Operand], Value]:
+    def apply(self: Value, other: Operand) -> Value:
         operands = [self.ir, self.like(other).ir]
         if swap:
             operands.reverse()
@@ -56,8 +56,8 @@ def _fuse(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, subtract: bool
     return _call(builder, f"fmuladd.{_suffix(c.type)}", c.type, a, b, c)
 
 
-def _comparison(symbol: str) -> Callable[["Value", Operand], "Value"]:
-    def apply(self: "Value", other: Operand) -> "Value":
+def _comparison(symbol: str) -> Callable[[Value, Operand], Value]:
+    def apply(self: Value, other: Operand) -> Value:
         compare = self.builder.fcmp_ordered if self.is_real else self.builder.icmp_signed
         return self.wrap(compare(symbol, self.ir, self.like(other).ir))
 
@@ -83,35 +83,35 @@ class Value:
     __lt__, __le__, __gt__ = _comparison("<"), _comparison("<="), _comparison(">")
     equals = _comparison("==")
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         return self.wrap(self.builder.fneg(self.ir))
 
-    def __abs__(self) -> "Value":
+    def __abs__(self) -> Value:
         return self.intrinsic("fabs")
 
-    def wrap(self, value: ir.Value) -> "Value":
+    def wrap(self, value: ir.Value) -> Value:
         return Value(self.builder, value)
 
-    def like(self, other: Operand) -> "Value":
+    def like(self, other: Operand) -> Value:
         """`other` as a `Value`. A Python number takes this value's type and width."""
         if isinstance(other, Value):
             return other
         number = self.scalar(float(other) if self.is_real else int(other))
         return self.wrap(self.ir.type([number] * self.lanes) if self.lanes else number)
 
-    def nan(self) -> "Value":
+    def nan(self) -> Value:
         return self.like(math.nan)
 
-    def is_nan(self) -> "Value":
+    def is_nan(self) -> Value:
         return self.wrap(self.builder.fcmp_unordered("uno", self.ir, self.ir))
 
-    def rounded(self) -> "Value":
+    def rounded(self) -> Value:
         """The same value, but never fused into a later sum. LLVM drops the signs that hide it."""
         if not _is_product(self.ir):
             return self
         return self.wrap(self.builder.fneg(self.builder.fneg(self.ir)))
 
-    def intrinsic(self, name: str) -> "Value":
+    def intrinsic(self, name: str) -> Value:
         return self.wrap(
             _call(self.builder, f"{name}.{_suffix(self.ir.type)}", self.ir.type, self.ir)
         )
@@ -119,7 +119,7 @@ class Value:
     def _typed(self, scalar: ir.Type) -> ir.Type:
         return ir.VectorType(scalar, self.lanes) if self.lanes else scalar
 
-    def to(self, scalar: ir.Type) -> "Value":
+    def to(self, scalar: ir.Type) -> Value:
         """Convert to a floating-point type."""
         if scalar == self.scalar:
             return self
@@ -127,37 +127,37 @@ class Value:
         convert = resize if self.is_real else self.builder.sitofp
         return self.wrap(convert(self.ir, self._typed(scalar)))
 
-    def factors(self) -> list["Value"]:
+    def factors(self) -> list[Value]:
         """Two values whose product this is. Adding it to something multiplies them afresh."""
         if _is_product(self.ir):
             return [self.wrap(operand) for operand in self.ir.operands]
         return [self, self.like(1)]
 
-    def widened(self) -> "Value":
+    def widened(self) -> Value:
         """An unsigned integer as an int64."""
         return self.wrap(self.builder.zext(self.ir, INT64))
 
-    def as_address(self, scalar: ir.Type) -> "Address":
+    def as_address(self, scalar: ir.Type) -> Address:
         return Address(self.builder, self.builder.inttoptr(self.ir, scalar.as_pointer()))
 
-    def reinterpret(self) -> "Value":
+    def reinterpret(self) -> Value:
         """The same bits as integers if they were reals, and as reals if they were integers."""
         real = ir.FloatType() if self.bits == 32 else ir.DoubleType()
         scalar = ir.IntType(self.bits) if self.is_real else real
         return self.wrap(self.builder.bitcast(self.ir, self._typed(scalar)))
 
-    def shuffle(self, lanes: Sequence[int], other: Union["Value", None] = None) -> "Value":
+    def shuffle(self, lanes: Sequence[int], other: Value | None = None) -> Value:
         """A vector of the given lanes. Those of `other` are numbered after this vector's."""
         order = ir.VectorType(INT32, len(lanes))([INT32(lane) for lane in lanes])
         return self.wrap(self.builder.shuffle_vector(self.ir, (other or self).ir, order))
 
-    def broadcast(self, lanes: int) -> "Value":
+    def broadcast(self, lanes: int) -> Value:
         vector = ir.VectorType(self.scalar, lanes)(ir.Undefined)
         return self.wrap(self.builder.insert_element(vector, self.ir, INT32(0))).shuffle(
             [0] * lanes
         )
 
-    def first_lane(self) -> "Value":
+    def first_lane(self) -> Value:
         return self.wrap(self.builder.extract_element(self.ir, INT32(0)))
 
 
@@ -191,7 +191,7 @@ class Address:
         self.size = _bits(self.scalar) // 8
         self.lanes = VECTOR_BYTES // self.size
 
-    def __add__(self, offset: Value | int) -> "Address":
+    def __add__(self, offset: Value | int) -> Address:
         index = offset.ir if isinstance(offset, Value) else INT64(offset)
         return Address(self.builder, self.builder.gep(self.ir, [index]))
 

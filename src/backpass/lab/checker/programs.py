@@ -7,7 +7,7 @@ It computes `trace`'s quantities, net, y, z, δ and Δw, with a first axis for t
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from backpass.lab.checker.formulas import BuiltIn, Slope
 from backpass.solvers.descent import GradientDescent
 
 Indices = NDArray[np.intp]
-Key = TypeVar("Key", bound=Hashable)
 HIDDEN_W, HIDDEN_B, OUTPUT_W, OUTPUT_B = range(4)
 MOST_CELLS = 2**22  # in one array of a stack
 
@@ -239,7 +238,7 @@ def _moved(weights: Floats, orders: list[tuple[Indices, Indices]], inverse: bool
     return moved
 
 
-def _grouped(keys: Iterable[Key]) -> list[tuple[Key, Indices]]:
+def _grouped[Key: Hashable](keys: Iterable[Key]) -> list[tuple[Key, Indices]]:
     """Each distinct key, with the positions that have it."""
     positions = defaultdict(list)
     for n, key in enumerate(keys):

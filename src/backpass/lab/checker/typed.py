@@ -38,7 +38,7 @@ class Typed:
     def padded(self, decimals: int) -> Self:
         return replace(self, decimals=np.maximum(self.decimals, decimals))
 
-    def allowing(self, slack: float) -> Self:
+    def allowing(self, slack: float | np.floating) -> Self:
         return replace(self, slack=slack)
 
     @property
