@@ -39,7 +39,7 @@ class Typed:
         return replace(self, decimals=np.maximum(self.decimals, decimals))
 
     def allowing(self, slack: float | np.floating) -> Self:
-        return replace(self, slack=slack)
+        return replace(self, slack=float(slack))
 
     @property
     def places(self) -> int:
