@@ -180,3 +180,12 @@ def test_jitter_is_no_rise(length):
         assert trends.rise(jitter).beyond_jitter < 0.2
         if length >= 300:
             assert trends.rise(jitter * np.linspace(1, 4, length)).beyond_jitter > 0.2
+
+
+def test_batches_that_undo_each_other_have_not_converged():
+    x = np.linspace(-1, 1, 50)[:, None]
+    t = x**2
+    line, stop = bp.Network.random([1, 1], output="identity", seed=0), bp.Stop(1e-3, epochs=500)
+    run = bp.train(line, x, t, bp.GradientDescent(0.5, batch_size=1, shuffle=False), stop)
+    assert (run.reason, run.converged) == ("gradient", False)
+    assert f"J is {((run.network.predict(x) - t) ** 2).sum() / 2:.3g} at the final" in str(run)

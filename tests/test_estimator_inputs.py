@@ -22,7 +22,7 @@ RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(-2, 2, (200, 2))
 Y = np.exp(X[:, 0]) + X[:, 1]
 DATA = Path(__file__).parent / "data"  # written by backpass 0.1.0, and never to be written again
-ROWS = pd.read_csv(DATA / "0.1.0-rows.csv", float_precision="round_trip")
+ROWS = pd.read_csv(DATA / "0.1.0-rows.csv")
 OLD_X = ROWS[["size", "colour", "day"]]
 
 

@@ -11,6 +11,9 @@ from backpass.evaluation import cross_validation
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
+PAIR = "--members 2"  # one of each kind of network, in a quarter of the time
+
+
 @pytest.fixture
 def random():
     return np.random.default_rng(7)
@@ -44,7 +47,7 @@ def test_a_subjects_rows_are_held_out_together(random, name, spelling, times):
     for _ in range(3):  # one table of 60 coin flips can show a pattern by chance
         table = measured_again(random, 360 // times, times)
         table[name] = [spelling.format(n + 1) for n in table.index]
-        told = train(table.sample(frac=1, random_state=0))
+        told = train(table.sample(frac=1, random_state=0), PAIR)
         assert (told["held_out"]["split"], told["held_out"]["by"]) == ("group", name)
         assert name in told["left_out"]
         assert told["other_splits"][0]["score"] > told["score"] + 0.1
@@ -130,7 +133,7 @@ def test_copies_behind_a_unique_number_are_found(random, few_values):
 )
 def test_a_random_walk_is_scored_as_a_forecast(random, clock):
     table = coin_flips(random, 500, 1).assign(**clock, y=random.normal(size=500).cumsum())
-    told = train(table[:400])
+    told = train(table[:400], PAIR)
     assert (told["held_out"]["split"], told["held_out"]["by"]) == ("time", *clock)
     assert told["scores"]["network"]["r2"] < 0.3
     assert told["score"] > 2 * told["other_splits"][0]["score"]

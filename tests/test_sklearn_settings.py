@@ -57,7 +57,7 @@ def test_a_linear_model_with_alpha_is_ridge_or_logistic_regression(monkeypatch):
     assert_allclose(ours, theirs, rtol=1e-5)
 
     ours = bp.MLPClassifier(**settings).fit(X, y > 110, weights).predict_proba(X)
-    theirs = linear_model.LogisticRegression(C=1 / 20, tol=1e-9).fit(X, y > 110, weights)
+    theirs = linear_model.LogisticRegression(alpha=20, tol=1e-9).fit(X, y > 110, weights)
     assert_allclose(ours, theirs.predict_proba(X), atol=1e-5)
 
     counts = random.poisson(y / 10)

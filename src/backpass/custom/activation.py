@@ -91,5 +91,16 @@ class Activation(Custom):
             return floor + 0, round(float(high[0]), 12) if np.ptp(high) < 1e-12 else math.inf
 
     def gap(self, dtype: np.dtype[Any]) -> str | None:
-        """A clause that says where it is not finite in that precision, if it is anywhere."""
+        """Say where the activation or its derivative is not finite.
+
+        Parameters
+        ----------
+        dtype : numpy.dtype
+            The precision to compute in.
+
+        Returns
+        -------
+        str or None
+            A clause for a message, or None if both are finite at every point tried.
+        """
         return self._gap(dtype, {"net": FAR_POINTS})

@@ -77,7 +77,15 @@ class Loss(Custom):
             self._refuse(complaints[0] if all(complaints) else None)
 
     def check_on(self, T: Floats, low: float, high: float) -> None:
-        """Check the slope for these targets, and outputs from `low` to `high`."""
+        """Check the slope on real targets, and raise InputError if it is wrong.
+
+        Parameters
+        ----------
+        T : ndarray of shape (n_rows, n_outputs)
+            The targets.
+        low, high : float
+            The range of the outputs.
+        """
         if self._is_checked:
             self._refuse(_complaint(self.functions, _typical(T), low, high))
 
@@ -89,12 +97,42 @@ class Loss(Custom):
             )
 
     def gap(self, dtype: np.dtype[Any], T: Floats, low: float, high: float) -> str | None:
-        """A clause that says where it is not finite, for such targets and outputs, if anywhere."""
+        """Say where the loss or its slope is not finite.
+
+        Parameters
+        ----------
+        dtype : numpy.dtype
+            The precision to compute in.
+        T : ndarray of shape (n_rows, n_outputs)
+            The targets.
+        low, high : float
+            The range of the outputs.
+
+        Returns
+        -------
+        str or None
+            A clause for a message, or None if both are finite at every point tried.
+        """
         z, t = _pairs(np.clip(FAR_POINTS, low, high), _typical(T))
         return self._gap(dtype, {"z": z, "t": t})
 
     def unexplained(self, z: Floats, T: Floats, shares: Floats) -> float:
-        """How much of the loss is left: 0 for the best outputs, and 1 for the best constant."""
+        """Tell how much of the loss is left.
+
+        Parameters
+        ----------
+        z : ndarray of shape (n_rows, n_outputs)
+            The outputs.
+        T : ndarray of shape (n_rows, n_outputs)
+            The targets.
+        shares : ndarray of shape (n_rows, 1)
+            Each row's weight. They sum to 1.
+
+        Returns
+        -------
+        float
+            0 for the best outputs, and 1 for the best constant.
+        """
         levels = np.linspace(0, 1, 33)
         constants = np.vstack([np.quantile(T, levels, axis=0), np.quantile(z, levels, axis=0)])
         terms = np.nan_to_num(shares * self.term(constants[:, None], T), nan=np.inf)

@@ -72,6 +72,7 @@ class Scored:
         precision, recall, *_ = metrics.precision_recall_fscore_support(
             self.y,
             self.chosen,
+            average=None,
             labels=range(len(rows)),
             sample_weight=self.weights,
             zero_division=np.nan,

@@ -98,6 +98,9 @@ def _faults(check: Check | ClassCheck | Unreadable) -> float:
         return UNEXPLAINED
     if check.matches:  # a saturated run hardly moves, and must not vouch for unchanged weights
         return 1.5 * any(mistake.name == "not-updated" for mistake in check.not_ruled_out)
+    right, start = check.exercise.right, check.exercise.start.weights
+    if abs(check.typed.values - right).max() < 0.02 * abs(right - start).max():
+        return 0.5  # nearly this run, which says more than that one mistake leads here from another
     if check.explanations and not check.explanations[0].by_chance:
         return len(check.explanations[0].mistakes) + 0.25 * (check.mistake is None)
     return UNEXPLAINED - (0.5 if check.result == "undecided" else 0.25 * bool(check.explanations))

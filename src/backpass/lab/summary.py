@@ -71,7 +71,9 @@ def xor_answer(xor: XorResults) -> list[Block]:
     if len(xor.attempts) > 1:
         first, shown = xor.attempts[0].seed, result.seed
         after = f"Below is seed {shown}." if xor.solved else "None solved it; below is the first."
-        stuck = f"Seed {first} ended in a local minimum, so the lab went on to the next. {after}"
+        stuck = (
+            f"Seed {first} ended in a local minimum or on a plateau, so the next was tried. {after}"
+        )
         blocks += [Caution(stuck), text_tables.attempts(xor)]
     settings = result.settings
     ended = xor_outcome(result.run, settings.coding)
@@ -190,7 +192,7 @@ def _how_it_went(result: Result) -> str:
         "converged": "converges",
         "diverged": "diverges",
         "saturated": "saturates",
-        "local minimum": "rests in a local minimum",
+        "local minimum": "rests in a local minimum or on a plateau",
         "underfitting": "underfits",
     }.get(outcome(run), f"reaches the limit with ‖∇J‖ = {run.gradient_norms[-1]:.2g}")
     return f"{rises if run.rises else 'J never rises'}, and the run {end}"

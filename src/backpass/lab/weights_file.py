@@ -143,6 +143,7 @@ def _unlabelled(content: str, says_where_biases_are: bool) -> list[Rows]:
 
 def _rows(numbers: str, place: str) -> Rows:
     """Numbers by row. Words without digits, such as `np.array`, are ignored."""
+    numbers = re.sub(r"\b(?:np\.)?float(?:32|64)\(([^()]*)\)|\bdtype=[\w.]+", r"\1", numbers)
     numbers = re.sub(r"(?<!\w)-[ \t]+(?=[\d.])", "-", numbers)
     if re.search(r"[\])]\s*(\.T\b|'(?!\w))", numbers):
         raise InputError(f"{place}: write the numbers out without transposing them")

@@ -56,6 +56,13 @@ def choose_logs(
     )
 
 
+def follows_a_law(model: Model, held: CalibrationSet) -> bool:
+    """Whether the held-out rows leave under a tenth of each target's variance unexplained."""
+    y = held.examples.y.reshape(held.mean.shape)
+    misses = (model.linked(held.mean) - y) / model.task.scaling[1]
+    return bool(((misses**2).mean(0) < 0.1).all())
+
+
 def enough_rows(
     held: CalibrationSet | None, model: Model, examples: Examples, fit: Attempt, seed: int
 ) -> CalibrationSet | None:

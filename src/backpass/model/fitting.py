@@ -13,7 +13,7 @@ from backpass.model.calibration import CalibrationSet
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
 from backpass.model.link import Link
-from backpass.model.recipe import Ingredient, MemberKind, Recipe, Shape
+from backpass.model.recipe import FEWEST_TO_BLEND, Ingredient, MemberKind, Recipe, Shape
 from backpass.model.rounds import Resources
 from backpass.model.steps import FitSteps, Fitted, kinds_of
 from backpass.model.tasks import AnyTask
@@ -67,8 +67,14 @@ def fit_with_teacher(
         logs = calibration.choose_logs(examples, validation, trial, seed, resources.threads)
     first = resources.part(0, TEACHER) if recipe.max_bytes else resources
     full, held = attempt(examples, logs, first.on_progress)
+    kept = recipe
+    is_trial = len(examples) < FEWEST_TO_BLEND and MemberKind.LINEAR in kinds_of(full.model)
+    if is_trial and held and not calibration.follows_a_law(full.model, held):
+        # So few rows cannot weigh a blend, and networks do better with none held out.
+        kept = dataclasses.replace(recipe, without=(*recipe.without, Ingredient.CLOSE_FITS))
+        full, held = attempt(examples, logs, None, kept)
     if not task.decision:
-        again, model = partial(attempt, logs=logs), full.model
+        again, model = partial(attempt, logs=logs, recipe=kept), full.model
         holds_out = recipe.early_stopping is not False and recipe.validation_fraction != 0
         if holds_out and not validation:
             held = calibration.enough_rows(held, model, examples, again, seed)
@@ -80,7 +86,7 @@ def fit_with_teacher(
         raise InputError("the full model diverged, so it cannot teach; try a lower learning rate")
 
     def refit(rows: Examples) -> Model:
-        return attempt(rows, logs)[0].model
+        return attempt(rows, logs, None, kept)[0].model
 
     rest = resources.part(TEACHER, 1)
     small = budget.compressed(full, refit, examples, validation, recipe, seed, rest)

@@ -22,7 +22,7 @@ from backpass.training.runs import Run
 
 SOLVERS = ("adam", "sgd", "rprop", "lbfgs", "lm", "bayesian")
 BINS = 16
-FEWEST_FOR_A_LAW, FEWEST_TO_BLEND_CLASSES = 12, 25  # rows
+FEWEST_FOR_A_LAW, FEWEST_TO_BLEND = 12, 25  # rows
 MOST_HELD_OUT = 20_000  # rows per member; more would not choose a better epoch
 NEVER = 2**62  # a patience of infinity, as the whole number that a model file can hold
 SKLEARN_BATCH = 200  # its default, which sets the strength of its `alpha`
@@ -174,7 +174,7 @@ class Recipe:
         chosen = self.hidden_layer_sizes, self.activation, self.members, self.alpha
         allowed = all(setting is None for setting in chosen) and self.early_stopping is not False
         allowed &= (self.solver, self.loss) == ("adam", "squared") and self.validation_fraction != 0
-        fewest = FEWEST_FOR_A_LAW if is_regression else FEWEST_TO_BLEND_CLASSES
+        fewest = FEWEST_FOR_A_LAW if is_regression else FEWEST_TO_BLEND
         return allowed and Ingredient.CLOSE_FITS not in self.without and rows >= fewest
 
     def label_smoothing(self, rows: int) -> float:

@@ -12,6 +12,7 @@ from backpass.common.checks import Floats
 from backpass.custom import Activation, Loss
 from backpass.solvers.descent import Adam, GradientDescent
 from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
+from backpass.solvers.problem import Objective
 from backpass.solvers.search import Search, Solver
 from backpass.training import trends
 from backpass.training.residuals import NOTABLE, Residuals, sample
@@ -60,6 +61,7 @@ class Diagnosis:
         self.has_rate = isinstance(solver, GradientDescent | Adam)
         self.has_momentum = isinstance(solver, GradientDescent) and solver.momentum > 0
         self.has_batches = (getattr(solver, "batch_size", None) or math.inf) < self.problem.rows
+        self.shuffles = getattr(solver, "shuffle", False)
         self.is_batch_descent = isinstance(solver, GradientDescent) and not self.has_batches
         self.is_bayesian = isinstance(solver, LevenbergMarquardt) and solver.bayesian
         self.is_linear = all(f == "identity" for f in self.problem.network.activations[:-1])
@@ -72,6 +74,9 @@ class Diagnosis:
             reach = activations.reach(network.output)
             gaps.append(loss.gap(network.dtype, self.problem.data.T, *reach))
         causes = "".join(f" The cause may be that {gap}." for gap in dict.fromkeys(gaps) if gap)
+        if causes and not math.isfinite(Objective(self.problem, self.weights, 1)()):
+            text = f"J is not finite at the starting weights.{causes}"
+            return _finding(FindingKind.DIVERGED, text, "formulas that are finite there")
         return _finding(
             FindingKind.DIVERGED,
             f"Training diverged: J grew without bound by epoch {self.monitor.epoch:,}, so these "
@@ -99,6 +104,21 @@ class Diagnosis:
             not self.problem.average and "average J over the patterns",
         )
 
+    def cycling(self, losses: Floats) -> Finding | None:
+        """Batches in a fixed order can undo each other, so that their gradients add up to 0."""
+        if not self.has_batches or self.shuffles or not self._fit.unexplained > 0.05:
+            return None
+        if not (J := Objective(self.problem, self.weights, 1)()) > 1.2 * losses[-1] > 0:
+            return None
+        return _finding(
+            FindingKind.OSCILLATING,
+            f"The weights go round a cycle: each batch pulls them its own way. So J is {J:.3g} at "
+            f"the final weights, though the batches' own add up to {losses[-1]:.3g}.",
+            "a smaller learning rate",
+            "larger batches",
+            "rows in a mixed order",
+        )
+
     def unfinished(self, theta: float, losses: Floats, explained: bool) -> Finding:
         """`explained` says that another finding gives the cause, and so the advice."""
         if theta == 0:
@@ -112,8 +132,8 @@ class Diagnosis:
         if explained:
             return Finding(FindingKind.UNFINISHED, text)
         batches = self.has_batches and "larger batches"
-        if batches:
-            text += " Mini-batches keep it from falling to 0."
+        if batches and self.shuffles:
+            text += " Shuffled mini-batches can keep it from falling to 0."
         if not trends.is_level(losses):
             remedies = self._standardising, batches, self.has_rate and "another learning rate"
             return _finding(FindingKind.UNFINISHED, text, "more epochs", *remedies)
@@ -170,7 +190,8 @@ class Diagnosis:
             f"The network is saturated: {share:.0%} of its {units} values lie where the activation "
             f"is flat, so the gradient vanishes while {answers}.",
             self._standardising,
-            "a smaller learning rate" if self.has_rate else "another start",
+            self.has_rate and "a smaller learning rate",
+            (not self.has_rate or "relu" in network.activations) and "another start",
         )
 
     def stuck(self, by_theta: bool) -> Finding | None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backpass.common.display import Displayed
+from backpass.common.text import count
 from backpass.network import Network
 from backpass.training.diagnostics import Finding, FindingKind
 
@@ -148,19 +149,18 @@ class Run(Displayed):
 
     @property
     def converged(self) -> bool:
-        """bool: Whether it met the `gradient` or `loss` rule, and is not saturated or stuck."""
-        failures = FindingKind.SATURATED, FindingKind.LOCAL_MINIMUM, FindingKind.UNDERFITTING
-        stuck = any(finding.kind in failures for finding in self.findings)
+        """bool: Whether it met the `gradient` or `loss` rule, with no finding but overfitting."""
+        stuck = any(finding.kind != FindingKind.OVERFITTING for finding in self.findings)
         return self.reason in (Reason.GRADIENT, Reason.LOSS) and not stuck
 
     def __repr__(self) -> str:
         J = f", J = {self.losses[-1]:.6g}" if self.epochs else ""
-        return f"<Run of {self.epochs:,} epochs{J}, reason {self.reason}>"
+        return f"<Run of {count(self.epochs, 'epoch')}{J}, reason {self.reason}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))  # what IPython shows in a terminal
 
     def __str__(self) -> str:
         J = f" with J = {self.losses[-1]:.6g}" if self.epochs else ""
-        head = f"Stopped after {self.epochs:,} epochs{J}, because {self.reason.explanation}."
+        head = f"Stopped after {count(self.epochs, 'epoch')}{J}, because {self.reason.explanation}."
         return "\n".join([head, *map(str, self.findings)])

@@ -40,13 +40,15 @@ class Checker:
                 return self._agreeing(lenient)
             verdict = Verdict.CLOSE if found[0].by_chance else Verdict.WRONG
             return Check(exercise, strict, verdict, found)
-        for strictly, leniently in zip(*map(self._explanations, (strict, lenient)), strict=True):
+        # A fitted number, such as another rate, can mimic the rounding that a run has magnified.
+        may_be_drift = bool(typed.allowing(drift).fits(right))
+        kinds = (self._explanations(each, not may_be_drift) for each in (strict, lenient))
+        for strictly, leniently in zip(*kinds, strict=True):
             if found := strictly or leniently:
                 each = strict if strictly else lenient
-                unsure = found[0].by_chance and typed.allowing(drift).fits(right)
-                verdict = Verdict.CLOSE if unsure else Verdict.WRONG
+                verdict = Verdict.CLOSE if found[0].by_chance and may_be_drift else Verdict.WRONG
                 return Check(exercise, each, verdict, found, self._alternatives(found, each))
-        verdict = Verdict.CLOSE if typed.allowing(drift).fits(right) else Verdict.WRONG
+        verdict = Verdict.CLOSE if may_be_drift else Verdict.WRONG
         return Check(exercise, lenient, verdict, untried=self._faulty.untried(pairs_too=True))
 
     def _drift(self, typed: Typed) -> float:
@@ -72,13 +74,15 @@ class Checker:
             untried=self._faulty.untried(),
         )
 
-    def _explanations(self, typed: Typed) -> Iterator[list[Explanation]]:
+    def _explanations(self, typed: Typed, with_numbers: bool) -> Iterator[list[Explanation]]:
         """The explanations that fit, by kind, from the simplest kind on."""
         exercise, right = self._exercise, self._exercise.right
         yield [Explanation((UNCHANGED,))] if typed.fits(exercise.start.weights) else []
         yield self._fitting(self._faulty.singles, typed)
-        yield self._slip(typed)
+        yield self._slip(typed) if with_numbers else []
         yield self._fitting(self._faulty.pairs, typed)
+        if not with_numbers:
+            return
         fitted = self._right_program.other_rate(typed), self._right_program.other_epochs(typed)
         by_chance = _chance(typed, right, free=1) > MOST_CHANCE
         yield [Explanation((mistake,), by_chance) for mistake in fitted if mistake]

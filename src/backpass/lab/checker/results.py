@@ -176,7 +176,7 @@ class Check:
         cause = "Rounding could do that, in your arithmetic or in the starting weights."
         if self.exercise.starts_at_kink:
             cause += " A ReLU unit starts at a net of 0, where f′ jumps, so use another start."
-        elif self.exercise.amplification > 10:
+        elif self.exercise.amplification > 10 and self.exercise.epochs > 1:
             cause += " This run magnifies small errors, so check after fewer epochs."
         else:
             cause += " Start from exactly the weights in the file, and type more decimals."
