@@ -288,10 +288,8 @@ def _findings(
     short_of_goal = reason == Reason.EPOCHS and (stop.gradient, stop.loss) != (None, None)
     if not trouble and reason in (Reason.GRADIENT, Reason.LOSS):
         oscillating = None  # it died down, and did no harm
-    if not trouble and (at_rest or (short_of_goal and is_level(losses))):
-        trouble = diagnosis.cycling(losses)
     if not trouble and (at_rest or (short_of_goal and not oscillating and is_level(losses))):
-        trouble = diagnosis.stuck(by_theta=reason == Reason.GRADIENT)
+        trouble = diagnosis.cycling(losses) or diagnosis.stuck(by_theta=reason == Reason.GRADIENT)
     overfitting = None if validation is None else diagnosis.overfitting(validation, losses)
     found = [trouble, overfitting, oscillating]
     if reason == Reason.EPOCHS and stop.gradient is not None:
