@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import backpass as bp
 from backpass import figures
-from backpass.engine import lanes, unrolled
+from backpass.engine import lanes, specialised
 
 SOFTSIGN, QUARTIC = bp.Activation(*ACTIVATIONS["softsign"]), bp.Loss(*LOSSES["quartic"])
 TANH = bp.Activation(np.tanh, lambda net: 1 - np.tanh(net) ** 2)
@@ -140,12 +140,12 @@ def test_unrolled_code_and_lanes_give_the_same_bits(name, loss, dtype, monkeypat
     f, loss = bp.Activation(*ACTIVATIONS[name]), bp.Loss(*LOSSES[loss])
     starts = [bp.Network.random([2, 2, 1], f, "identity", seed, dtype) for seed in range(12)]
     given = *XOR, bp.GradientDescent(0.02), bp.Stop(epochs=30)
-    monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", math.inf)
+    monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", math.inf)
     general = [bp.train(start, *given, loss=loss) for start in starts]
-    monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", -math.inf)
-    before = len(unrolled.propagate.addresses), len(lanes.propagate.addresses)
+    monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", -math.inf)
+    before = len(specialised.propagate.addresses), len(lanes.propagate.addresses)
     together = bp.train_many(starts, *given, loss=loss, threads=1)
-    assert len(unrolled.propagate.addresses) > before[0]
+    assert len(specialised.propagate.addresses) > before[0]
     assert len(lanes.propagate.addresses) > before[1]
     for ours, theirs in zip(together, general, strict=True):
         assert_array_equal(ours.losses, theirs.losses)

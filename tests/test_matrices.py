@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import backpass as bp
+from backpass.engine import lanes, specialised
 from backpass.engine.machine.matrices import worth_packing
-from backpass.engine.unrolled import MOST_PRODUCTS
 
 TOLERANCES = [("float32", 2e-5), ("float64", 1e-11)]
 
@@ -41,5 +41,5 @@ def test_no_unrolled_product_is_packed():
     assert not worth_packing(1000, 1000, 16)
     assert not worth_packing(1000, 16, 100)
     for rows, columns in itertools.product(range(1, 50), repeat=2):
-        depths = range(MOST_PRODUCTS // (rows * columns) + 1)
+        depths = range(max(specialised.MOST_UNROLLED, lanes.MOST_PRODUCTS) // (rows * columns) + 1)
         assert not any(worth_packing(rows, columns, depth) for depth in depths)

@@ -223,7 +223,9 @@ def lab(
     if dataset:
         _weigh(settings, dataset)
     outlet = Outlet(json, folder, [path for path in (weights, data, check) if path], notes)
-    with terminal.announcing_compilation():
+    from backpass.cli.head_start import compiling_meanwhile
+
+    with compiling_meanwhile("lab"), terminal.announcing_compilation():
         if check is None:
             _run(settings, with_xor, dataset, key, criterion != Criterion.SUM, outlet)
             return

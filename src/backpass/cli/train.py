@@ -126,7 +126,7 @@ def train(
     if threads:  # Polars reads this once, as it loads
         os.environ["POLARS_MAX_THREADS"] = str(threads)
     from backpass.cli import terminal
-    from backpass.cli.head_start import compiling_float64_meanwhile
+    from backpass.cli.head_start import compiling_meanwhile
     from backpass.common import checks, files
     from backpass.evaluation.preparation import Choices, prepare
     from backpass.model import file
@@ -157,6 +157,8 @@ def train(
     chosen, out = out, out or _default_model(table, "-".join(target))
     _check_outputs(table, out, report)
 
+    job = "mini-batch" if recipe.uses_batches else "full-batch"
+    context.with_resource(compiling_meanwhile(job, threads))
     rows = read_table(table, hints(target, sheet, assume, encoding, missing))
     choices = Choices(
         target,
@@ -184,8 +186,7 @@ def train(
     from backpass.evaluation import cross_validation, summary  # scikit-learn is slow to load
 
     with terminal.announcing_compilation():
-        head_start = compiling_float64_meanwhile(threads if recipe.uses_batches else 1)
-        with head_start, terminal.progress("Training") as on_progress:
+        with terminal.progress("Training") as on_progress:
             outcome = cross_validation.run(
                 prepared, recipe, seed, Resources(threads, on_progress), folds
             )

@@ -116,8 +116,9 @@ def _apply_function(kernel: Kernel, net: Cell, y: Cell, a: Value, b: Value) -> N
 
 
 _KERNELS = [record.kernel for record in _RECORDS]
-_values_and_slopes = elementwise_switch(_apply_kernel, _KERNELS)
-_values = elementwise_switch(_apply_function, _KERNELS)
+# Each instruction of a tanh waits for the last, so four vectors take turns.
+_values_and_slopes = elementwise_switch(_apply_kernel, _KERNELS, at_once=4)
+_values = elementwise_switch(_apply_function, _KERNELS, at_once=4)
 
 
 @LateElementwise

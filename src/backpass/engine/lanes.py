@@ -12,8 +12,9 @@ from backpass.engine.machine.registers import NetworkLanes
 from backpass.engine.machine.threads import call
 from backpass.engine.machine.vectors import Value
 from backpass.engine.monitor import Monitor, StopCode
+from backpass.engine.specialised import Specialised, unrolled
+from backpass.engine.stand_ins import Case, Fields
 from backpass.engine.state import Patterns, Update
-from backpass.engine.unrolled import Case, Fields, Specialised, backpropagate
 from backpass.engine.workspace import Workspace
 
 MOST_PRODUCTS = 250  # beyond this, one network fills the vectors by itself
@@ -47,7 +48,7 @@ def propagate(space: Workspace, case: Case, argument: Value) -> None:
     registers = NetworkLanes(argument.builder, space.dtype.itemsize)
     weights = running["weights"].as_address(registers.scalar)
     sums = running["negative_gradient"].as_address(registers.scalar)
-    J, negative_gradient = backpropagate(space, case, running, registers, weights, sums)
+    J, negative_gradient = unrolled(space, case, running, registers, weights, sums)
     squared_norm: Any = dot(size, negative_gradient, negative_gradient)
     running["J"].as_address(ir.DoubleType()).store(J)
     running["squared_norm"].as_address(ir.DoubleType()).store(squared_norm)

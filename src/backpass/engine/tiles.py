@@ -3,8 +3,14 @@
 from backpass.engine.activations import SOFTMAX
 from backpass.engine.machine.jit import compiled, inlined
 from backpass.engine.machine.kernels import Cell, copy, elementwise
-from backpass.engine.machine.matrices import Matrix, copy_rows, copy_rows_to_columns, prefetch_rows
-from backpass.engine.machine.memory import Reals
+from backpass.engine.machine.matrices import (
+    Matrix,
+    copy_rows,
+    copy_rows_to_columns,
+    copy_scattered,
+    prefetch_rows,
+)
+from backpass.engine.machine.memory import Array, Integers, Reals
 from backpass.engine.machine.vectors import Value
 from backpass.engine.state import Goal, Layer, Shard, StridedArray
 
@@ -22,8 +28,10 @@ def load(shard: Shard, start: int, count: int) -> None:
     """Bring patterns into the tile, unless it still holds them from the last epoch."""
     if count != shard.count:
         arrange(shard, count)
+        if shard.goal != Goal.OUTPUTS:
+            mark_padding(shard)
     if shard.loaded_start != start:
-        _fetch(shard, start)
+        fetch(shard, start)
 
 
 @compiled
@@ -59,17 +67,20 @@ def arrange(shard: Shard, count: int) -> None:
     shard.columns = count if split else vectors * lanes
     shard.loaded_start = NOT_LOADED
 
-    if shard.goal == Goal.OUTPUTS:
-        return
-    out = shard.layers[depth]
+
+@inlined
+def mark_padding(shard: Shard) -> None:
+    """Give the patterns a sample weight of 1, and the padding 0."""
+    out = shard.layers[shard.depth]
     copy(out.size, shard.sample_weight, 0.0)
     for k in range(out.units):
-        for p in range(count):
+        for p in range(shard.count):
             shard.sample_weight[k * out.unit_step + p * out.pattern_step] = 1.0
 
 
 @compiled
-def _fetch(shard: Shard, start: int) -> None:
+def fetch(shard: Shard, start: int) -> None:
+    """Copy patterns into the arranged tile."""
     patterns, count, out = shard.patterns, shard.count, shard.layers[shard.depth]
     # Read the fields before the loop. Inside it, LLVM would reload them after every store.
     rows, order, shuffled = shard.rows, patterns.order, patterns.shuffled
@@ -94,27 +105,22 @@ def _gather(shard: Shard, array: StridedArray, M: Matrix) -> None:
         offsets[p] = rows[p] * step
     for p in range(filled, count if M.row_step == 1 else M.row_step):
         offsets[p] = offsets[p - 1]
-    done = 0
     if array.column_step == 1 and not array.is_other:
         if M.row_step == 1:
             copy_rows(M.data, M.column_step, array.values, offsets, count, M.rows)
             return
         if shard.patterns.shuffled:
             prefetch_rows(array.values, offsets, count, M.rows)
-        # Transpose in square blocks, but leave a nearly empty last block to the loop below.
-        remainder = M.rows & (shard.lanes - 1)
-        done = M.rows - remainder if 4 * remainder < shard.lanes else M.rows
-        copy_rows_to_columns(M.data, M.row_step, array.values, offsets, count, done)
-    for i in range(done, M.rows):
-        row, column = M.data + i * M.row_step, i * array.column_step
-        if array.is_other:
-            source = array.other_values + column
-            for p in range(count):
-                row[p * M.column_step] = source[offsets[p]]
-        else:
-            values = array.values + column
-            for p in range(count):
-                row[p * M.column_step] = values[offsets[p]]
+        copy_rows_to_columns(M.data, M.row_step, array.values, offsets, count, M.rows)
+    elif array.is_other:
+        _copy_one_by_one(M, array.other_values, array.column_step, offsets)
+    else:
+        _copy_one_by_one(M, array.values, array.column_step, offsets)
+
+
+@inlined
+def _copy_one_by_one(M: Matrix, source: Array[float], step: int, offsets: Integers) -> None:
+    copy_scattered(M.data, M.row_step, M.column_step, source, step, offsets, M.columns, M.rows)
 
 
 @elementwise

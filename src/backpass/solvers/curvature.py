@@ -55,7 +55,7 @@ class _PartialSum:
         size, dtype = len(weights), weights.dtype
         self.shard = problem.workspace(weights, tile, one_tile=True).shards[0]
         self.shard.set(patterns=problem.patterns(problem.data), goal=Goal.JACOBIAN)
-        self.sums = np.zeros((size, size), dtype)
+        self.sums = aligned_zeros(size * size, dtype).reshape(size, size)
         self.job = Jacobian(
             shard=self.shard,
             size=size,
@@ -77,7 +77,8 @@ class DampedSystem:
 
     def __init__(self, H: Floats, ridge: Floats, g: Floats, with_trace: bool = False) -> None:
         size = len(H)
-        self._values = np.empty((size, 2 * size + 1 if with_trace else size + 1))
+        columns = 2 * size + 1 if with_trace else size + 1
+        self._values = aligned_zeros(size * columns, H.dtype).reshape(size, columns)
         self._x = np.empty(size)
         self._system = cholesky.System(size=size, H=H, ridge=ridge, g=g, x=self._x)
         self._system.set(values=self._values)

@@ -11,7 +11,7 @@ import numpy as np
 
 from backpass.common import checks
 from backpass.common.checks import Floats, Positions
-from backpass.engine import unrolled
+from backpass.engine import specialised
 from backpass.engine.descent import Descent, descend, update_weights
 from backpass.engine.lazy_updates import BLOCK, update_lazily
 from backpass.engine.machine.jit import Entry
@@ -154,8 +154,8 @@ class FirstOrderSearch(Search):
             state.random_state = int(first_state)
         self._descend = descend.bind(self.dtype)
         self._budget = space.chunk // 4
-        self.case = unrolled.Case.of(space, state.target("training"), batch, state.in_place)
-        self._unroll(0.0)
+        self.case = specialised.case_of(space, state.target("training"), batch, state.in_place)
+        self._specialise(0.0)
 
     def _make_lazy(
         self,
@@ -196,7 +196,7 @@ class FirstOrderSearch(Search):
         self._descend(state.address)
         seconds = max(time.perf_counter() - began, 1e-6)
         self._budget = max(int((self._budget - state.budget) / seconds * BURST_SECONDS), 1)
-        self._unroll(seconds)
+        self._specialise(seconds)
 
     def step(self) -> Positions:
         """Make one update, and return the rows of its batch. The run must not have stopped."""
@@ -209,10 +209,10 @@ class FirstOrderSearch(Search):
             self._descend(state.address)
         return training.target("order")[rows].astype(np.int64) if training.shuffled else rows
 
-    def _unroll(self, seconds: float) -> None:
-        """Count the time spent, and change to unrolled code if that is now worth compiling."""
+    def _specialise(self, seconds: float) -> None:
+        """Count the time spent, and change to specialised code if that is now worth compiling."""
         space = self.workspace
-        if self.case and (address := unrolled.propagate.address(space, self.case, seconds)):
+        if self.case and (address := specialised.propagate.address(space, self.case, seconds)):
             space.pool.propagate = address
 
     def catch_up(self, weights: Floats, velocity: Floats) -> None:

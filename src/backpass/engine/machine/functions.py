@@ -44,10 +44,14 @@ def tanh(x: Value) -> Value:
         x = _within(x, 10)  # by there the ratio has passed 1
         square = x * x
         top, bottom = x * polynomial(square, _TANH_TOP), polynomial(square, _TANH_BOTTOM)
-    else:  # (e²ˣ − 1) / (e²ˣ + 1), arranged so that nothing cancels near zero
-        scale, even, odd = exp_parts(_within(x + x, 40))
+    else:  # (e²ˣ − 1) / (e²ˣ + 1) by `exp_parts`' ratio, so arranged that nothing cancels near 0
+        x = _within(x, 20)
+        n, scale = _nearest_power(x * (2 / math.log(2)))
+        r = x - n * (math.log(2) / 2)  # tanh is too flat to need a longer ln 2
+        pade = [2**k * coefficient for k, coefficient in enumerate(_pade(x))]
+        even, odd = polynomial(r * r, pade[::2]), polynomial(r * r, pade[1::2])
         less, more = scale - 1, scale + 1
-        top, bottom = less * even + more * odd, more * even + less * odd
+        top, bottom = more * r * odd + less * even, less * r * odd + more * even
     return _within(top / bottom, 1)
 
 
@@ -76,16 +80,24 @@ def log_plus(x: Value, extra: Value) -> Value:
 
 def exp_parts(x: Value) -> tuple[Value, Value, Value]:
     """2ⁿ, E and O such that eˣ = 2ⁿ (E + O) / (E − O): a Padé approximant on x − n ln 2."""
+    n, scale = _nearest_power(x * math.log2(math.e))
+    r, pade = x - n * _LN2_HIGH - n * _LN2_LOW, _pade(x)
+    return scale, polynomial(r * r, pade[::2]), r * polynomial(r * r, pade[1::2])
+
+
+def _nearest_power(x: Value) -> tuple[Value, Value]:
+    """The integer n that is nearest to x, and 2ⁿ."""
     mantissa = _mantissa_bits(x)
     # Adding this rounds to an integer, and leaves the biased exponent of 2ⁿ in the low bits.
     rounder = 1.5 * 2**mantissa + (127 if x.bits == 32 else 1023)
-    shifted = x * math.log2(math.e) + rounder
-    n = shifted - rounder
-    r = x - n * _LN2_HIGH - n * _LN2_LOW
+    shifted = x + rounder
+    return shifted - rounder, (shifted.reinterpret() << mantissa).reinterpret()
+
+
+def _pade(x: Value) -> list[float]:
+    """The coefficients of E + O, as many as the precision needs."""
     degree = 3 if x.bits == 32 else 6
-    pade = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
-    scale, square = (shifted.reinterpret() << mantissa).reinterpret(), r * r
-    return scale, polynomial(square, pade[::2]), r * polynomial(square, pade[1::2])
+    return [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

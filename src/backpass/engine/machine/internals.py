@@ -5,6 +5,7 @@ import hashlib
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -39,7 +40,8 @@ class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
+        # The inner loops are vectorised by hand, so more than -O1 only takes longer.
+        passes, builder = self._codegen._module_pass_manager(opt=1, loop_vectorize=False)
         passes.run(self._final_module, builder)
 
 
@@ -134,6 +136,13 @@ def compile_cached(function: Callable[..., None], argument_type: Any) -> Any:
         native._cache = _Cache(function)
     native.compile()
     return native
+
+
+def is_missing_from_cache(function: Callable[..., None]) -> bool:
+    """Whether there is a cache, and it has no file for this `__qualname__`."""
+    with suppress(RuntimeError):
+        return not Path(_Cache(function)._cache_file._index_path).exists()
+    return False
 
 
 def compile_function(function: ir.Function) -> int:

@@ -64,14 +64,21 @@ class Entry[State]:
                     self._native[dtype] = native, call
         return self._native[dtype]
 
+    def is_missing_from_cache(self, dtype: np.dtype[Any]) -> bool:
+        with self._lock:
+            return internals.is_missing_from_cache(self._named_for(dtype))
+
     def _compile(self, dtype: np.dtype[Any]) -> Any:
+        argument_type = Pointer(self.state_type, numba.from_dtype(dtype))
+        with _interrupting_between_passes():
+            return internals.compile_cached(self._named_for(dtype), argument_type)
+
+    def _named_for(self, dtype: np.dtype[Any]) -> Callable[[State], None]:
         # Each dtype and processor has its own cache files. If they shared an index, two processes
         # that saved at once could leave it pointing at the wrong one's code.
         build = hashlib.sha256((_SOURCE_HASH + internals.compiler_target()).encode()).hexdigest()
         self._function.__qualname__ = f"{self._function.__name__}_{dtype.name}_{build[:12]}"
-        argument_type = Pointer(self.state_type, numba.from_dtype(dtype))
-        with _interrupting_between_passes():
-            return internals.compile_cached(self._function, argument_type)
+        return self._function
 
 
 def compile_function(function: ir.Function) -> int:

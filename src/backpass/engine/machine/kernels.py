@@ -23,11 +23,31 @@ def _wrap(builder: ir.IRBuilder, value: ir.Value) -> Any:
     return (Address if value.type.is_pointer else Value)(builder, value)
 
 
+def _to_ir(arguments: Sequence[Any]) -> tuple[ir.IRBuilder, list[ir.Value]]:
+    """What an engine function passes when it runs in Python: `Address`es, `Value`s and numbers."""
+    builder = next(each.builder for each in arguments if isinstance(each, Address))
+    constant = {int: INT64, float: DOUBLE}
+    return builder, [constant[type(x)](x) if type(x) in constant else x.ir for x in arguments]
+
+
+def _in_registers(arguments: Sequence[Any]) -> bool:
+    return any(isinstance(argument, registers.Place) for argument in arguments)
+
+
+def _emit_from_python(
+    body: Callable[..., Value | None], *arguments: Any, at_once: int = 1
+) -> Value | None:
+    if _in_registers(arguments):
+        return registers.elementwise(body, *arguments)
+    builder, operands = _to_ir(arguments)
+    return _emit_loop(builder, body, operands, at_once)
+
+
 def kernel(body: Callable[..., None]) -> Callable[..., None]:
     """Emit `body` as a separate LLVM function, once however many places call it.
 
-    Pointers reach `body` as `Address`es and numbers as `Value`s. Called from Python, it runs the
-    function of the same name in `registers`.
+    Pointers reach `body` as `Address`es and numbers as `Value`s. Called from Python, it is
+    emitted in place for the sizes given, or on `Place`s runs its namesake in `registers`.
     """
 
     def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> None:
@@ -42,7 +62,14 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
             inner.ret_void()
         builder.call(function, arguments)
 
-    return primitive(types.none, emit, getattr(registers, body.__name__.lstrip("_"), None))
+    def from_python(*arguments: Any) -> None:
+        if _in_registers(arguments):
+            getattr(registers, body.__name__.lstrip("_"))(*arguments)
+        else:
+            builder, operands = _to_ir(arguments)
+            body(*(_wrap(builder, operand) for operand in operands))
+
+    return primitive(types.none, emit, from_python)
 
 
 def scratch(count: int) -> Callable[[Reals], Reals]:
@@ -53,14 +80,17 @@ def scratch(count: int) -> Callable[[Reals], Reals]:
         room.align = CACHE_LINE
         return room
 
-    return primitive(None, emit)
+    def from_python(array: Address) -> Address:
+        return Address(array.builder, emit(None, array.builder, None, [array.ir]))
+
+    return primitive(None, emit, from_python)
 
 
 class Cell(Value):
     """An array's current element in an `elementwise` function: a value that can also be set."""
 
-    def __init__(self, address: Address) -> None:
-        super().__init__(address.builder, address.load(address.lanes).ir)
+    def __init__(self, address: Address, lanes: int) -> None:
+        super().__init__(address.builder, address.load(lanes).ir)
         self._address = address
 
     def set(self, value: Value | float) -> None:
@@ -77,16 +107,17 @@ def elementwise(body: Callable[..., Value | None]) -> Callable[..., float]:
     def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
         return _emit_loop(builder, body, arguments).ir
 
-    unrolled = partial(registers.elementwise, body)
-    return cast(Callable[..., float], primitive(types.float64, emit, unrolled))
+    from_python = partial(_emit_from_python, body)
+    return cast(Callable[..., float], primitive(types.float64, emit, from_python))
 
 
 def elementwise_switch(
-    body: Callable[..., Value | None], cases: Sequence[Callable[..., Any] | None]
+    body: Callable[..., Value | None], cases: Sequence[Callable[..., Any] | None], at_once: int = 1
 ) -> Callable[..., float]:
     """Like `elementwise`, with a loop for each case: `f(n, count, *arguments)` runs the nth.
 
     That loop applies `body(cases[n], *arguments)`. A case that is None does nothing.
+    A body that returns nothing can take several vectors `at_once`.
     """
 
     def emit(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
@@ -98,15 +129,15 @@ def elementwise_switch(
             if case is not None:
                 builder.position_at_end(builder.append_basic_block("case"))
                 switch.add_case(n, builder.block)
-                total.write(_emit_loop(builder, partial(body, case), rest))
+                total.write(_emit_loop(builder, partial(body, case), rest, at_once))
                 builder.branch(end)
         builder.position_at_end(end)
         return total.read().ir
 
-    def unrolled(chosen: int, *arguments: Any) -> Any:
-        return registers.elementwise(partial(body, cases[chosen]), *arguments)
+    def from_python(chosen: int, *arguments: Any) -> Any:
+        return _emit_from_python(partial(body, cases[chosen]), *arguments, at_once=at_once)
 
-    return cast(Callable[..., float], primitive(types.float64, emit, unrolled))
+    return cast(Callable[..., float], primitive(types.float64, emit, from_python))
 
 
 class LateElementwise:
@@ -122,7 +153,7 @@ class LateElementwise:
         self._addresses: dict[Hashable, int] = {}
         self._cases: dict[int, Hashable] = {}
         self.instructions: dict[int, int] = {}  # of the loop at each address
-        self.call = cast(Callable[..., float], primitive(types.float64, _call, self._unrolled))
+        self.call = cast(Callable[..., float], primitive(types.float64, _call, self._from_python))
 
     def address(self, case: Hashable, dtype: np.dtype[Any]) -> int:
         if (case, dtype) not in self._addresses:
@@ -139,8 +170,8 @@ class LateElementwise:
             self._addresses.setdefault((case, dtype), address)  # another thread may have been first
         return self._addresses[case, dtype]
 
-    def _unrolled(self, address: int, *arguments: Any) -> Any:
-        return registers.elementwise(partial(self._body, self._cases[address]), *arguments)
+    def _from_python(self, address: int, *arguments: Any) -> Any:
+        return _emit_from_python(partial(self._body, self._cases[address]), *arguments)
 
 
 def _call(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: Any) -> Any:
@@ -149,15 +180,19 @@ def _call(context: Any, builder: ir.IRBuilder, argument_types: Any, arguments: A
     return builder.call(builder.inttoptr(address, shape.as_pointer()), rest)
 
 
-def _emit_loop(builder: ir.IRBuilder, body: Callable[..., Value | None], arguments: Any) -> Value:
+def _operand(x: Address | Value, at: Value, lanes: int, real: ir.Type) -> Value:
+    return Cell(x + at, lanes) if isinstance(x, Address) else x.to(real).broadcast(lanes)
+
+
+def _emit_loop(
+    builder: ir.IRBuilder, body: Callable[..., Value | None], arguments: Any, at_once: int = 1
+) -> Value:
     count, *operands = (_wrap(builder, argument) for argument in arguments)
     array = next(operand for operand in operands if isinstance(operand, Address))
-    for n, operand in enumerate(operands):
-        if isinstance(operand, Value):
-            operands[n] = operand.to(array.scalar).broadcast(array.lanes)
     total = variable(Value(builder, array.scalar(0.0)).broadcast(array.lanes))
-    for at, _, _ in spans(count + (array.lanes - 1), [array.lanes]):
-        term = body(*(Cell(x + at) if isinstance(x, Address) else x for x in operands))
+    widths = sorted({at_once * array.lanes, array.lanes}, reverse=True)
+    for at, lanes, _ in spans(count + (array.lanes - 1), widths):
+        term = body(*(_operand(x, at, lanes, array.scalar) for x in operands))
         if term is not None:
             total.write(total.read() + term)
     return sum_each([total.read()]).first_lane().to(DOUBLE)

@@ -1,12 +1,24 @@
 """One strided matrix product, for the forward pass, the backward pass and the gradient."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from backpass.engine.machine import vectors
 from backpass.engine.machine.jit import compiled, inlined
 from backpass.engine.machine.kernels import kernel, scratch
-from backpass.engine.machine.memory import Reals
-from backpass.engine.machine.vectors import Address, Value, spans, sum_each, variable, where
+from backpass.engine.machine.memory import CACHE_LINE, Reals
+from backpass.engine.machine.vectors import (
+    BLOCK_BYTES,
+    Address,
+    Value,
+    interleaving,
+    joined,
+    spans,
+    sum_each,
+    variable,
+    when,
+    where,
+)
 
 # A panel is a copy of some of B's columns, with contiguous rows. In float32 it fits the L1 cache.
 PANEL_ROWS, PANEL_COLUMNS = 128, 64
@@ -35,7 +47,10 @@ def _columns(M: Matrix, first: int, count: int) -> Matrix:
 
 @inlined
 def product(C: Matrix, A: Matrix, B: Matrix, S: Matrix) -> None:
-    """C = A B + S. Vectors run along whichever index is contiguous in two of the matrices."""
+    """C = A B + S. Vectors run along whichever index is contiguous in two of the matrices.
+
+    Rows are read in whole vectors, so each matrix needs room after it (see `aligned_zeros`).
+    """
     if C.column_step != 1:
         C, A, B, S = transposed(C), transposed(B), transposed(A), transposed(S)
     if B.column_step == 1:
@@ -80,10 +95,10 @@ def _by_columns(C: Matrix, A: Matrix, B: Matrix, S: Matrix) -> None:
                   B.column_step, S.data, S.row_step, S.column_step)  # fmt: skip
 
 
-def _starting_values(S: Address, column_step: Value, lanes: int, active: Value | None) -> Value:
+def _starting_values(S: Address, column_step: Value, lanes: int) -> Value:
     values = variable(S.read().broadcast(lanes))
-    with S.builder.if_then((column_step > 0).ir):
-        values.write(S.load(lanes, active))
+    for _ in when(column_step > 0):
+        values.write(S.load(lanes))
     return values.read()
 
 
@@ -97,9 +112,9 @@ def _outer_products(
     def multiply_block(i: Value, height: int, j: Value, width: int, active: Value | None) -> None:
         # Each row of the block is one long vector, which LLVM splits into registers.
         starts = [S + (i + r) * s_row + j * s_column for r in range(height)]
-        block = [variable(_starting_values(start, s_column, width, active)) for start in starts]
+        block = [variable(_starting_values(start, s_column, width)) for start in starts]
         for k, _, _ in spans(depth, [1]):
-            b = (B + k * b_row + j).load(width, active)
+            b = (B + k * b_row + j).load(width)
             for r, total in enumerate(block):
                 a = (A + (i + r) * a_row + k * a_column).read().broadcast(width)
                 total.write(total.read() + a * b)
@@ -109,9 +124,9 @@ def _outer_products(
     # With one row, or hardly any depth, the time goes on memory, which is quickest along rows.
     lanes, run = C.lanes, 8 * C.lanes
     streamed = where(where(rows < 2, rows, depth) < 3, columns & -run, 0)
-    for i, _, _ in spans(where(streamed > 0, rows, 0), [1]):
-        for j, _, _ in spans(streamed, [run]):
-            multiply_block(i, 1, j, run, None)
+    for i, height, _ in spans(where(streamed > 0, rows, 0), [3, 1]):
+        for j, width, _ in spans(streamed, [run if height == 1 else run // 2]):
+            multiply_block(i, height, j, width, None)
 
     # Six rows of sums fill three quarters of the registers, and leave the rest for the operands.
     widths = [n * lanes for n in ((4, 2, 1) if vectors.REGISTERS == 32 else (2, 1))]
@@ -134,9 +149,9 @@ def _dot_products(
         for j, width, _ in spans(columns, sorted({widest, 2, 1}, reverse=True)):
             block = {(r, c): variable(zero) for r in range(height) for c in range(width)}
             for k, _, active in spans(depth, [lanes], rest=True):
-                a = [(A + (i + r) * a_row + k).load(lanes, active) for r in range(height)]
+                a = [(A + (i + r) * a_row + k).load(lanes).first(active) for r in range(height)]
                 for c in range(width):  # one at a time, since 3 × 4 sums leave one register free
-                    b = (B + (j + c) * b_column + k).load(lanes, active)
+                    b = (B + (j + c) * b_column + k).load(lanes).first(active)
                     for r in range(height):
                         block[r, c].write(block[r, c].read() + a[r] * b)
             totals = [total.read() for total in block.values()]
@@ -144,7 +159,7 @@ def _dot_products(
             sums = [sum_each(totals[n : n + lanes]) for n in range(0, len(totals), lanes)]
             for r in range(height):
                 part, first = divmod(r * width, lanes)
-                start = _starting_values(S + (i + r) * s_row + j * s_column, s_column, width, None)
+                start = _starting_values(S + (i + r) * s_row + j * s_column, s_column, width)
                 row = start + sums[part].shuffle(range(first, first + width))
                 (C + (i + r) * c_row + j).store(row)
 
@@ -154,29 +169,38 @@ def _ahead(p: Value, distance: int, count: Value) -> Value:
     return where(p + distance < count, p + distance, p)
 
 
-def _transpose(block: list[Value]) -> list[Value]:
-    """Swap the off-diagonal squares of side 1, 2, 4, …. Few of these shuffles move lanes far."""
-    lanes = len(block)
-    for side in (1 << n for n in range(lanes.bit_length() - 1)):
-        low = [n - side + lanes if n & side else n for n in range(lanes)]
-        high = [n + side for n in low]
-        block = [
-            block[n & ~side].shuffle(high if n & side else low, block[n | side])
-            for n in range(lanes)
-        ]
-    return block
+def _overlapping(length: Value, size: int) -> Iterator[Value]:
+    """The starts of spans that cover a length of at least `size`. The last one steps back."""
+    for start, _, _ in spans(length + (size - 1), [size]):
+        yield where(start + size <= length, start, length - size)
+
+
+def _copy_to_columns(target: Address, step: Value, rows: Sequence[Address], length: Value) -> None:
+    """Make a vector's worth of rows into columns."""
+    block = BLOCK_BYTES // target.size
+    for _ in when(length < block):
+        for i, _, _ in spans(length, [1]):
+            (target + i * step).store(joined([(row + i).load(1) for row in rows]))
+    # Loading puts each block of a row in its place, so all the shuffles stay within blocks.
+    low = interleaving(target.lanes, 8 * target.size)
+    high = [n + block // 2 for n in low]
+    for _ in when(length > block - 1):
+        for i in _overlapping(length, block):
+            parts = [
+                joined([(row + i).load(block) for row in rows[n::block]]) for n in range(block)
+            ]
+            for _ in range(block.bit_length() - 1):
+                pairs = zip(parts, parts[block // 2 :], strict=False)
+                parts = [a.shuffle(order, b) for a, b in pairs for order in (low, high)]
+            for n, column in enumerate(parts):
+                (target + (i + n) * step).store(column)
 
 
 @kernel
 def _pack(target: Address, source: Address, step: Value, count: Value, length: Value) -> None:
-    """Column j of the target is the `length` numbers at `source + j * step`, in square blocks."""
-    lanes = target.lanes
-    for j, _, _ in spans(count, [lanes]):
-        for k, _, _ in spans(length + (lanes - 1), [lanes]):
-            active = where(length - k < lanes, length - k, lanes)
-            block = [(source + (j + n) * step + k).load(lanes, active) for n in range(lanes)]
-            for n, row in enumerate(_transpose(block)):
-                (target + (k + n) * count + j).store(row)
+    """Column j of the target is the `length` numbers at `source + j * step`."""
+    for j, lanes, _ in spans(count, [target.lanes]):
+        _copy_to_columns(target + j, count, [source + (j + n) * step for n in range(lanes)], length)
 
 
 @kernel
@@ -187,27 +211,37 @@ def copy_rows(
     for p, _, _ in spans(count, [1]):
         row = source + (offsets + p).read()
         ahead = source + (offsets + _ahead(p, 2, count)).read()
-        for i, lanes, active in spans(length, [target.lanes], rest=True):
-            (ahead + i).prefetch()
-            (target + p * step + i).store((row + i).load(lanes, active).to(target.scalar), active)
+        for _ in when(length < target.lanes):
+            (target + p * step).store(row.load(target.lanes, length), length)
+        for _ in when(length > target.lanes - 1):
+            for i in _overlapping(length, target.lanes):
+                (ahead + i).prefetch()
+                (target + p * step + i).store((row + i).load(target.lanes))
 
 
 @kernel
 def copy_rows_to_columns(
     target: Address, step: Value, source: Address, offsets: Address, count: Value, length: Value
 ) -> None:
-    """Like `copy_rows`, but into columns. Both sizes are rounded up to whole square blocks."""
-    lanes = target.lanes
-    for p, _, _ in spans(count + (lanes - 1), [lanes]):
-        ahead = _ahead(p, lanes, count)
-        for i, _, _ in spans(length + (lanes - 1), [lanes]):
-            active = where(length - i < lanes, length - i, lanes)
-            rows = [source + (offsets + p + n).read() + i for n in range(lanes)]
-            block = [row.load(lanes, active).to(target.scalar) for row in rows]
+    """Like `copy_rows`, but into columns. The count is rounded up to whole vectors."""
+    for p, lanes, _ in spans(count + (target.lanes - 1), [target.lanes]):
+        ahead = offsets + _ahead(p, lanes, count)
+        for i, _, _ in spans(length, [CACHE_LINE // source.size], rest=True):
             for n in range(lanes):
-                (source + (offsets + ahead + n).read() + i).prefetch()
-            for n, column in enumerate(_transpose(block)):
-                (target + (i + n) * step + p).store(column)
+                (source + (ahead + n).read() + i).prefetch()
+        rows = [source + (offsets + p + n).read() for n in range(lanes)]
+        _copy_to_columns(target + p, step, rows, length)
+
+
+@kernel
+def copy_scattered(
+    target: Address, row_step: Value, column_step: Value, source: Address, step: Value,
+    offsets: Address, count: Value, length: Value,
+) -> None:  # fmt: skip
+    """Like `copy_rows_to_columns`, for any steps and either dtype, a number at a time."""
+    for i, _, _ in spans(length, [1]):
+        for p, _, _ in spans(count, [1]):
+            target[i * row_step + p * column_step] = source[offsets[p] + i * step]
 
 
 @kernel

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from backpass.engine.machine.vectors import VECTOR_BYTES, Address, Value
+from backpass.engine.machine.vectors import VECTOR_BYTES, Address, Value, distances
 
 
 class Lane(NamedTuple):
@@ -72,9 +72,8 @@ class Registers:
 
     def add_lanes(self, sums: dict[tuple[Any, int], Lane]) -> None:
         """Like `sum_each`: leave in sums[key, 0] the sum of sums[key, lane] over the lanes."""
-        half = self.lanes
-        while half := half // 2:
-            upper = {(key, n - half): sums.pop((key, n)) for key, n in list(sums) if n >= half}
+        for run in distances(self.lanes, 8 * self.itemsize):
+            upper = {(key, n - run): sums.pop((key, n)) for key, n in list(sums) if n & run}
             both = [at for at in upper if at in sums]
             added = self.apply(operator.add, [(sums[at], upper[at]) for at in both])
             sums.update(upper | dict(zip(both, added, strict=True)))

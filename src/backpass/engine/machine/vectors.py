@@ -5,6 +5,7 @@ run once at compile time: each operator emits one LLVM instruction.
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Union
@@ -19,6 +20,8 @@ if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 16 if binding.get_process_triple().startswith("x86") and VECTOR_BYTES < 64 else 32
+HAS_MASKS = VECTOR_BYTES == 64  # elsewhere a masked load or store can cost ten ordinary ones
+BLOCK_BYTES = 16  # shuffles within such a block of a vector are the quickest
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 Operand = Union["Value", float]
@@ -28,11 +31,30 @@ def _bits(scalar: ir.Type) -> int:
     return int(getattr(scalar, "width", 32 if isinstance(scalar, ir.FloatType) else 64))
 
 
+_FOLDED: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "and_": operator.and_,
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, "==": operator.eq,
+}  # fmt: skip
+
+
+def _fold(name: str, left: ir.Value, right: ir.Value) -> int | None:
+    """The result, if both operands are integers that are known while compiling."""
+    a, b = _known(left), _known(right)
+    return None if a is None or b is None or name not in _FOLDED else int(_FOLDED[name](a, b))
+
+
+def _known(value: ir.Value) -> int | None:
+    is_number = isinstance(value, ir.Constant) and isinstance(value.type, ir.IntType)
+    return int(value.constant) if is_number else None
+
+
 def _operator(real: str, integer: str, swap: bool = False) -> Callable[[Value, Operand], Value]:
     def apply(self: Value, other: Operand) -> Value:
         operands = [self.ir, self.like(other).ir]
         if swap:
             operands.reverse()
+        if (result := _fold(integer, *operands)) is not None:
+            return self.like(result)
         if not self.is_real:
             return self.wrap(getattr(self.builder, integer)(*operands))
         if real in ("fadd", "fsub") and any(map(_is_product, operands)):
@@ -58,6 +80,8 @@ def _fuse(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, subtract: bool
 
 def _comparison(symbol: str) -> Callable[[Value, Operand], Value]:
     def apply(self: Value, other: Operand) -> Value:
+        if (result := _fold(symbol, self.ir, self.like(other).ir)) is not None:
+            return self.wrap(ir.IntType(1)(result))
         compare = self.builder.fcmp_ordered if self.is_real else self.builder.icmp_signed
         return self.wrap(compare(symbol, self.ir, self.like(other).ir))
 
@@ -73,6 +97,7 @@ class Value:
         self.scalar: ir.Type = value.type.element if self.lanes else value.type
         self.is_real = not isinstance(self.scalar, ir.IntType)
         self.bits = _bits(self.scalar)
+        self.known = _known(value)  # an integer's value, if the code is for one shape
 
     __add__ = __radd__ = _operator("fadd", "add")
     __mul__ = __rmul__ = _operator("fmul", "mul")
@@ -157,6 +182,12 @@ class Value:
             [0] * lanes
         )
 
+    def first(self, active: Value | None) -> Value:
+        """The same vector with zeros after its `active` lanes."""
+        if active is None:
+            return self
+        return where(self.wrap(_mask_of_first(active, self.lanes)), self, 0)
+
     def first_lane(self) -> Value:
         return self.wrap(self.builder.extract_element(self.ir, INT32(0)))
 
@@ -164,22 +195,47 @@ class Value:
 def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
     template = chosen if isinstance(chosen, Value) else otherwise
     assert isinstance(template, Value)
+    if condition.known is not None:
+        return template.like(chosen if condition.known else otherwise)
     return template.wrap(
         template.builder.select(condition.ir, template.like(chosen).ir, template.like(otherwise).ir)
     )
 
 
+def joined(vectors: Sequence[Value]) -> Value:
+    """The vectors end to end. Their count is a power of two."""
+    if len(vectors) == 1:
+        return vectors[0]
+    low, high = joined(vectors[: len(vectors) // 2]), joined(vectors[len(vectors) // 2 :])
+    return low.shuffle(range(2 * low.lanes), high)
+
+
+def distances(lanes: int, bits: int) -> list[int]:
+    """How far apart the lanes are that each step of `sum_each` adds. Blocks are crossed last."""
+    steps = [1 << n for n in range(lanes.bit_length() - 1)]
+    return [2, 1, *steps[2:]] if bits == 32 else steps
+
+
 def sum_each(vectors: Sequence[Value]) -> Value:
     """One vector whose lane n is the sum of `vectors[n]`. Their count is a power of two."""
-    parts = list(vectors)
-    run = parts[0].lanes  # how many neighbouring lanes hold pieces of the same sum
-    while run > 1:
+    parts, lanes = list(vectors), vectors[0].lanes
+    for step in range(lanes.bit_length() - 1):
+        side = 1 << step  # lanes with this bit get b's partial sums, and the others get a's
+        low = [n + lanes * bool(n & side) for n in range(lanes)]
+        if side == 1 and parts[0].bits == 32:  # no one instruction swaps neighbours, so interleave
+            low = interleaving(lanes, 32)
+            high = [n + 2 for n in low]
+        else:
+            high = [n ^ side for n in low]
         pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
-        lanes = range(parts[0].lanes * min(len(parts), 2))
-        low = [lane for lane in lanes if lane % run < run // 2]
-        high = [lane + run // 2 for lane in low]
-        parts, run = [a.shuffle(low, b) + a.shuffle(high, b) for a, b in pairs], run // 2
+        parts = [a.shuffle(low, b) + a.shuffle(high, b) for a, b in pairs]
     return parts[0]
+
+
+def interleaving(lanes: int, bits: int) -> list[int]:
+    """The shuffle that takes turns between two vectors, over the lower half of each block."""
+    block = 8 * BLOCK_BYTES // bits
+    return [(n & -block) + n % block // 2 + n % 2 * lanes for n in range(lanes)]
 
 
 class Address:
@@ -194,6 +250,13 @@ class Address:
     def __add__(self, offset: Value | int) -> Address:
         index = offset.ir if isinstance(offset, Value) else INT64(offset)
         return Address(self.builder, self.builder.gep(self.ir, [index]))
+
+    def __getitem__(self, index: Value | int) -> Value:
+        value = (self + index).read()
+        return value.widened() if self.scalar == INT32 else value
+
+    def __setitem__(self, index: Value | int, value: Value) -> None:
+        (self + index).write(value.to(self.scalar))
 
     def read(self) -> Value:
         return Value(self.builder, self.builder.load(self.ir))
@@ -212,14 +275,20 @@ class Address:
         return Value(self.builder, _call(self.builder, name, vector, *arguments))
 
     def store(self, value: Value, active: Value | None = None) -> None:
+        """Write a vector, or only its `active` lanes, which must be fewer than all."""
         pointer = self.builder.bitcast(self.ir, value.ir.type.as_pointer())
         if active is None:
             self.builder.store(value.ir, pointer, align=self.size)
-        else:
+        elif HAS_MASKS and active.known is None:
             arguments = value.ir, pointer, INT32(self.size), _mask_of_first(active, value.lanes)
             _call(
                 self.builder, f"masked.store.{_suffix(value.ir.type)}.p0", ir.VoidType(), *arguments
             )
+        elif half := value.lanes // 2:  # a piece for each binary digit of the count
+            low, high = value.shuffle(range(half)), value.shuffle(range(half, 2 * half))
+            for _ in when((active & half) > 0):
+                self.store(low)
+            (self + (active & half)).store(where((active & half) > 0, high, low), active)
 
     def prefetch(self) -> None:
         byte = self.builder.bitcast(self.ir, ir.IntType(8).as_pointer())
@@ -233,6 +302,15 @@ def variable(initial: Value) -> Address:
     return place
 
 
+def when(condition: Value) -> Iterator[None]:
+    """`for _ in when(condition)` is an `if`. It emits nothing for a case known to be false."""
+    if condition.known is None:
+        with condition.builder.if_then(condition.ir):
+            yield
+    elif condition.known:
+        yield
+
+
 def spans(
     total: Value, sizes: Sequence[int], rest: bool = False
 ) -> Iterator[tuple[Value, int, Any]]:
@@ -240,17 +318,23 @@ def spans(
 
     Yields (start, size, None) once per size; what the caller emits is that loop's body.
     With `rest`, what is left over comes last, as (start, the smallest size, how many).
+    A known total gets only the loops that it needs.
     """
-    builder, position = total.builder, variable(total.like(0))
+    done = total.like(0)
     for size in sizes:
-        with _while(builder, lambda size=size: position.read() + size <= total):  # type: ignore[misc]
-            start = position.read()
-            yield start, size, None
-            position.write(start + size)
+        left = (total - done).known
+        if left is None or left >= 2 * size:
+            position = variable(done)
+            with _while(total.builder, lambda: position.read() + size <= total):  # noqa: B023
+                start = position.read()
+                yield start, size, None
+                position.write(start + size)
+        elif left >= size:
+            yield done, size, None
+        done = position.read() if left is None else done + left // size * size
     if rest:
-        start = position.read()
-        with builder.if_then((start < total).ir):
-            yield start, sizes[-1], total - start
+        for _ in when(done < total):
+            yield done, sizes[-1], total - done
 
 
 @contextmanager

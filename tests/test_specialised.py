@@ -1,6 +1,7 @@
-"""Code unrolled for one shape gives the same bits as the general code."""
+"""Code specialised for one shape gives the same bits as the general code."""
 
 import _thread
+import dataclasses
 import math
 import threading
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import backpass as bp
-from backpass.engine import lanes, unrolled
+from backpass.engine import lanes, specialised
 
 HIDDEN = ["tanh", "logistic", "relu", "silu", "identity", bp.Tanh(1.716, 2 / 3)]
 ENDS = [
@@ -21,17 +22,18 @@ ENDS = [
 ]
 
 
-def random_case(seed):
+def random_case(seed, unrolled):
     random = np.random.default_rng(seed)
     output, loss = ENDS[seed % len(ENDS)]
-    batch = int(random.choice([1, 1, 2, 3, 4, 9, 17]))
+    batch = int(random.choice([1, 1, 2, 3, 4, 9, 17] if unrolled else [1, 1, 2, 7, 16, 33, 100]))
     while True:
-        sizes = [int(n) for n in random.choice([1, 2, 3, 5, 9, 18], random.integers(2, 5))]
+        widths = [1, 2, 3, 5, 9, 18] if unrolled else [1, 3, 8, 18, 35, 64, 131]
+        sizes = [int(n) for n in random.choice(widths, random.integers(2, 5))]
         sizes[-1] += output == "softmax"
         dtype = ["float32", "float64"][random.integers(2)]
         hidden = HIDDEN[random.integers(len(HIDDEN))]
         network = bp.Network.random(sizes, hidden, output, seed=seed, dtype=dtype)
-        if len(network.weights) * batch <= 300:
+        if len(network.weights) * batch <= (300 if unrolled else specialised.MOST_PRODUCTS):
             break
     rows = batch if random.random() < 0.4 else 3 * batch + 1  # which leaves a short last batch
     X = random.normal(size=(rows, sizes[0])).astype(random.choice(["float32", "float64"]))
@@ -48,20 +50,24 @@ def random_case(seed):
         "weight_decay": 0.01,
         "average": True,
     }
+    if not unrolled:  # wide layers would diverge
+        solver = dataclasses.replace(solver, rate=1e-4, shuffle=seed % 3 > 0)
     options = {name: value for name, value in options.items() if random.random() < 0.3}
     return lambda: bp.train(network, X, T, solver, bp.Stop(epochs=12), loss=loss, **options)
 
 
-@pytest.mark.parametrize("seed", range(48))
-def test_same_bits_as_the_general_code(seed, monkeypatch):
-    train = random_case(seed)
-    monkeypatch.setattr(unrolled.propagate, "addresses", {})
-    monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", math.inf)
+@pytest.mark.parametrize("unrolled", [True, False])
+@pytest.mark.parametrize("seed", range(30))
+def test_same_bits_as_the_general_code(seed, unrolled, monkeypatch):
+    train = random_case(seed, unrolled)
+    monkeypatch.setattr(specialised, "MOST_UNROLLED", 300 if unrolled else 0)
+    monkeypatch.setattr(specialised.propagate, "addresses", {})
+    monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", math.inf)
     general = train()
-    assert not unrolled.propagate.addresses
-    monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", -math.inf)
+    assert not specialised.propagate.addresses
+    monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", -math.inf)
     special = train()
-    assert unrolled.propagate.addresses
+    assert specialised.propagate.addresses
     for name in ("losses", "gradient_norms", "validation_losses"):
         np.testing.assert_array_equal(getattr(special, name), getattr(general, name))
     np.testing.assert_array_equal(special.network.weights, general.network.weights)
@@ -69,10 +75,10 @@ def test_same_bits_as_the_general_code(seed, monkeypatch):
 
 def test_divergence_is_seen_in_the_same_epoch(monkeypatch):
     network = bp.Network.random([2, 3, 1], "identity", "identity", seed=0)
-    monkeypatch.setattr(unrolled.propagate, "addresses", {})
+    monkeypatch.setattr(specialised.propagate, "addresses", {})
     runs = []
     for seconds in (math.inf, -math.inf):
-        monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", seconds)
+        monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", seconds)
         runs.append(bp.train(network, [[1, 2], [3, -9], [5, 1]], [1, 2, 3], bp.GradientDescent(9)))
     assert [run.reason for run in runs] == ["diverged"] * 2
     assert runs[0].epochs == runs[1].epochs
@@ -93,7 +99,7 @@ def test_networks_in_lanes_match_a_loop_over_train(seed, monkeypatch):
     alone = [bp.train(start, *given, **options) for start in starts]
 
     monkeypatch.setattr(lanes.propagate, "addresses", {})
-    monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", -math.inf)
+    monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", -math.inf)
     together = bp.train_many(starts, *given, threads=1 + seed % 2, **options)
     assert lanes.propagate.addresses
     for ours, theirs in zip(together, alone, strict=True):
@@ -107,7 +113,7 @@ def test_ctrl_c_keeps_the_runs_in_lanes(monkeypatch):
     starts = [bp.Network.random([2, 2, 1], seed=seed) for seed in range(40)]
     X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
     starts[0] = starts[0].with_weights(0 * starts[0].weights)  # its gradient is 0, so it stops
-    monkeypatch.setattr(unrolled, "SECONDS_PER_FUNCTION", -math.inf)
+    monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", -math.inf)
     bp.train_many(starts, X, T, stop=bp.Stop(epochs=1), threads=1)
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt) as caught:
