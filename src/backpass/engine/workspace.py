@@ -1,7 +1,6 @@
 """The Python side of the engine: the memory and the threads for one network's passes."""
 
 import itertools
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -15,8 +14,8 @@ from backpass.engine.losses import CUSTOM_LOSS, LOSSES, custom_loss
 from backpass.engine.machine.expressions import Differentiable
 from backpass.engine.machine.jit import CORES
 from backpass.engine.machine.memory import CACHE_LINE, address_of, aligned_zeros
-from backpass.engine.machine.threads import YIELD_CORE, start_on_other_core
 from backpass.engine.machine.vectors import VECTOR_BYTES
+from backpass.engine.machine.workers import WORKERS, YIELD_CORE
 from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Layer, Patterns, Shard, StridedArray, TouchedRows
 from backpass.engine.thread_pool import ThreadPool, run_worker, sweep
@@ -24,7 +23,7 @@ from backpass.engine.tiles import NOT_LOADED
 
 # Work is measured as bytes of weights × patterns. A core does about 60,000 in a microsecond.
 SHARD_WORK = 300_000  # the least that is worth handing to another thread
-WORKER_WORK = 40_000_000  # the least that is worth starting a thread for
+WORKER_WORK = 16_000_000  # the least that is worth waking a thread for
 CHUNK_WORK = 1_000_000_000  # the most that is done without a chance to pause
 MOST_SHARDS = 8
 TILE_BYTES = 96 * 1024
@@ -94,7 +93,7 @@ class Workspace:
     """Everything that the passes need for batches of about `batch` patterns.
 
     The passes read `weights` in place, and leave −∇J in `negative_gradient`.
-    One thread at a time may use a workspace; it starts its own worker threads.
+    One thread at a time may use a workspace; it calls in worker threads.
     With `entries`, the first layer looks up about that many inputs for each pattern, and both
     vectors hold its W transposed. With `outputs_only`, the goal must be `Goal.OUTPUTS`, and
     each y overwrites its net, which takes less of the cache.
@@ -149,7 +148,7 @@ class Workspace:
             yield_core=YIELD_CORE,
         )
         self.threads = threads
-        self._workers: list[threading.Thread] = []
+        self._tickets: list[object] = []
 
     def _shard_count(self, batch: int) -> int:
         """A power of two. It ignores the number of threads, so that the result does too."""
@@ -247,15 +246,15 @@ class Workspace:
         self._share_weights(self.table_size)
 
     def start_workers(self, rows: int) -> None:
-        """Start any missing worker threads, if there are enough rows to be worth it."""
+        """Call in any missing workers, if there are enough rows to be worth it."""
         wanted = min(self.threads or CORES, len(self.shards)) - 1
         if not wanted or rows * self.work < WORKER_WORK:
             return
         run_worker.bind(self.dtype)  # compile on this thread, which sees Ctrl-C and errors
         self.pool.stopping = False
-        self._workers = [worker for worker in self._workers if worker.is_alive()]
-        while len(self._workers) < wanted:
-            self._workers.append(start_on_other_core(self._work))
+        self._tickets = [ticket for ticket in self._tickets if ticket in WORKERS.unfinished]
+        while len(self._tickets) < wanted:
+            self._tickets.append(WORKERS.offer(self._work, wanted))
 
     def _work(self) -> None:
         run_worker.bind(self.dtype)(self.pool.address)
@@ -267,7 +266,7 @@ class Workspace:
         self.stop_workers()
 
     def stop_workers(self) -> None:
-        self.pool.stopping = True
+        self.pool.stopping, self._tickets = True, []
 
     def sweep(self, patterns: Patterns, goal: Goal, delta_scale: float = 1.0) -> float:
         """Compute the goal over all the patterns, and return the sum of their J."""
