@@ -6,11 +6,12 @@ rule, and put back. So the rules in `updates` need no lazy forms of their own.
 
 from backpass.engine.descent import penalise
 from backpass.engine.lookup import add_row, owns, touch
+from backpass.engine.machine.copying import copy_rows
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import kernel
-from backpass.engine.machine.matrices import copy_rows
+from backpass.engine.machine.loops import spans
 from backpass.engine.machine.threads import call
-from backpass.engine.machine.vectors import Address, Value, spans
+from backpass.engine.machine.vectors import Address, Value
 from backpass.engine.state import Shard
 
 BLOCK = 1024  # weights packed at a time: few enough to stay in the first-level cache

@@ -5,11 +5,13 @@ transposed, as a table with a row for each input, so that an entry reads one con
 """
 
 from backpass.common.checks import Floats
+from backpass.engine.machine.copying import prefetch_rows
 from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import copy, kernel
-from backpass.engine.machine.matrices import Matrix, prefetch_rows
+from backpass.engine.machine.loops import spans, variable
+from backpass.engine.machine.matrices import Matrix
 from backpass.engine.machine.memory import CACHE_LINE, aligned_zeros
-from backpass.engine.machine.vectors import Address, Value, spans, variable
+from backpass.engine.machine.vectors import Address, Value
 from backpass.engine.state import Shard
 from backpass.engine.tiles import matrix
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from backpass.common.checks import Floats, Positions
+from backpass.engine.architecture import Architecture
 from backpass.engine.machine.memory import address_of, aligned_zeros
 from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Patterns
-from backpass.engine.workspace import WORKER_WORK, Architecture, Workspace, patterns
+from backpass.engine.workspace import WORKER_WORK, Workspace, patterns
 
 TILE = 192  # not a power of two, whose rows would compete for the same sets of the cache
 COPIED_VALUES = 2**13  # up to here, copying X is quicker than finding its address

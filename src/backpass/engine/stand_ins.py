@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, get_type_hints
 from llvmlite import ir
 
 from backpass.engine import tiles
+from backpass.engine.architecture import Architecture
 from backpass.engine.machine.memory import Integers, Reals, Struct
 from backpass.engine.machine.registers import Place, Registers
 from backpass.engine.machine.vectors import INT32, INT64, Address, Value, when
 from backpass.engine.state import Goal, Layer, Patterns, StridedArray
-from backpass.engine.workspace import Architecture, Workspace
+from backpass.engine.workspace import Workspace
 
 ARRAYS = "X", "T", "sample_weight"
 _REAL = {4: ir.FloatType(), 8: ir.DoubleType()}

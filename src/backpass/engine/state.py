@@ -130,6 +130,7 @@ class Shard(Struct):
     """A part of a batch, which one thread processes a tile at a time."""
 
     layers: Array[Layer]
+    weights: Reals  # the flat vector that they point into
     depth: int  # the index of the output layer
     lanes: int
     capacity: int  # patterns in a full tile
@@ -157,6 +158,7 @@ class Shard(Struct):
     update: Update
 
     # The tile.
+    memory: Reals  # the one block that holds its arrays, and those of the layers
     count: int
     columns: int  # `count`, or more where padding to whole vectors is quicker
     loaded_start: int  # the first row that the tile holds, or `tiles.NOT_LOADED`

@@ -1,15 +1,15 @@
 """Moving patterns into and out of a tile, laid out so that vectors are full."""
 
 from backpass.engine.activations import SOFTMAX
-from backpass.engine.machine.jit import compiled, inlined
-from backpass.engine.machine.kernels import Cell, copy, elementwise
-from backpass.engine.machine.matrices import (
-    Matrix,
+from backpass.engine.machine.copying import (
     copy_rows,
     copy_rows_to_columns,
     copy_scattered,
     prefetch_rows,
 )
+from backpass.engine.machine.jit import compiled, inlined
+from backpass.engine.machine.kernels import Cell, copy, elementwise
+from backpass.engine.machine.matrices import Matrix
 from backpass.engine.machine.memory import Array, Integers, Reals
 from backpass.engine.machine.vectors import Value
 from backpass.engine.state import Goal, Layer, Shard, StridedArray

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from backpass.common.checks import Floats
+from backpass.engine.architecture import Architecture
 from backpass.engine.machine.jit import Entry
 from backpass.engine.machine.kernels import Cell, elementwise
 from backpass.engine.machine.memory import (
@@ -24,7 +25,7 @@ from backpass.engine.machine.threads import call
 from backpass.engine.machine.vectors import Value
 from backpass.engine.passes import propagate
 from backpass.engine.state import Goal, Patterns, Shard
-from backpass.engine.workspace import Architecture, Workspace
+from backpass.engine.workspace import Workspace
 
 TILE = 64
 HIDDEN_GAIN = 4.0

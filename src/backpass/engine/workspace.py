@@ -1,14 +1,15 @@
 """The Python side of the engine: the memory and the threads for one network's passes."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from backpass.common.checks import Floats, Positions
-from backpass.engine.activations import Units, custom_values, custom_values_and_slopes
+from backpass.engine.activations import custom_values, custom_values_and_slopes
+from backpass.engine.architecture import Architecture
 from backpass.engine.lookup import accumulate_rows, look_up
 from backpass.engine.losses import CUSTOM_LOSS, LOSSES, custom_loss
 from backpass.engine.machine.expressions import Differentiable
@@ -28,27 +29,6 @@ CHUNK_WORK = 1_000_000_000  # the most that is done without a chance to pause
 MOST_SHARDS = 8
 TILE_BYTES = 96 * 1024
 ENTRY_COST = 3  # a weight that is looked up costs about as much as this many in a product
-
-
-class Architecture(NamedTuple):
-    """The layer sizes, each non-input layer's activation, and the dtype."""
-
-    sizes: tuple[int, ...]
-    activations: tuple[Units, ...]
-    dtype: np.dtype[Any]
-
-    @property
-    def size(self) -> int:
-        return sum((fan_in + 1) * units for fan_in, units in itertools.pairwise(self.sizes))
-
-    def split(self, flat: Floats) -> list[tuple[Floats, Floats]]:
-        """Views of a flat vector as (W, b) per layer. It holds every W, then every b."""
-        layers, w, b = [], 0, len(flat) - sum(self.sizes[1:])
-        for fan_in, units in itertools.pairwise(self.sizes):
-            W = flat[w : w + units * fan_in].reshape(units, fan_in)
-            layers.append((W, flat[b : b + units]))
-            w, b = w + units * fan_in, b + units
-        return layers
 
 
 def patterns(
@@ -87,6 +67,11 @@ def patterns(
 def addresses(arrays: Iterable[Floats]) -> NDArray[np.uintp]:
     """An `Array[Reals]` for compiled code. It does not keep the arrays alive."""
     return np.array([address_of(array) for array in arrays], np.uintp)
+
+
+def _pointers(array: Floats, starts: Iterable[int]) -> list[int]:
+    first, itemsize = address_of(array), array.itemsize
+    return [first + start * itemsize for start in starts]
 
 
 class Workspace:
@@ -130,6 +115,7 @@ class Workspace:
         rows_at_once = self.capacity * count
         self.chunk = max(CHUNK_WORK // self.work // rows_at_once, 1) * rows_at_once
 
+        self._starts = [start for pair in architecture.starts() for start in pair]
         self._sums = [aligned_zeros(len(weights), self.dtype) for _ in range(count)]
         self.negative_gradient = self._sums[0]
         self.layers: list[list[Layer]] = []
@@ -181,8 +167,10 @@ class Workspace:
         # Inputs and targets arrive in square blocks, so they need whole vectors of rows.
         heights = [self._round_up(sizes[0]), self._round_up(sizes[-1]), sizes[-1], 1, 1, 1, 1]
         heights += [units for units in sizes[1:] for _ in range(3)]
-        inputs, targets, sample_weight, ones, zero, peak, total, *rest = self._allocate(heights)
-        ones[:] = 1
+        # Pointers are worked out as numbers, since taking each array's address is slow.
+        memory, starts = self._allocate(heights)
+        memory[starts[3] :][:capacity] = 1
+        inputs, targets, sample_weight, ones, zero, peak, total, *rest = _pointers(memory, starts)
         layers = [Layer(units=sizes[0], y=inputs)]
         for n, (code, a, b, custom) in enumerate(self.architecture.activations):
             net, y, slope = rest[3 * n : 3 * n + 3]
@@ -191,12 +179,13 @@ class Workspace:
             if custom:
                 loop = custom_values if outputs_only else custom_values_and_slopes
                 layers[-1].custom = loop.address(custom, self.dtype)
-        for layer, (W, bias) in zip(layers[1:], self.architecture.split(self.weights), strict=True):
-            layer.set(W=W, bias=bias)
-        self._sum_into(layers, negative_gradient)
+        self._point(layers, "W", "bias", self.weights)
+        self._point(layers, "W_negative_gradient", "bias_negative_gradient", negative_gradient)
         self.layers.append(layers)
         return Shard(
+            memory=memory,
             layers=layers,
+            weights=self.weights,
             depth=len(sizes) - 1,
             lanes=self.lanes,
             capacity=capacity,
@@ -216,21 +205,23 @@ class Workspace:
             total=total,
         )
 
-    def _allocate(self, heights: Sequence[int]) -> Iterator[Floats]:
+    def _allocate(self, heights: Sequence[int]) -> tuple[Floats, list[int]]:
+        """One block for arrays of so many rows, and where each of them starts."""
         # The gaps keep arrays of equal size from competing for the same sets of the cache.
         gap = 3 * CACHE_LINE // self.dtype.itemsize
-        lengths = [height * self.capacity + gap for height in heights]
-        memory = aligned_zeros(sum(lengths), self.dtype)
-        for end, length in zip(itertools.accumulate(lengths), lengths, strict=True):
-            yield memory[end - length : end]
+        *starts, end = itertools.accumulate((n * self.capacity + gap for n in heights), initial=0)
+        return aligned_zeros(end, self.dtype), starts
 
-    def _sum_into(self, layers: list[Layer], flat: Floats) -> None:
-        for layer, (W, bias) in zip(layers[1:], self.architecture.split(flat), strict=True):
-            layer.set(W_negative_gradient=W, bias_negative_gradient=bias)
+    def _point(self, layers: list[Layer], W: str, bias: str, flat: Floats) -> None:
+        """Point two fields of each layer at its parts of a flat vector."""
+        pointers = _pointers(flat, self._starts)
+        for layer, first, second in zip(layers[1:], pointers[::2], pointers[1::2], strict=True):
+            setattr(layer, W, first)
+            setattr(layer, bias, second)
 
     def update_in_place(self) -> None:
         """Have the backward pass add straight to the weights. A batch must be a single tile."""
-        self._sum_into(self.layers[0], self.weights)
+        self._point(self.layers[0], "W_negative_gradient", "bias_negative_gradient", self.weights)
 
     def track_touched_rows(self, batch: int) -> None:
         """Sum the table's gradient in the touched rows alone, and leave them to `lazy_updates`."""
@@ -287,7 +278,9 @@ class Workspace:
         state, itemsize = self.layers[0][layer], self.dtype.itemsize
         strides = (state.pattern_step * itemsize, state.unit_step * itemsize)
         shape = (self.shards[0].count, state.units)
-        return np.ndarray(shape, self.dtype, state.target(name), strides=strides).copy()
+        memory = self.shards[0].target("memory")
+        offset = getattr(state, name) - address_of(memory)
+        return np.ndarray(shape, self.dtype, memory, offset, strides).copy()
 
     def outputs(self, X: Floats, positions: Positions | None = None) -> Floats:
         z = np.empty((len(X), self.architecture.sizes[-1]), self.dtype)

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from backpass.common import files
 from backpass.common.errors import InputError
-from backpass.engine.workspace import Architecture
+from backpass.engine.architecture import Architecture
 from backpass.model import format_1
 from backpass.model.class_labels import plain_labels
 from backpass.model.ensemble import Model

@@ -14,9 +14,9 @@ from backpass.common import checks
 from backpass.common.checks import Floats
 from backpass.common.display import Displayed
 from backpass.common.errors import InputError
+from backpass.engine.architecture import Architecture
 from backpass.engine.machine.memory import aligned_zeros
 from backpass.engine.prediction import Predictor
-from backpass.engine.workspace import Architecture
 from backpass.network.lookup import Lookup, entries
 
 MOST_WEIGHTS = 50_000_000

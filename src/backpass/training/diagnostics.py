@@ -15,7 +15,9 @@ from backpass.solvers.levenberg_marquardt import LevenbergMarquardt
 from backpass.solvers.problem import Objective
 from backpass.solvers.search import Search, Solver
 from backpass.training import trends
-from backpass.training.residuals import NOTABLE, Residuals, sample
+from backpass.training.residuals import NOTABLE, SAMPLE, Residuals, sample
+
+GLANCE = 96  # rows that are enough to see that a network is far from saturated
 
 
 class FindingKind(StrEnum):
@@ -167,13 +169,13 @@ class Diagnosis:
         )
 
     def saturated(self, at_rest: bool) -> Finding | None:
+        # A few rows rule this out for most runs, and save a short run a third of its time.
+        if self.problem.rows > 4 * GLANCE and max(self._flat_shares(GLANCE)) < 0.6:
+            return None
         fit, network = self._fit, self.problem.network
         if not fit.unexplained > (0.05 if at_rest else 0.9):
             return None
-        *hidden, z = self._unit_values
-        # With cross-entropy f′ cancels, so flat outputs still learn.
-        outputs = 0.0 if self.problem.loss == "cross_entropy" else _flat_share(z, network.output)
-        inner = max(map(_flat_share, hidden, network.activations, strict=False), default=0.0)
+        inner, outputs = self._flat_shares(SAMPLE)
         useless = fit.unexplained > 0.9 and max(outputs, inner) > 0.9
         if not (useless or (at_rest and outputs > 0.98)):
             return None
@@ -230,7 +232,7 @@ class Diagnosis:
             return underfits("The penalty on its weights may be too strong.", less, *further, units)
         if self.is_linear:
             return rests(evidence, *further, start)
-        if any(y.shape[1] > 1 and not np.ptp(y, axis=1).any() for y in self._unit_values[:-1]):
+        if any(y.shape[1] > 1 and not np.ptp(y, axis=1).any() for y in self._unit_values()[:-1]):
             why = "its hidden units are all alike, as they stay if they start with equal weights"
             return rests(why, "random starting weights")
         # It could surely do better if it has weights to spare, or does no more than a line does.
@@ -271,9 +273,16 @@ class Diagnosis:
     def _fit(self) -> Residuals:
         return Residuals(self.search, self.weights, self.problem.data)
 
-    @cached_property
-    def _unit_values(self) -> list[Floats]:
-        rows = sample(self.problem.data)
+    def _flat_shares(self, most_rows: int) -> tuple[float, float]:
+        """The share of flat values in the flattest hidden layer, and in the output layer."""
+        network, (*hidden, z) = self.problem.network, self._unit_values(most_rows)
+        inner = max(map(_flat_share, hidden, network.activations, strict=False), default=0.0)
+        # With cross-entropy f′ cancels, so flat outputs still learn.
+        is_entropy = self.problem.loss == "cross_entropy"
+        return inner, 0.0 if is_entropy else _flat_share(z, network.output)
+
+    def _unit_values(self, most_rows: int = SAMPLE) -> list[Floats]:
+        rows = sample(self.problem.data, most_rows)
         space = self.problem.workspace(self.weights, len(rows.X), one_tile=True)
         return [y for _, y in space.layer_values(rows.X, rows.positions)]
 

@@ -16,12 +16,12 @@ OUTLIER = 5  # times the median error
 FEW = 20  # patterns, as in a truth table; more may well hold noise
 
 
-def sample(data: Data) -> Data:
-    """At most SAMPLE of the rows that have weight. The same data always give the same rows."""
+def sample(data: Data, most: int = SAMPLE) -> Data:
+    """At most so many of the rows that have weight. The same data always give the same rows."""
     weight = data.sample_weight
     rows = np.arange(len(data.X)) if weight is None else np.flatnonzero(weight)
-    if len(rows) > SAMPLE:
-        rows = np.random.default_rng(0).choice(rows, SAMPLE, replace=False)
+    if len(rows) > most:
+        rows = np.random.default_rng(0).choice(rows, most, replace=False)
     weight = None if weight is None else weight[rows]
     positions = None if data.positions is None else data.positions[rows]
     return Data(data.X[rows], data.T[rows], weight, positions)

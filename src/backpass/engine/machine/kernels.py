@@ -13,8 +13,10 @@ from numba import types
 from backpass.engine.machine import registers
 from backpass.engine.machine.internals import allocate_on_stack, declare_function, primitive
 from backpass.engine.machine.jit import compile_function
+from backpass.engine.machine.loops import spans, variable
 from backpass.engine.machine.memory import CACHE_LINE, Reals
-from backpass.engine.machine.vectors import INT64, Address, Value, spans, sum_each, variable
+from backpass.engine.machine.shuffles import sum_each
+from backpass.engine.machine.vectors import INT64, Address, Value
 
 DOUBLE = ir.DoubleType()
 

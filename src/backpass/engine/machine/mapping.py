@@ -8,7 +8,8 @@ from llvmlite import ir
 
 from backpass.engine.machine.functions import at_least, at_most, sqrt
 from backpass.engine.machine.jit import compile_function
-from backpass.engine.machine.vectors import INT64, Operand, Value, spans, where
+from backpass.engine.machine.loops import spans
+from backpass.engine.machine.vectors import INT64, Operand, Value, where
 
 LANES = 16
 _NUMBERS = itertools.count()  # functions are found by name, so each needs its own

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from backpass.engine.machine.vectors import VECTOR_BYTES, Address, Value, distances
+from backpass.engine.machine.shuffles import distances
+from backpass.engine.machine.vectors import VECTOR_BYTES, Address, Value
 
 
 class Lane(NamedTuple):

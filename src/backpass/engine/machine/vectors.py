@@ -7,13 +7,12 @@ run once at compile time: each operator emits one LLVM instruction.
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Union
+from typing import Union
 
 import numba
 from llvmlite import binding, ir
 
-from backpass.engine.machine.internals import allocate_on_stack, declare_function
+from backpass.engine.machine.internals import declare_function
 
 _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
@@ -21,7 +20,6 @@ if _FEATURES is None:
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 16 if binding.get_process_triple().startswith("x86") and VECTOR_BYTES < 64 else 32
 HAS_MASKS = VECTOR_BYTES == 64  # elsewhere a masked load or store can cost ten ordinary ones
-BLOCK_BYTES = 16  # shuffles within such a block of a vector are the quickest
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 Operand = Union["Value", float]
@@ -202,42 +200,6 @@ def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
     )
 
 
-def joined(vectors: Sequence[Value]) -> Value:
-    """The vectors end to end. Their count is a power of two."""
-    if len(vectors) == 1:
-        return vectors[0]
-    low, high = joined(vectors[: len(vectors) // 2]), joined(vectors[len(vectors) // 2 :])
-    return low.shuffle(range(2 * low.lanes), high)
-
-
-def distances(lanes: int, bits: int) -> list[int]:
-    """How far apart the lanes are that each step of `sum_each` adds. Blocks are crossed last."""
-    steps = [1 << n for n in range(lanes.bit_length() - 1)]
-    return [2, 1, *steps[2:]] if bits == 32 else steps
-
-
-def sum_each(vectors: Sequence[Value]) -> Value:
-    """One vector whose lane n is the sum of `vectors[n]`. Their count is a power of two."""
-    parts, lanes = list(vectors), vectors[0].lanes
-    for step in range(lanes.bit_length() - 1):
-        side = 1 << step  # lanes with this bit get b's partial sums, and the others get a's
-        low = [n + lanes * bool(n & side) for n in range(lanes)]
-        if side == 1 and parts[0].bits == 32:  # no one instruction swaps neighbours, so interleave
-            low = interleaving(lanes, 32)
-            high = [n + 2 for n in low]
-        else:
-            high = [n ^ side for n in low]
-        pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
-        parts = [a.shuffle(low, b) + a.shuffle(high, b) for a, b in pairs]
-    return parts[0]
-
-
-def interleaving(lanes: int, bits: int) -> list[int]:
-    """The shuffle that takes turns between two vectors, over the lower half of each block."""
-    block = 8 * BLOCK_BYTES // bits
-    return [(n & -block) + n % block // 2 + n % 2 * lanes for n in range(lanes)]
-
-
 class Address:
     """A place in memory, in the code being compiled."""
 
@@ -295,13 +257,6 @@ class Address:
         _call(self.builder, "prefetch.p0", ir.VoidType(), byte, INT32(0), INT32(3), INT32(1))
 
 
-def variable(initial: Value) -> Address:
-    """A mutable variable, such as a loop's running sum. LLVM keeps it in a register."""
-    place = Address(initial.builder, allocate_on_stack(initial.builder, initial.ir.type))
-    place.write(initial)
-    return place
-
-
 def when(condition: Value) -> Iterator[None]:
     """`for _ in when(condition)` is an `if`. It emits nothing for a case known to be false."""
     if condition.known is None:
@@ -309,48 +264,6 @@ def when(condition: Value) -> Iterator[None]:
             yield
     elif condition.known:
         yield
-
-
-def spans(
-    total: Value, sizes: Sequence[int], rest: bool = False
-) -> Iterator[tuple[Value, int, Any]]:
-    """Loop over `range(total)` in spans of each size in turn, as many as fit of each.
-
-    Yields (start, size, None) once per size; what the caller emits is that loop's body.
-    With `rest`, what is left over comes last, as (start, the smallest size, how many).
-    A known total gets only the loops that it needs.
-    """
-    done = total.like(0)
-    for size in sizes:
-        left = (total - done).known
-        if left is None or left >= 2 * size:
-            position = variable(done)
-            with _while(total.builder, lambda: position.read() + size <= total):  # noqa: B023
-                start = position.read()
-                yield start, size, None
-                position.write(start + size)
-        elif left >= size:
-            yield done, size, None
-        done = position.read() if left is None else done + left // size * size
-    if rest:
-        for _ in when(done < total):
-            yield done, sizes[-1], total - done
-
-
-@contextmanager
-def _while(builder: ir.IRBuilder, condition: Callable[[], Value]) -> Iterator[None]:
-    test, body, end = (builder.append_basic_block(name) for name in ("test", "body", "end"))
-    builder.branch(test)
-    builder.position_at_end(test)
-    builder.cbranch(condition().ir, body, end)
-    builder.position_at_end(body)
-    yield
-    # These loops are unrolled by hand; more would only slow compiling and the shortest runs.
-    module = builder.module
-    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-    loop.operands = (loop, module.add_metadata(["llvm.loop.unroll.disable"]))
-    builder.branch(test).set_metadata("llvm.loop", loop)
-    builder.position_at_end(end)
 
 
 def _mask_of_first(count: Value, lanes: int) -> ir.Value:
