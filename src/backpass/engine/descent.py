@@ -72,8 +72,10 @@ def _train(d: Descent) -> None:
     pool, m, rows = d.pool, d.monitor, d.training.count
     batch_stop = min(d.batch_start + d.batch_size, rows)
     start, stop = d.cursor, min(d.cursor + d.chunk, batch_stop)
-    fraction = (batch_stop - d.batch_start) / rows
-    delta_scale = d.scale / fraction if d.average else 1.0
+    fraction, delta_scale = 1.0, d.scale if d.average else 1.0
+    if d.batch_size < rows:  # a tiny network's epoch is so short that these divisions show
+        fraction = (batch_stop - d.batch_start) / rows
+        delta_scale = d.scale / fraction if d.average else 1.0
     if d.training.shuffled:
         _shuffle(d, start, stop)
     if d.in_place:
@@ -102,7 +104,8 @@ def _train(d: Descent) -> None:
         update.penalty_strength = strength
         if d.power:
             update.rate = d.rate / (d.seen + 1.0) ** d.power
-        update.elapsed = (m.epoch + stop / rows - fraction / 2) / m.epoch_limit
+        if update.warmup or update.cosine:
+            update.elapsed = (m.epoch + stop / rows - fraction / 2) / m.epoch_limit
     thread_pool.run_on_shards(pool, d.update_weights)
 
 

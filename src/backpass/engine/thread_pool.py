@@ -51,7 +51,7 @@ def begin_batch(pool: ThreadPool) -> None:
             shard.touched.count = shard.touched.met = 0
 
 
-@compiled
+@inlined
 def propagate_range(
     pool: ThreadPool, patterns: Patterns, start: int, stop: int, goal: int, delta_scale: float
 ) -> float:
