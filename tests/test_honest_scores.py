@@ -11,7 +11,7 @@ from backpass.evaluation import cross_validation
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
-PAIR = "--members 2"  # one of each kind of network, in a quarter of the time
+PAIR = "--members 2 --folds 3"  # one of each kind of network, in a sixth of the time
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_subjects_rows_are_held_out_together(random, name, spelling, times):
 
 def test_every_likely_subject_is_tried(random):
     table = measured_again(random, 60, 6).assign(session=np.arange(360) % 6 + 1)
-    told = train(table.assign(study_code=[f"K{n}" for n in table.index]))
+    told = train(table.assign(study_code=[f"K{n}" for n in table.index]), PAIR)
     assert told["held_out"]["by"] == "study_code"
 
 
@@ -95,14 +95,14 @@ def test_the_user_can_say_how_to_split(random):
 
 def test_a_listed_subject_stays_an_input_but_is_not_scored_from_memory(random):
     table = measured_again(random, 60, 5).assign(subject=lambda t: t.index)
-    told = train(table, "--columns subject,v0,v1,v2")
+    told = train(table, f"--columns subject,v0,v1,v2 {PAIR}")
     assert (told["left_out"], told["held_out"]["by"]) == ({}, "subject")
 
 
 @pytest.mark.parametrize("step", [1, 7])
 def test_a_serial_number_in_a_sorted_file_is_no_input(random, step):
     numbers = 880_000 + random.integers(1, step + 1, 300).cumsum()
-    told = train(coin_flips(random, 300).sort_values("y").assign(docket=numbers))
+    told = train(coin_flips(random, 300).sort_values("y").assign(docket=numbers), PAIR)
     assert list(told["left_out"]) == ["docket"]
     assert_holds_on(coin_flips(random, 600), told)
 
@@ -118,7 +118,7 @@ def test_copies_behind_a_unique_number_are_found(random, few_values):
     table, new = coin_flips(random, 110, 7), coin_flips(random, 600, 7)
     if few_values:
         table, new = ((t.iloc[:, :7] > 0).astype(int).assign(y=t.y) for t in (table, new))
-    told = train(pd.concat([table] * 3).assign(slip=random.permutation(330) + 40))
+    told = train(pd.concat([table] * 3).assign(slip=random.permutation(330) + 40), PAIR)
     assert any("held out together" in note for note in told["notes"])
     assert_holds_on(new, told)
 
@@ -150,7 +150,7 @@ def test_interleaved_sources_are_all_learned(random):
             }
         )
 
-    told = train(readings(100_000))
+    told = train(readings(100_000), "--members 2 --epochs 4")
     assert told["scores"]["network"]["r2"] > 0.999
     assert evaluate(readings(2_000))["scores"]["network"]["r2"] > 0.999
     assert not any("far worse" in note for note in told["notes"])
@@ -163,7 +163,7 @@ def test_a_sweep_and_a_region_are_not_punished(random):
     assert (told["left_out"], told["held_out"]["split"]) == ({}, "random")
     region = random.integers(0, 25, 400)
     sales = coin_flips(random, 400, 2).assign(region=[f"R{n}" for n in region])
-    told = train(sales.assign(y=random.normal(size=25)[region] + sales.v0 / 5))
+    told = train(sales.assign(y=random.normal(size=25)[region] + sales.v0 / 5), "--folds 3")
     assert (told["left_out"], told["held_out"]["split"]) == ({}, "random")
     assert told["scores"]["network"]["r2"] > 0.9
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 from typing import Annotated
 
 import typer
@@ -45,5 +46,7 @@ def _options(
 def main() -> None:
     # Imports make many objects and no garbage; searching them costs a tenth of a short command.
     gc.set_threshold(100_000)
+    # After each call, OpenBLAS's threads would spin for 2²⁶ cycles on the cores that train.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     atexit.register(gc.freeze)
     app(prog_name="backpass")

@@ -50,7 +50,7 @@ class Predictor:
 
     def __call__(self, X: Floats, threads: int | None) -> Floats | None:
         count = len(X)
-        if count > self._few_rows or X.itemsize > self._weights.itemsize:
+        if count > self._few_rows:
             return self._predict_in_place(X, threads)
         try:
             buffered = self._free_passes.pop()
@@ -60,6 +60,9 @@ class Predictor:
         if X.size > COPIED_VALUES and X.dtype == buffered.X.dtype and X.flags.carray:
             buffered.source.values = address_of(X)
         else:
+            if X.itemsize > buffered.X.itemsize:
+                with np.errstate(over="ignore"):  # the pass reports what has become infinite
+                    X = X.astype(buffered.X.dtype)
             buffered.X[:count] = X
             buffered.source.values = buffered.address
         shard.stop = count
