@@ -69,3 +69,6 @@ def main(wanted):
         size = f"{rows:,} / {'all' if batch == rows else batch}"
         row(shape, size, f"f{dtype[-2:]}", *times, time, f"{leads[-1]:.1f}×", f"{share:.0%}")
     print(f"\nGeometric mean of the leads: {statistics.geometric_mean(leads):.1f}×")
+    # Each step needs the last one's weights, so no network of two tanh layers can step sooner.
+    [epoch] = per_unit([ours(*problem("1-1-1", 1000, "float64"), 1)])
+    print(f"One step of 1-1-1 in float64: {1e6 * epoch:.0f} ns")

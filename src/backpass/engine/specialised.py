@@ -26,8 +26,7 @@ from backpass.engine.workspace import Workspace
 MOST_UNROLLED = REGISTERS * VECTOR_BYTES // 4
 MOST_PRODUCTS, MOST_PATTERNS = 150_000, 128  # beyond either, the general code is nearly as quick
 
-# The time to compile. For loops it is a guess at when their smaller gain has repaid it.
-SECONDS_PER_FUNCTION, SECONDS_PER_UNROLLED, SECONDS_PER_LOOPED = 0.02, 5e-4, 2e-5
+SECONDS_PER_FUNCTION, SECONDS_PER_PRODUCT = 0.02, 0.0005  # to compile unrolled code
 USUAL_INSTRUCTIONS = 80  # in the built-in activation and loss that those times are for
 
 SIGNATURE = ir.FunctionType(ir.VoidType(), [INT64])
@@ -46,7 +45,7 @@ def case_of(space: Workspace, training: Patterns, batch: int, in_place: bool) ->
 
 
 class Specialised:
-    """A function that is compiled for a case once the case has run as long as compiling takes."""
+    """A function that is compiled for a case once the case has run long enough to repay it."""
 
     def __init__(self, emit: Callable[[Workspace, Case, Value], None]) -> None:
         self._emit = emit
@@ -56,8 +55,7 @@ class Specialised:
 
     def address(self, space: Workspace, case: Case, seconds: float) -> int | None:
         """Count `seconds` as spent without the function, and give it if it is now worthwhile."""
-        unrolled = SECONDS_PER_UNROLLED * min(case.products, MOST_UNROLLED) * _bulk(space)
-        price = SECONDS_PER_FUNCTION + unrolled + SECONDS_PER_LOOPED * case.products
+        price = SECONDS_PER_FUNCTION + _price(space, case)
         with self._lock:
             self._seconds_spent[case] += seconds
             if self._seconds_spent[case] >= price and case not in self.addresses:
@@ -67,6 +65,15 @@ class Specialised:
                 builder.ret_void()
                 self.addresses[case] = compile_function(function)
             return self.addresses.get(case)
+
+
+def _price(space: Workspace, case: Case) -> float:
+    """The seconds that a case must have run for, beyond those for any function."""
+    if case.products <= MOST_UNROLLED:
+        return SECONDS_PER_PRODUCT * case.products * _bulk(space)
+    # Loops take about 0.1 s to compile. The larger the batch, the less they save, and the later
+    # that is repaid.
+    return 0.08 * _bulk(space) + 0.004 * case.batch + 2e-5 * case.products
 
 
 def _bulk(space: Workspace) -> float:
