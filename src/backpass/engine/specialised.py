@@ -73,7 +73,7 @@ def _price(space: Workspace, case: Case) -> float:
         return SECONDS_PER_PRODUCT * case.products * _bulk(space)
     # Loops take about 0.1 s to compile. The larger the batch, the less they save, and the later
     # that is repaid.
-    return 0.08 * _bulk(space) + 0.004 * case.batch + 2e-5 * case.products
+    return 0.08 * _bulk(space) + 0.004 * case.batch + 5e-6 * case.products * min(case.batch, 4)
 
 
 def _bulk(space: Workspace) -> float:

@@ -40,8 +40,7 @@ class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        # The inner loops are vectorised by hand, so more than -O1 only takes longer.
-        passes, builder = self._codegen._module_pass_manager(opt=1, loop_vectorize=False)
+        passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
 
