@@ -120,3 +120,19 @@ except KeyboardInterrupt:
     result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
     assert (result.stdout.strip(), result.stderr) == (b"interrupted", b"")
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_head_start_fills_the_cache_and_is_not_repeated(tmp_path):
+    program = """
+import subprocess
+from backpass.cli.head_start import compiling_meanwhile
+
+subprocess.Popen.terminate = lambda _: print("started")  # so that the block waits for its end
+for _ in range(2):
+    with compiling_meanwhile("lab", threads=2):
+        pass
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.split() == ["started"]
+    assert len(list(tmp_path.rglob("*descend_float64*.nbc"))) == 1

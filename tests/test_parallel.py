@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -17,6 +18,8 @@ from numpy.testing import assert_array_equal
 
 import backpass as bp
 from backpass.engine import workspace
+from backpass.engine.machine.jit import CORES
+from backpass.engine.machine.workers import WORKERS
 from backpass.solvers import first_order
 from backpass.training.many import side_by_side
 
@@ -170,3 +173,18 @@ def test_a_second_process_compiles_nothing(tmp_path):
 def test_it_runs_with_nowhere_to_cache():
     nowhere = "import numba.core.caching as c; c.CacheImpl._locator_classes = []"
     assert python("-c", nowhere + PROGRAM) == ["compiling", "3"]
+
+
+def test_calls_share_their_workers_and_leave_them_nothing():
+    network = bp.Network.random([30, 64, 1], seed=0)
+    X = np.random.default_rng(0).normal(size=(5_000, 30))
+    expected = network.predict(X, threads=1)
+    for _ in range(50):
+        assert_array_equal(network.predict(X, threads=2), expected)
+    workers = [thread for thread in threading.enumerate() if thread.name == "backpass"]
+    assert 1 <= len(workers) <= max(CORES - 1, 7)  # a batch has at most eight shards
+    assert all(thread.daemon for thread in workers)
+    deadline = time.monotonic() + 30
+    while WORKERS.unfinished and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not WORKERS.unfinished

@@ -25,7 +25,7 @@ ENDS = [
 def random_case(seed, unrolled):
     random = np.random.default_rng(seed)
     output, loss = ENDS[seed % len(ENDS)]
-    batch = int(random.choice([1, 1, 2, 3, 4, 9, 17] if unrolled else [1, 1, 2, 7, 16, 33, 100]))
+    batch = random.choice([1, 1, 2, 3, 4, 9, 17] if unrolled else [1, 1, 2, 7, 16, 33, 100])
     while True:
         widths = [1, 2, 3, 5, 9, 18] if unrolled else [1, 3, 8, 18, 35, 64, 131]
         sizes = [int(n) for n in random.choice(widths, random.integers(2, 5))]

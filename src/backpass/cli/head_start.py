@@ -11,39 +11,28 @@ import numpy as np
 
 from backpass.engine import descent, jacobian, monitor, passes, quasi_newton, thread_pool, updates
 from backpass.engine.machine import cholesky
-from backpass.engine.machine.jit import CORES, Entry
-from backpass.engine.voting import vote
+from backpass.engine.machine.jit import CORES
 
-_SINGLE, _DOUBLE = np.dtype("float32"), np.dtype("float64")
-_EPOCHS = [monitor.close_epoch, descent.update_weights, descent.descend, thread_pool.sweep]
-_FULL_BATCH = [
-    monitor.close_epoch, thread_pool.sweep, quasi_newton.update_direction, quasi_newton.place_trial,
-    quasi_newton.measure_descent, jacobian.add_curvature, cholesky.solve,
-]  # fmt: skip
+_DOUBLE = np.dtype("float64")
+_LBFGS = [quasi_newton.update_direction, quasi_newton.place_trial, quasi_newton.measure_descent]
+_COMMON = [monitor.close_epoch, thread_pool.sweep]
+_MARQUARDT = [jacobian.add_curvature, cholesky.solve]
 
-#: What the second process compiles for each job, in the order of need. The first one meanwhile
-#: compiles `propagate`, which takes about as long as all the others.
-JOBS: dict[str, list[tuple[np.dtype[Any], list[Any]]]] = {
-    "lab": [(_DOUBLE, [updates.gradient_descent, *_EPOCHS])],
-    "mini-batch": [
-        (_SINGLE, [updates.adam, *_EPOCHS]),
-        (_DOUBLE, [passes.propagate, *_FULL_BATCH]),  # for the linear and Bayesian members
-        (_SINGLE, [vote]),
-    ],
-    "full-batch": [(_DOUBLE, _FULL_BATCH)],
+#: What the second process compiles, in float64. The first one starts on its own `propagate`, which
+#: takes about as long as all the other entries.
+JOBS: dict[str, list[Any]] = {
+    "lab": [descent.descend, descent.update_weights, updates.gradient_descent, *_COMMON],
+    "full-batch": [*_MARQUARDT, *_LBFGS, *_COMMON],
+    # This trains in float32, but whitening and the linear and Bayesian members use float64.
+    "mini-batch": [passes.propagate, *_COMMON, *_MARQUARDT, *_LBFGS],
 }
-
-
-def _entries(job: str) -> list[tuple[Entry[Any], np.dtype[Any]]]:
-    return [(entry, dtype) for dtype, entries in JOBS[job] for entry in entries]
 
 
 @contextmanager
 def compiling_meanwhile(job: str, threads: int | None = None) -> Iterator[None]:
     """On a machine's first run of the job, have another process fill the cache."""
-    first, dtype = _entries(job)[0]
     with ExitStack() as stack:
-        if (threads or CORES) > 1 and first.is_missing_from_cache(dtype):
+        if (threads or CORES) > 1 and JOBS[job][0].is_missing_from_cache(_DOUBLE):
             command = [sys.executable, "-P", "-m", __name__, job]  # -P: not from the user's folder
             with suppress(OSError):  # without it, this process compiles everything itself
                 process = subprocess.Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
@@ -53,5 +42,5 @@ def compiling_meanwhile(job: str, threads: int | None = None) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    for entry, dtype in _entries(sys.argv[1]):
-        entry.address(dtype)
+    for entry in JOBS[sys.argv[1]]:
+        entry.address(_DOUBLE)

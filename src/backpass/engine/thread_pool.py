@@ -7,7 +7,7 @@ It waits only for shards that a worker has already taken, so a late worker delay
 
 from enum import IntEnum
 
-from backpass.engine.machine.jit import Entry, compiled, inlined
+from backpass.engine.machine.jit import Entry, inlined
 from backpass.engine.machine.kernels import add_scaled
 from backpass.engine.machine.memory import Array, Struct, struct
 from backpass.engine.machine.threads import atomic_load, atomic_store, call, compare_and_swap

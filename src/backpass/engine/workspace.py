@@ -77,8 +77,8 @@ def _pointers(array: Floats, starts: Iterable[int]) -> list[int]:
 class Workspace:
     """Everything that the passes need for batches of about `batch` patterns.
 
-    The passes read `weights` in place, and leave −∇J in `negative_gradient`.
-    One thread at a time may use a workspace; it calls in worker threads.
+    The passes read `weights` in place, so it must come from `aligned_zeros`. They leave −∇J in
+    `negative_gradient`. One thread at a time may use a workspace; it calls in worker threads.
     With `entries`, the first layer looks up about that many inputs for each pattern, and both
     vectors hold its W transposed. With `outputs_only`, the goal must be `Goal.OUTPUTS`, and
     each y overwrites its net, which takes less of the cache.
@@ -95,6 +95,7 @@ class Workspace:
         entries: int = 0,
         outputs_only: bool = False,
     ) -> None:
+        assert weights.base is not None, "the passes read a little past the weights' end"
         self.architecture, self.weights, self.dtype = architecture, weights, architecture.dtype
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
         inputs, units = architecture.sizes[:2]
@@ -164,8 +165,7 @@ class Workspace:
         self, negative_gradient: Floats, loss: str | Differentiable, outputs_only: bool
     ) -> Shard:
         sizes, capacity = self._tile_sizes, self.capacity
-        # Inputs and targets arrive in square blocks, so they need whole vectors of rows.
-        heights = [self._round_up(sizes[0]), self._round_up(sizes[-1]), sizes[-1], 1, 1, 1, 1]
+        heights = [sizes[0], sizes[-1], sizes[-1], 1, 1, 1, 1]
         heights += [units for units in sizes[1:] for _ in range(3)]
         # Pointers are worked out as numbers, since taking each array's address is slow.
         memory, starts = self._allocate(heights)

@@ -187,7 +187,7 @@ class Objective:
     problem : Problem
         The network, the data and the loss.
     weights : ndarray of shape (n_weights,)
-        The vector to read at each call. It is not copied.
+        The vector to read at each call, from `Search.vector`. It is not copied.
     threads : int or None
         The most threads to use. None means all cores.
 

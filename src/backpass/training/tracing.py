@@ -265,7 +265,7 @@ def trace(
     batches = -(-rows // batch)
     stop = Stop(gradient=0.0, epochs=-(-wanted // batches))
     search = begin(network, data.X, data.T, solver, stop, loss, average, seed=seed)
-    space = search.problem.workspace(network.weights.copy(), batch, one_tile=True)
+    space = search.problem.workspace(search.vector(), batch, one_tile=True)
     traces = Steps()
     with search.workspace, np.errstate(all="ignore"):  # a run that diverges overflows
         while len(traces) < wanted and not search.monitor.stop_code:

@@ -56,8 +56,9 @@ class Workers:
         if sys.platform == "linux":
             others = os.sched_getaffinity(0) - {_system.sched_getcpu()}
             for thread in self._threads:
+                assert thread.native_id  # it has started
                 with contextlib.suppress(OSError):  # there is no other core
-                    os.sched_setaffinity(thread.native_id or 0, others)
+                    os.sched_setaffinity(thread.native_id, others)
 
 
 WORKERS = Workers()
