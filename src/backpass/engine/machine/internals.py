@@ -28,6 +28,9 @@ from numba.extending import lower_builtin
 # No `fastmath`, which would hide NaN and so divergence. Compiled code allocates nothing (`_nrt`).
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
 
+#: Events: one of Numba's passes starts; LLVM has optimised, and is about to make machine code.
+PASS, OPTIMISED = "numba:run_pass", "backpass:optimised"
+
 AttributeTemplate = templates.AttributeTemplate
 allocate_on_stack = cgutils.alloca_once
 declare_function = cgutils.get_or_insert_function
@@ -42,6 +45,7 @@ class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
+        event.broadcast(event.Event(OPTIMISED, event.EventStatus.START))
 
 
 class _CalleeLibrary(_EntryLibrary):
@@ -195,7 +199,7 @@ class _Listener(event.Listener):  # type: ignore[misc]
 
 
 @contextmanager
-def on_compiler_pass(notify: Callable[[], None]) -> Iterator[None]:
-    """Call `notify` as each of Numba's compiler passes starts. Loading from the cache runs none."""
-    with event.install_listener("numba:run_pass", _Listener(notify)):
+def on_event(kind: str, notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` at each such event. Loading from the cache has none."""
+    with event.install_listener(kind, _Listener(notify)):
         yield

@@ -96,7 +96,7 @@ def cancel_compiling_on(halt: threading.Event) -> Iterator[None]:
         if halt.is_set() and threading.current_thread() is thread:
             raise KeyboardInterrupt
 
-    with internals.on_compiler_pass(check):
+    with internals.on_event(internals.PASS, check), internals.on_event(internals.OPTIMISED, check):
         yield
 
 
@@ -127,5 +127,5 @@ def on_first_compile(announce: Callable[[], None]) -> Iterator[None]:
         if pending:
             pending.pop()()
 
-    with internals.on_compiler_pass(announce_once):
+    with internals.on_event(internals.PASS, announce_once):
         yield
