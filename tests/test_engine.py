@@ -192,3 +192,15 @@ def test_trace_gives_the_books_numbers():
     run = bp.train(network, X, T, bp.GradientDescent(0.3), bp.Stop(epochs=1))
     assert_allclose(trace.network.weights, run.network.weights, rtol=1e-14)
     assert (trace.J, trace.gradient_norm) == pytest.approx((run.losses[0], run.gradient_norms[0]))
+
+
+@pytest.mark.parametrize("batch", [1, 7, 200])
+def test_numpys_integers_serve_as_sizes(batch):
+    _, X, T = oracle.example([20, 60, 2], 400)
+    results = []
+    for whole in int, np.int64:
+        network = bp.Network.random([whole(20), whole(60), whole(2)], seed=0)
+        solver = bp.GradientDescent(1e-3, batch_size=whole(batch))
+        run = bp.train(network, X, T, solver, bp.Stop(epochs=whole(2)), threads=whole(2))
+        results.append([run.network.predict(X), bp.trace(network, X, T, solver).J])
+    np.testing.assert_equal(*results)

@@ -41,8 +41,7 @@ def case_of(space: Workspace, training: Patterns, batch: int, in_place: bool) ->
     is_other = tuple(array.is_other for array in arrays)
     contiguous = tuple(array.column_step == 1 for array in arrays)
     loss = space.shards[0].loss, space.shards[0].custom_loss
-    layout = training.shuffled, is_other, contiguous
-    return Case(space.architecture, int(batch), loss, in_place, *layout)
+    return Case(space.architecture, batch, loss, in_place, training.shuffled, is_other, contiguous)
 
 
 class Specialised:

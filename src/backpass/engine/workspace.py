@@ -71,7 +71,7 @@ def addresses(arrays: Iterable[Floats]) -> NDArray[np.uintp]:
 
 def _pointers(array: Floats, starts: Iterable[int]) -> list[int]:
     first, itemsize = address_of(array), array.itemsize
-    return [first + start * itemsize for start in starts]
+    return [first + int(start) * itemsize for start in starts]
 
 
 class Workspace:

@@ -85,7 +85,7 @@ class FirstOrderSearch(Search):
     ) -> None:
         super().__init__(problem, stop)
         rows, data, validation = problem.rows, problem.data, problem.validation
-        batch = min(solver.batch_size or rows, rows)
+        batch = int(min(solver.batch_size or rows, rows))  # a grid search gives NumPy's integers
         self.workspace = space = problem.workspace(self.weights, batch, threads)
         settings = solver.settings(problem)
         penalised = problem.has_decay and not settings.get("decoupled_decay")

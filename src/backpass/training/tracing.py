@@ -261,7 +261,7 @@ def trace(
     checks.whole("steps", wanted)
     data = Data.checked(network, X, T)
     rows = len(data.X)
-    batch = min(getattr(solver, "batch_size", None) or rows, rows)
+    batch = int(min(getattr(solver, "batch_size", None) or rows, rows))
     batches = -(-rows // batch)
     stop = Stop(gradient=0.0, epochs=-(-wanted // batches))
     search = begin(network, data.X, data.T, solver, stop, loss, average, seed=seed)
