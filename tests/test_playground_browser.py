@@ -365,7 +365,7 @@ def test_pin_stop_and_play_work_during_long_work_and_keep_the_focus(tab):
     tab.button("Pin run").press("Enter")
     expect(tab.button("Unpin")).to_be_focused()
     expect(tab.page.locator("#curve-key").get_by_text("pinned (this run)")).to_be_visible()
-    tab.button("Stop").press("Enter")
+    tab.retrain(tab.button("Stop").press, "Enter")  # the verdict comes after the last curves
     expect(tab.button("Play")).to_be_focused()
     assert tab.curve("pinned") == tab.curve("training") != []
 
@@ -377,6 +377,7 @@ def test_pin_stop_and_play_work_during_long_work_and_keep_the_focus(tab):
     tab.control("theta").press("Home")
     tab.control("epochs").select_option("1,000,000")
     expect(tab.epoch).to_have_text(re.compile(r"Epoch ([4-9]\d\d|[\d,]{5,})$"))
+    tab.page.wait_for_timeout(1500)  # so that the replay is long on a fast processor too
     tab.retrain(tab.press, "Stop")
     stopped, shown = tab.verdict.text_content(), tab.epoch.text_content()
     tab.page.evaluate(STOP_THE_REPLAY)
