@@ -28,6 +28,7 @@ class Descent(Struct):
     validation_scale: float
     penalised: bool  # whether J includes weight decay
     in_place: bool  # whether the backward pass adds η δ x straight to the weights
+    most_batches: int  # that are then propagated in one call, each as a tile
     rate: float
     power: float  # η is `rate` / (`seen` + 1) to this power
     seen: int  # the patterns of all earlier epochs
@@ -70,11 +71,14 @@ def descend(d: Descent) -> None:
 def _train(d: Descent) -> None:
     """Process the next chunk of the current batch, and update the weights if that finishes it."""
     pool, m, rows = d.pool, d.monitor, d.training.count
-    batch_stop = min(d.batch_start + d.batch_size, rows)
+    size, batches = min(d.batch_size, rows - d.batch_start), 1
+    if d.in_place and d.cursor:  # an epoch's first batch goes alone, as it may arrange the tile
+        batches = min(d.most_batches, (rows - d.cursor) // size)
+    batch_stop = d.batch_start + batches * size
     start, stop = d.cursor, min(d.cursor + d.chunk, batch_stop)
     fraction, delta_scale = 1.0, d.scale if d.average else 1.0
     if d.batch_size < rows:  # a tiny network's epoch is so short that these divisions show
-        fraction = (batch_stop - d.batch_start) / rows
+        fraction = size / rows
         delta_scale = d.scale / fraction if d.average else 1.0
     if d.training.shuffled:
         _shuffle(d, start, stop)
@@ -87,7 +91,7 @@ def _train(d: Descent) -> None:
     d.cursor = stop
     if stop < batch_stop:
         return
-    d.batch_start, d.steps = stop, d.steps + 1
+    d.batch_start, d.steps = stop, d.steps + batches
     if d.in_place:
         return
     strength = 0.0

@@ -10,7 +10,7 @@ from backpass.engine.machine.kernels import dot
 from backpass.engine.machine.memory import Array, Doubles, Reals, Struct, struct
 from backpass.engine.machine.registers import NetworkLanes
 from backpass.engine.machine.threads import call
-from backpass.engine.machine.vectors import Value
+from backpass.engine.machine.vectors import INT64, Value
 from backpass.engine.monitor import Monitor, StopCode
 from backpass.engine.specialised import Specialised, unrolled
 from backpass.engine.stand_ins import Case, Fields
@@ -26,7 +26,6 @@ class Lanes(Struct):
 
     propagate: int  # the address of `propagate`, below
     patterns: Patterns
-    start: int  # always 0
     delta_scale: float
     weights: Reals
     negative_gradient: Reals
@@ -48,7 +47,7 @@ def propagate(space: Workspace, case: Case, argument: Value) -> None:
     registers = NetworkLanes(argument.builder, space.dtype.itemsize)
     weights = running["weights"].as_address(registers.scalar)
     sums = running["negative_gradient"].as_address(registers.scalar)
-    J, negative_gradient = unrolled(space, case, running, registers, weights, sums)
+    J, negative_gradient = unrolled(space, case, running, Value(argument.builder, INT64(0)), registers, weights, sums)
     squared_norm: Any = dot(size, negative_gradient, negative_gradient)
     running["J"].as_address(ir.DoubleType()).store(J)
     running["squared_norm"].as_address(ir.DoubleType()).store(squared_norm)

@@ -64,8 +64,9 @@ def accumulate(shard: Shard) -> None:
 def propagate(shard: Shard) -> None:
     """Compute the shard's goal (outputs, loss or gradient), in tiles that stay in the cache."""
     J, start = 0.0, shard.start
+    size = shard.gradient_tile if shard.goal == Goal.GRADIENT else shard.capacity
     while start < shard.stop:
-        tiles.load(shard, start, min(shard.capacity, shard.stop - start))
+        tiles.load(shard, start, min(size, shard.stop - start))
         forward(shard)
         if shard.goal == Goal.OUTPUTS:
             J += tiles.unload(shard, start)
@@ -74,7 +75,7 @@ def propagate(shard: Shard) -> None:
         if shard.goal == Goal.GRADIENT:
             backward(shard)
             accumulate(shard)
-        start += shard.capacity
+        start += size
     if shard.overwrite and shard.goal == Goal.GRADIENT:  # a short batch left this shard empty
         copy(shard.size, shard.negative_gradient, 0.0)
     shard.J = J

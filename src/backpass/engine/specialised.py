@@ -16,6 +16,7 @@ from backpass.engine import passes, stand_ins
 from backpass.engine.activations import custom_values_and_slopes
 from backpass.engine.losses import custom_loss, evaluate_loss
 from backpass.engine.machine.jit import compile_function
+from backpass.engine.machine.loops import spans, variable
 from backpass.engine.machine.registers import Registers
 from backpass.engine.machine.vectors import INT64, REGISTERS, VECTOR_BYTES, Address, Value
 from backpass.engine.stand_ins import ARRAYS, Case, Fields
@@ -89,34 +90,40 @@ def propagate(space: Workspace, case: Case, argument: Value) -> None:
     """Stands in for `passes.propagate`, and leaves to it all but the usual batch."""
     builder, running = argument.builder, Fields(Shard, argument)
     usual = running["goal"].equals(Goal.GRADIENT)
-    usual &= (running["stop"] - running["start"]).equals(case.batch)
+    usual &= running["stop"] - running["start"] > case.batch - 1
     usual &= running["count"].equals(case.batch)  # the tile is arranged for it
     with builder.if_then(builder.not_(usual.ir), likely=False):
         general = INT64(passes.propagate.address(space.dtype))
         builder.call(builder.inttoptr(general, SIGNATURE.as_pointer()), [argument.ir])
         builder.ret_void()
 
-    if case.products > MOST_UNROLLED:
-        J = _backpropagate(stand_ins.in_memory(space, case, running))
-    else:
-        registers = Registers(builder, space.dtype.itemsize)
-        first_layer = Fields(Layer, running["layers"].as_address(INT64)[1])
-        weights = first_layer["W"].as_address(registers.scalar)
-        sums = first_layer["W_negative_gradient"].as_address(registers.scalar)
-        J = unrolled(space, case, running, registers, weights, sums)[0].first_lane()
-    running.at("J", ir.DoubleType()).write(J)
+    first, total = running["start"], variable(Value(builder, ir.DoubleType()(0.0)))
+    rows = running["stop"] - first if case.in_place else first.like(case.batch)
+    first_layer = Fields(Layer, running["layers"].as_address(INT64)[1])
+    registers = Registers(builder, space.dtype.itemsize)
+    weights = first_layer["W"].as_address(registers.scalar)
+    sums = first_layer["W_negative_gradient"].as_address(registers.scalar)
+    for offset, _, _ in spans(rows, [case.batch]):
+        if case.products > MOST_UNROLLED:
+            J = _backpropagate(stand_ins.in_memory(space, case, running, first + offset))
+        else:
+            arrays = weights, weights if case.in_place else sums
+            J = unrolled(space, case, running, first + offset, registers, *arrays)[0].first_lane()
+        total.write(total.read() + J if case.in_place else J)
+    running.at("J", ir.DoubleType()).write(total.read())
 
 
 def unrolled(
     space: Workspace,
     case: Case,
     running: Fields,
+    start: Value,
     registers: Registers,
     weights: Address,
     sums: Address,
 ) -> tuple[Value, Any]:
     """Emit the passes with no loops. Return J, and where the registers hold the sums."""
-    shard = stand_ins.in_registers(space, case, running, registers)
+    shard = stand_ins.in_registers(space, case, running, start, registers)
     shard.layers[1].W.load(weights, shard.size)
     J = _backpropagate(shard)
     shard.layers[1].W_negative_gradient.store(sums, shard.size)

@@ -53,8 +53,10 @@ class Fields:
         return self.at(name).read()
 
 
-def in_registers(space: Workspace, case: Case, running: Fields, registers: Registers) -> Any:
-    """A shard that holds the batch, and that still needs its weights."""
+def in_registers(
+    space: Workspace, case: Case, running: Fields, start: Value, registers: Registers
+) -> Any:
+    """A shard that holds the batch at `start`, and that still needs its weights."""
 
     def copy(struct: Struct) -> Any:
         return _copy(struct, lambda name, _: Place(registers, getattr(struct, name) or 0))
@@ -67,7 +69,7 @@ def in_registers(space: Workspace, case: Case, running: Fields, registers: Regis
             layer.y[n] = layer.net[n] = None
     tiles.mark_padding(shard)
 
-    patterns, rows = shard.patterns, [running["start"] + p for p in range(case.batch)]
+    patterns, rows = shard.patterns, [start + p for p in range(case.batch)]
     rows = [patterns.order[row] for row in rows] if case.shuffled else rows
     inputs, out = shard.layers[0], shard.layers[-1]
     targets = [(inputs, inputs.y), (out, shard.targets), (out, shard.sample_weight)]
@@ -82,7 +84,7 @@ def in_registers(space: Workspace, case: Case, running: Fields, registers: Regis
     return shard
 
 
-def in_memory(space: Workspace, case: Case, running: Fields) -> Any:
+def in_memory(space: Workspace, case: Case, running: Fields, start: Any) -> Any:
     """A shard that holds the batch in the running one's tile, which must be arranged for it."""
     real, addresses = _REAL[space.dtype.itemsize], running["layers"].as_address(INT64)
 
@@ -91,7 +93,6 @@ def in_memory(space: Workspace, case: Case, running: Fields) -> Any:
 
     layers = [copy(layer, Fields(Layer, addresses[n])) for n, layer in enumerate(space.layers[0])]
     shard = _arranged(copy(space.shards[0], running), layers, case, running)
-    start: Any = running["start"]
     for _ in when(running["loaded_start"].equals(start).equals(0)):
         tiles.fetch(shard, start)
         running.at("loaded_start").write(start.like(shard.loaded_start))

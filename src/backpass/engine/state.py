@@ -134,6 +134,7 @@ class Shard(Struct):
     depth: int  # the index of the output layer
     lanes: int
     capacity: int  # patterns in a full tile
+    gradient_tile: int  # the same, or the batch size if each tile updates the weights in place
     loss: int  # its position in `losses.LOSSES`
 
     # The work to do.

@@ -189,6 +189,7 @@ class Workspace:
             depth=len(sizes) - 1,
             lanes=self.lanes,
             capacity=capacity,
+            gradient_tile=capacity,
             loss=LOSSES.index(loss) if isinstance(loss, str) else CUSTOM_LOSS,
             custom_loss=0 if isinstance(loss, str) else custom_loss.address(loss, self.dtype),
             status=aligned_zeros(1, np.int64),
@@ -219,8 +220,9 @@ class Workspace:
             setattr(layer, W, first)
             setattr(layer, bias, second)
 
-    def update_in_place(self) -> None:
-        """Have the backward pass add straight to the weights. A batch must be a single tile."""
+    def update_in_place(self, batch: int) -> None:
+        """Have the backward pass add straight to the weights, after each tile of that size."""
+        self.shards[0].gradient_tile = batch
         self._point(self.layers[0], "W_negative_gradient", "bias_negative_gradient", self.weights)
 
     def track_touched_rows(self, batch: int) -> None:

@@ -23,6 +23,8 @@ from backpass.solvers.problem import Problem
 from backpass.solvers.search import BURST_SECONDS, Memory, Search, Solver
 from backpass.solvers.stop import Stop
 
+MOST_BATCHES = 256  # in one call of the passes; enough to hide the cost of the call
+
 
 class FirstOrder(Solver):
     """A solver that changes the weights by a fixed rule after each batch.
@@ -96,7 +98,7 @@ class FirstOrderSearch(Search):
             batch < rows and plain and single_tile and not penalised and stop.gradient is None
         )
         if in_place:
-            space.update_in_place()
+            space.update_in_place(batch)
 
         state_type: type[Update] = solver.rule.state_type
         fields = state_type.__annotations__
@@ -140,6 +142,7 @@ class FirstOrderSearch(Search):
             validation_scale=problem.scale(validation) if validation else 0.0,
             penalised=penalised,
             in_place=in_place,
+            most_batches=min(space.chunk // batch, MOST_BATCHES),
             epoch_negative_gradient=vectors["epoch_negative_gradient"],
             rate=solver.rate,
             power=solver.power if solver.schedule == "invscaling" else 0.0,

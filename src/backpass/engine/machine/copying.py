@@ -42,10 +42,16 @@ def _copy_to_columns(target: Address, step: Value, rows: Sequence[Address], leng
 
 
 @kernel
-def pack(target: Address, source: Address, step: Value, count: Value, length: Value) -> None:
-    """Column j of the target is the `length` numbers at `source + j * step`."""
-    for j, lanes, _ in spans(count, [target.lanes]):
-        _copy_to_columns(target + j, count, [source + (j + n) * step for n in range(lanes)], length)
+def pack(
+    target: Address, row_step: Value, source: Address, step: Value, count: Value, length: Value
+) -> None:
+    """Column j of the target is the `length` numbers at `source + j * step`.
+
+    The last column is repeated up to a whole vector. Stale bits could be slow subnormal numbers.
+    """
+    for j, lanes, _ in spans(count + (target.lanes - 1), [target.lanes]):
+        rows = [source + where(j + n < count, j + n, count - 1) * step for n in range(lanes)]
+        _copy_to_columns(target + j, row_step, rows, length)
 
 
 @kernel
@@ -54,8 +60,8 @@ def copy_rows(
 ) -> None:
     """Row p of the target is the `length` numbers at `source + offsets[p]`."""
     for p, _, _ in spans(count, [1]):
-        row = source + (offsets + p).read()
-        ahead = source + (offsets + _ahead(p, 2, count)).read()
+        row = source + offsets[p]
+        ahead = source + offsets[_ahead(p, 2, count)]
         for _ in when(length < target.lanes):
             (target + p * step).store(row.load(target.lanes, length), length)
         for _ in when(length > target.lanes - 1):
@@ -73,8 +79,8 @@ def copy_rows_to_columns(
         ahead = offsets + _ahead(p, lanes, count)
         for i, _, _ in spans(length, [CACHE_LINE // source.size], rest=True):
             for n in range(lanes):
-                (source + (ahead + n).read() + i).prefetch()
-        rows = [source + (offsets + p + n).read() for n in range(lanes)]
+                (source + ahead[n] + i).prefetch()
+        rows = [source + offsets[p + n] for n in range(lanes)]
         _copy_to_columns(target + p, step, rows, length)
 
 
@@ -93,6 +99,6 @@ def copy_scattered(
 def prefetch_rows(source: Address, offsets: Address, count: Value, length: Value) -> None:
     """Prefetch scattered rows all at once, so that their cache misses overlap."""
     for p, _, _ in spans(count, [1]):
-        row = source + (offsets + p).read()
+        row = source + offsets[p]
         for offset in (0, length >> 1, length - 1):
             (row + offset).prefetch()

@@ -43,16 +43,16 @@ def tanh(x: Value) -> Value:
     if x.bits == 32:
         x = _within(x, 10)  # by there the ratio has passed 1
         square = x * x
-        top, bottom = x * polynomial(square, _TANH_TOP), polynomial(square, _TANH_BOTTOM)
-    else:  # (e²ˣ − 1) / (e²ˣ + 1) by `exp_parts`' ratio, so arranged that nothing cancels near 0
-        x = _within(x, 20)
-        n, scale = _nearest_power(x * (2 / math.log(2)))
-        r = x - n * (math.log(2) / 2)  # tanh is too flat to need a longer ln 2
-        pade = [2**k * coefficient for k, coefficient in enumerate(_pade(x))]
-        even, odd = polynomial(r * r, pade[::2]), polynomial(r * r, pade[1::2])
-        less, more = scale - 1, scale + 1
-        top, bottom = more * r * odd + less * even, less * r * odd + more * even
-    return _within(top / bottom, 1)
+        return _within(x * polynomial(square, _TANH_TOP) / polynomial(square, _TANH_BOTTOM), 1)
+    # (e²ˣ − 1) / (e²ˣ + 1) by `exp_parts`' ratio, so arranged that nothing cancels near 0.
+    n, scale = _nearest_power(x * (2 / math.log(2)))
+    r = x - n * (math.log(2) / 2)  # tanh is too flat to need a longer ln 2
+    pade, square = [2**k * coefficient for k, coefficient in enumerate(_pade(x))], r * r
+    even = polynomial(square, pade[:4:2]) + square * square * polynomial(square, pade[4::2])
+    odd, less, more = polynomial(square, pade[1::2]), scale - 1, scale + 1
+    ratio = (more * r * odd + less * even) / (less * r * odd + more * even)
+    # Up to 18, rounding cannot take the ratio past 1. Clipping instead would delay every step.
+    return where(x > 18, 1, where(x < -18, -1, ratio))
 
 
 def logistic(x: Value) -> Value:

@@ -1,5 +1,6 @@
 """One strided matrix product, for the forward pass, the backward pass and the gradient."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from backpass.engine.machine import vectors
@@ -14,6 +15,8 @@ from backpass.engine.machine.vectors import Address, Value, when, where
 # A panel is a copy of some of B's columns, with contiguous rows. In float32 it fits the L1 cache.
 PANEL_ROWS, PANEL_COLUMNS = 128, 64
 _panel = scratch(PANEL_ROWS * PANEL_COLUMNS)
+# At 64 bytes, long dot products wait for the L2 cache. Narrower vectors leave it time enough.
+PACKS_LONG_PRODUCTS = vectors.VECTOR_BYTES == 64
 
 
 class Matrix(NamedTuple):
@@ -58,20 +61,26 @@ def worth_packing(rows: int, columns: int, depth: int) -> bool:
 
     `registers` has no panels, so this must be false for every product that is unrolled.
     """
-    return rows >= 16 and columns >= PANEL_COLUMNS // 2 and 16 < depth <= PANEL_ROWS
+    is_worth = rows >= 16 if depth <= PANEL_ROWS else rows >= 32 and PACKS_LONG_PRODUCTS
+    return is_worth and columns >= PANEL_COLUMNS // 2 and depth > 16
 
 
 @compiled
 def _by_panels(C: Matrix, A: Matrix, B: Matrix, S: Matrix) -> None:
     """Transpose B a panel at a time. Less than half a panel would leave registers idle."""
-    room, packed = _panel(B.data), C.columns & -(PANEL_COLUMNS // 2)
-    for j in range(0, packed, PANEL_COLUMNS):
-        width = min(PANEL_COLUMNS, packed - j)
-        pack(room, B.data + j * B.column_step, B.column_step, width, B.rows)
-        panel = Matrix(room, B.rows, width, width, 1)
-        _by_rows(_columns(C, j, width), A, panel, _columns(S, j, width))
-    rest = C.columns - packed
-    _by_columns(_columns(C, packed, rest), A, _columns(B, packed, rest), _columns(S, packed, rest))
+    room, panels = _panel(B.data), -(-B.rows // PANEL_ROWS)
+    most = -(-B.rows // panels)  # equal depths, so that the last one is not tiny
+    for j in range(0, C.columns, PANEL_COLUMNS):
+        width = min(PANEL_COLUMNS, C.columns - j)
+        sums, start = _columns(C, j, width), _columns(S, j, width)
+        if width < PANEL_COLUMNS // 2:
+            _by_columns(sums, A, _columns(B, j, width), start)
+            break
+        for k in range(0, B.rows, most):
+            depth = min(most, B.rows - k)
+            pack(room, PANEL_COLUMNS, B.data + j * B.column_step + k, B.column_step, width, depth)
+            panel = Matrix(room, depth, width, PANEL_COLUMNS, 1)
+            _by_rows(sums, _columns(A, k, depth), panel, start if k == 0 else sums)
 
 
 @inlined
@@ -101,16 +110,24 @@ def _outer_products(
     """Rows of B and C are contiguous. A block of C stays in registers while k runs."""
 
     def multiply_block(i: Value, height: int, j: Value, width: int, active: Value | None) -> None:
-        # Each row of the block is one long vector, which LLVM splits into registers.
-        starts = [S + (i + r) * s_row + j * s_column for r in range(height)]
-        block = [variable(_starting_values(start, s_column, width)) for start in starts]
+        # A row of the block is a long vector, which LLVM splits well only if it is a power of two.
+        first = 1 << (width.bit_length() - 1)
+        parts = {0: first, first: width - first} if width > first else {0: width}
+        block = {
+            (r, c): variable(_starting_values(S + (i + r) * s_row + (j + c) * s_column, s_column, n))
+            for r in range(height)
+            for c, n in parts.items()
+        }
+        rows_of_A = [(A + (i + r) * a_row).in_register() for r in range(height)]
         for k, _, _ in spans(depth, [1]):
-            b = (B + k * b_row + j).load(width)
-            for r, total in enumerate(block):
-                a = (A + (i + r) * a_row + k * a_column).read().broadcast(width)
-                total.write(total.read() + a * b)
-        for r, total in enumerate(block):
-            (C + (i + r) * c_row + j).store(total.read(), active)
+            b = {c: (B + k * b_row + j + c).load(n) for c, n in parts.items()}
+            for r in range(height):
+                a = (rows_of_A[r] + k * a_column).read()
+                for c, n in parts.items():
+                    block[r, c].write(block[r, c].read() + a.broadcast(n) * b[c])
+        for (r, c), total in block.items():
+            is_last = active and c == max(parts)
+            (C + (i + r) * c_row + j + c).store(total.read(), active - c if is_last else None)
 
     # With one row, or hardly any depth, the time goes on memory, which is quickest along rows.
     lanes, run = C.lanes, 8 * C.lanes
@@ -119,12 +136,25 @@ def _outer_products(
         for j, width, _ in spans(streamed, [run if height == 1 else run // 2]):
             multiply_block(i, height, j, width, None)
 
-    # Six rows of sums fill three quarters of the registers, and leave the rest for the operands.
-    widths = [n * lanes for n in ((4, 2, 1) if vectors.REGISTERS == 32 else (2, 1))]
-    for j, width, active in spans(columns - streamed, widths, rest=True):
-        # Six masked rows would slow the smallest networks, which have nothing but the remainder.
-        for i, height, _ in spans(rows, (6, 4, 2, 1) if active is None else (4, 2, 1)):
+    for j, width, active in _column_blocks(columns - streamed, lanes):
+        # Writing six rows in pieces would slow the smallest networks, which have only remainders.
+        is_in_pieces = active is not None and not vectors.HAS_MASKS
+        for i, height, _ in spans(rows, (4, 2, 1) if is_in_pieces else (6, 4, 2, 1)):
             multiply_block(i, height, streamed + j, width, active)
+
+
+def _column_blocks(columns: Value, lanes: int) -> Iterator[tuple[Value, int, Value | None]]:
+    """Like `spans`. A remainder is a single block if it can be, since wide ones load less."""
+    # Six rows of sums fill three quarters of the registers, and leave the rest for the operands.
+    widest = lanes * vectors.REGISTERS // 8
+    if columns.known is not None:
+        for j, width, active in spans(columns, [widest], rest=True):
+            yield j, -(-active.known // lanes) * lanes if active else width, active
+    elif vectors.HAS_MASKS:
+        for j, width, _ in spans(columns + (lanes - 1), range(widest, 0, -lanes)):
+            yield j, width, columns - j
+    else:
+        yield from spans(columns, sorted({widest, 2 * lanes, lanes}, reverse=True), rest=True)
 
 
 @kernel

@@ -237,9 +237,9 @@ class Address:
         return Value(self.builder, _call(self.builder, name, vector, *arguments))
 
     def store(self, value: Value, active: Value | None = None) -> None:
-        """Write a vector, or only its `active` lanes, which must be fewer than all."""
+        """Write a vector, or only its `active` lanes: without masks, fewer than all."""
         pointer = self.builder.bitcast(self.ir, value.ir.type.as_pointer())
-        if active is None:
+        if active is None or active.known == value.lanes:
             self.builder.store(value.ir, pointer, align=self.size)
         elif HAS_MASKS and active.known is None:
             arguments = value.ir, pointer, INT32(self.size), _mask_of_first(active, value.lanes)
@@ -251,6 +251,11 @@ class Address:
             for _ in when((active & half) > 0):
                 self.store(low)
             (self + (active & half)).store(where((active & half) > 0, high, low), active)
+
+    def in_register(self) -> Address:
+        """The same address, but LLVM no longer knows how to work it out from another."""
+        shape = ir.FunctionType(self.ir.type, [self.ir.type])
+        return Address(self.builder, self.builder.asm(shape, "", "=r,0", [self.ir], False))
 
     def prefetch(self) -> None:
         byte = self.builder.bitcast(self.ir, ir.IntType(8).as_pointer())
