@@ -99,6 +99,10 @@ def test_cross_entropy_is_stable(dtype, net):
 def test_tanh_reaches_one_and_never_passes_it(dtype):
     unit = bp.Network([(np.ones((1, 1), dtype), np.zeros(1, dtype))], output="tanh")
     assert abs(unit.predict(np.linspace(-25, 25, 100_001, dtype=dtype))).max() == 1
+    flat = np.linspace(15, 20, 100_001, dtype=dtype)
+    for x in flat, -flat:
+        assert abs(unit.predict(x)).max() == 1
+        assert_allclose(unit.predict(x)[:, 0], np.tanh(x), rtol=4 * np.finfo(dtype).eps)
     assert_array_equal(unit.predict(np.array([-1e30, -20, 20, 1e30], dtype))[:, 0], [-1, -1, 1, 1])
 
 

@@ -32,7 +32,8 @@ def test_wide_layers_follow_the_oracle(wide, rows, dtype, tolerance):
 @pytest.mark.parametrize(("dtype", "tolerance"), TOLERANCES)
 @pytest.mark.parametrize("rows", [16, 17, 33, 64, 100, 128, 129, 1000])
 def test_panels_follow_the_oracle(rows, dtype, tolerance):
-    for sizes in [32, 16, 2], [17, 64, 64, 1], [101, 67, 33, 3], [128, 160, 129, 16]:
+    shapes = [32, 16, 2], [17, 64, 64, 1], [101, 67, 33, 3], [128, 160, 129, 16], [301, 47, 110, 2]
+    for sizes in shapes:
         check(sizes, rows, dtype, tolerance)
 
 

@@ -6,10 +6,12 @@ import math
 import threading
 
 import numpy as np
+import oracle
 import pytest
 
 import backpass as bp
 from backpass.engine import lanes, specialised
+from backpass.solvers.first_order import MOST_BATCHES
 
 HIDDEN = ["tanh", "logistic", "relu", "silu", "identity", bp.Tanh(1.716, 2 / 3)]
 ENDS = [
@@ -71,6 +73,26 @@ def test_same_bits_as_the_general_code(seed, unrolled, monkeypatch):
     for name in ("losses", "gradient_norms", "validation_losses"):
         np.testing.assert_array_equal(getattr(special, name), getattr(general, name))
     np.testing.assert_array_equal(special.network.weights, general.network.weights)
+
+
+@pytest.mark.parametrize("seconds", [math.inf, -math.inf], ids=["general", "specialised"])
+@pytest.mark.parametrize(("sizes", "batch"), [([2, 2, 1], 1), ([3, 2, 2], 2), ([20, 40, 3], 2)])
+def test_many_batches_in_one_call_follow_the_oracle(sizes, batch, seconds, monkeypatch):
+    monkeypatch.setattr(specialised.propagate, "addresses", {})
+    monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", seconds)
+    network, X, T = oracle.example(sizes, 2 * MOST_BATCHES + 9)
+    solver = bp.GradientDescent(0.01, batch_size=batch, shuffle=False)
+    run = bp.train(network, X, T, solver, bp.Stop(epochs=2))
+    for loss in run.losses:
+        total = 0.0
+        for start in range(0, len(X), batch):
+            rows = slice(start, start + batch)
+            J, gradient = oracle.gradient(network, X[rows], T[rows], "squared", None)
+            network = network.with_weights(network.weights - 0.01 * oracle.flat(gradient))
+            total += J
+        assert loss == pytest.approx(total, rel=1e-10)
+    np.testing.assert_allclose(run.network.weights, network.weights, atol=1e-10)
+    assert run.memory["steps"] == 2 * math.ceil(len(X) / batch)
 
 
 def test_divergence_is_seen_in_the_same_epoch(monkeypatch):

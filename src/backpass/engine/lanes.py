@@ -47,7 +47,9 @@ def propagate(space: Workspace, case: Case, argument: Value) -> None:
     registers = NetworkLanes(argument.builder, space.dtype.itemsize)
     weights = running["weights"].as_address(registers.scalar)
     sums = running["negative_gradient"].as_address(registers.scalar)
-    J, negative_gradient = unrolled(space, case, running, Value(argument.builder, INT64(0)), registers, weights, sums)
+    J, negative_gradient = unrolled(
+        space, case, running, Value(argument.builder, INT64(0)), registers, weights, sums
+    )
     squared_norm: Any = dot(size, negative_gradient, negative_gradient)
     running["J"].as_address(ir.DoubleType()).store(J)
     running["squared_norm"].as_address(ir.DoubleType()).store(squared_norm)

@@ -25,6 +25,7 @@ from backpass.engine.workspace import Workspace
 
 # Products. With more than the registers hold, loops over memory are as quick, and compile sooner.
 MOST_UNROLLED = REGISTERS * VECTOR_BYTES // 4
+MOST_NARROW = 64  # these hardly fill a 64-byte vector, for which an Intel processor slows down
 MOST_PRODUCTS, MOST_PATTERNS = 150_000, 128  # beyond either, the general code is nearly as quick
 
 SECONDS_PER_FUNCTION, SECONDS_PER_PRODUCT = 0.02, 0.0005  # to compile unrolled code
@@ -100,7 +101,8 @@ def propagate(space: Workspace, case: Case, argument: Value) -> None:
     first, total = running["start"], variable(Value(builder, ir.DoubleType()(0.0)))
     rows = running["stop"] - first if case.in_place else first.like(case.batch)
     first_layer = Fields(Layer, running["layers"].as_address(INT64)[1])
-    registers = Registers(builder, space.dtype.itemsize)
+    is_narrow = case.in_place and case.products <= MOST_NARROW
+    registers = Registers(builder, space.dtype.itemsize, 32 if is_narrow else VECTOR_BYTES)
     weights = first_layer["W"].as_address(registers.scalar)
     sums = first_layer["W_negative_gradient"].as_address(registers.scalar)
     for offset, _, _ in spans(rows, [case.batch]):

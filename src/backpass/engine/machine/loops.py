@@ -51,9 +51,5 @@ def _while(builder: ir.IRBuilder, condition: Callable[[], Value]) -> Iterator[No
     builder.cbranch(condition().ir, body, end)
     builder.position_at_end(body)
     yield
-    # These loops are unrolled by hand; more would only slow compiling and the shortest runs.
-    module = builder.module
-    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-    loop.operands = (loop, module.add_metadata(["llvm.loop.unroll.disable"]))
-    builder.branch(test).set_metadata("llvm.loop", loop)
+    builder.branch(test)
     builder.position_at_end(end)

@@ -114,7 +114,9 @@ def _outer_products(
         first = 1 << (width.bit_length() - 1)
         parts = {0: first, first: width - first} if width > first else {0: width}
         block = {
-            (r, c): variable(_starting_values(S + (i + r) * s_row + (j + c) * s_column, s_column, n))
+            (r, c): variable(
+                _starting_values(S + (i + r) * s_row + (j + c) * s_column, s_column, n)
+            )
             for r in range(height)
             for c, n in parts.items()
         }
@@ -126,8 +128,8 @@ def _outer_products(
                 for c, n in parts.items():
                     block[r, c].write(block[r, c].read() + a.broadcast(n) * b[c])
         for (r, c), total in block.items():
-            is_last = active and c == max(parts)
-            (C + (i + r) * c_row + j + c).store(total.read(), active - c if is_last else None)
+            count = active - c if active is not None and c == max(parts) else None
+            (C + (i + r) * c_row + j + c).store(total.read(), count)
 
     # With one row, or hardly any depth, the time goes on memory, which is quickest along rows.
     lanes, run = C.lanes, 8 * C.lanes

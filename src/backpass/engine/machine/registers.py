@@ -29,12 +29,16 @@ Element = Lane | None
 
 
 class Registers:
-    """What the code emitted so far has put in each address."""
+    """What the code emitted so far has put in each address.
 
-    def __init__(self, builder: ir.IRBuilder, itemsize: int) -> None:
+    It uses vectors of up to `most_bytes`, but orders its sums as those of the full width do.
+    """
+
+    def __init__(self, builder: ir.IRBuilder, itemsize: int, most_bytes: int = 64) -> None:
         self.builder, self.itemsize = builder, itemsize
         self.scalar = ir.FloatType() if itemsize == 4 else ir.DoubleType()
-        self.lanes = self.at_once = VECTOR_BYTES // itemsize
+        self.lanes = VECTOR_BYTES // itemsize
+        self.width = self.at_once = min(most_bytes, VECTOR_BYTES) // itemsize
         self.contents: dict[int, Element] = {}
         self.zero = self.lane(-0.0)  # adding −0 changes no number, so LLVM leaves it out
 
@@ -115,14 +119,14 @@ class Place:
     # Memory is read and written in whole vectors, which the processor hands on without a stall.
 
     def load(self, source: Address, count: int) -> None:
-        lanes, at_once = self.registers.lanes, self.registers.at_once
+        lanes, at_once = self.registers.width, self.registers.at_once
         for first in range(0, count, at_once):
             vector = (source + first // at_once * lanes).load(lanes)
             for n in range(at_once):
                 self[first + n] = Lane(vector, n)
 
     def store(self, target: Address, count: int) -> None:
-        lanes, at_once = self.registers.lanes, self.registers.at_once
+        lanes, at_once = self.registers.width, self.registers.at_once
         for first in range(0, count, at_once):
             elements: list[Any] = [self[first + n] for n in range(at_once)]
             (target + first // at_once * lanes).store(self.registers.pack(elements))

@@ -250,7 +250,8 @@ class Address:
             low, high = value.shuffle(range(half)), value.shuffle(range(half, 2 * half))
             for _ in when((active & half) > 0):
                 self.store(low)
-            (self + (active & half)).store(where((active & half) > 0, high, low), active)
+            rest = where((active & half) > 0, high, low)
+            (self + (active & half)).store(rest, active & (half - 1))
 
     def in_register(self) -> Address:
         """The same address, but LLVM no longer knows how to work it out from another."""
