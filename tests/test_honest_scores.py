@@ -6,7 +6,7 @@ import pytest
 from commands import QUICK, backpass, evaluate, train
 from msgspec.structs import replace
 
-from backpass.evaluation import cross_validation
+from backpass.evaluation import fitter
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -197,8 +197,8 @@ def test_a_final_fit_that_fails_is_not_saved_in_silence(random, monkeypatch):
         blank = tuple(net.with_weights(0 * net.weights) for net in fitted.model.members)
         return fitted._replace(model=replace(fitted.model, members=blank)), full
 
-    fit = cross_validation.fit_with_teacher
-    monkeypatch.setattr(cross_validation, "fit_with_teacher", spoilt)
+    fit = fitter.fit_with_teacher
+    monkeypatch.setattr(fitter, "fit_with_teacher", spoilt)
     table = coin_flips(random, 200, 2).assign(y=lambda t: t.v0 + t.v1)
     assert any("far worse" in note for note in train(table, QUICK)["notes"])
     assert evaluate(table)["scores"]["network"]["r2"] > 0.9

@@ -14,7 +14,7 @@ from commands import QUICK, backpass
 from sklearn import datasets, metrics
 
 import backpass as bp
-from backpass.evaluation import cross_validation
+from backpass.evaluation import cross_validation, fitter
 from backpass.model import file
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -178,7 +178,7 @@ def test_an_interrupt_leaves_the_earlier_model(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(cross_validation, "fit_with_teacher", interrupt)
+    monkeypatch.setattr(fitter, "fit_with_teacher", interrupt)
     backpass("train t.csv --target y --seed 1", code=130)
     assert path.read_bytes() == before
 

@@ -1,6 +1,7 @@
 """Scoring on held-out rows, and then fitting the model that is kept."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,19 +13,19 @@ from numpy.typing import NDArray
 from backpass.common.checks import Floats
 from backpass.common.errors import InputError
 from backpass.evaluation import baselines, coverage, noise, thresholds
+from backpass.evaluation.fitter import Fitter, Rows
 from backpass.evaluation.preparation import Prepared, Scheme
 from backpass.evaluation.results import Results
 from backpass.evaluation.scoring import Scored
 from backpass.model import splits
 from backpass.model.ensemble import Model
 from backpass.model.examples import Examples
-from backpass.model.fitting import fit_with_teacher, partial_fit
+from backpass.model.fitting import partial_fit
 from backpass.model.recipe import Recipe
 from backpass.model.rounds import Resources
 from backpass.model.splits import Fold
 from backpass.model.steps import Fitted
 from backpass.model.tasks import Scores, Task
-from backpass.training.runs import Reason
 
 FOLDS = 5
 MOST_TO_CROSS_VALIDATE, MOST_HELD_OUT = 2_500, 50_000
@@ -165,19 +166,20 @@ def run(
     plans = [(s, *_folds(prepared, s, folds, seed)) for s in prepared.schemes]
     if not plans[0][2]:
         raise InputError("there are too few groups or moments to hold any out; try --split random")
-    steps = _steps(resources, 1 + sum(len(each) for *_, each in plans))
+    plans = [plan for plan in plans if plan[2]]
+    fitter = Fitter(prepared, recipe, seed, resources, 1 + sum(len(each) for *_, each in plans))
+    wanted: list[Rows] = [(rows, fold.train) for _, rows, each in plans for fold in each]
+    # With one way of holding rows out, the final fit need not wait for the scores.
+    if len(plans) == 1 and len(prepared.examples) <= MOST_TO_REFIT:
+        wanted.append((plans[0][1], None))
+    done = iter(fitter.fit_each(wanted))
 
-    def trained(examples: Examples) -> tuple[Fitted, Model]:
-        fitted, full = fit_with_teacher(
-            examples, task, recipe, seed, next(steps), missing=prepared.missing
-        )
-        if any(run.reason == Reason.DIVERGED for run in fitted.runs):
-            raise InputError("training diverged, so nothing was saved; try a lower --rate")
-        return fitted, full.model
+    def final_fit(examples: Examples) -> tuple[Fitted, Model]:
+        return next(done, None) or fitter.fit_each([(examples, None)])[0]
 
     scored = []
-    for scheme, examples, each in filter(lambda plan: plan[2], plans):
-        fits, teachers = zip(*(trained(examples[fold.train]) for fold in each), strict=True)
+    for scheme, examples, each in plans:
+        fits, teachers = zip(*itertools.islice(done, len(each)), strict=True)
         outputs = _out_of_fold([fitted.model for fitted in fits], examples, each, threads)
         held = HeldOut(scheme, examples, task, each, list(fits), outputs, teachers=teachers)
         weights = prepared.weights
@@ -190,17 +192,17 @@ def run(
     teacher = None
     if recipe.max_bytes:
         references["full"] = _out_of_fold(headline.teachers, examples, headline.folds, threads)
-        final, teacher = trained(examples)
+        final, teacher = final_fit(examples)
         last = final
     elif len(examples) > MOST_TO_REFIT and not headline.scheme.time:
         gentle = replace(recipe, learning_rate_init=GENTLE_RATE) if recipe.uses_batches else None
         final = (
-            partial_fit(last, examples, gentle, next(steps), whole=True)
+            partial_fit(last, examples, gentle, fitter.next_resources(threads), whole=True)
             if gentle
-            else trained(examples)[0]
+            else final_fit(examples)[0]
         )
     else:
-        final = last = trained(examples)[0]
+        final = last = final_fit(examples)[0]
     model, rows = final.model, len(examples)
     if not _is_consistent(model, headline, threads):
         model, rows = headline.fits[-1].model, len(headline.folds[-1].train)
@@ -254,11 +256,6 @@ def _folds(
         forward=True,
     )
     return replace(examples, groups=groups, order=order), found
-
-
-def _steps(resources: Resources, count: int) -> Iterator[Resources]:
-    """For each fit in turn, resources that report its part of the whole."""
-    return (resources.part(n / count, (n + 1) / count) for n in range(count))
 
 
 def _baselines(held: HeldOut, weights: Floats | None, seed: int) -> dict[str, Floats]:

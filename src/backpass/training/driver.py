@@ -21,6 +21,7 @@ from backpass.solvers.problem import Data, Problem
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
 from backpass.training.diagnostics import Diagnosis, Finding
+from backpass.training.halting import is_halted
 from backpass.training.runs import Progress, Reason, Run
 from backpass.training.trends import is_level
 
@@ -222,7 +223,7 @@ def _drive(
         answer = callback(_progress(search, seconds)) if callback else None
         if monitor.stop_code:
             return Reason[StopCode(monitor.stop_code).name]
-        if asks_to_stop(answer):
+        if asks_to_stop(answer) or is_halted():
             return Reason.INTERRUPTED
         if stop.seconds is not None and seconds >= stop.seconds:
             return Reason.TIME

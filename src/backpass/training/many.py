@@ -1,8 +1,6 @@
 """`train_many`: independent runs in parallel, on threads or on one of joblib's backends."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
@@ -12,13 +10,14 @@ from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
 
 from backpass.common import checks
-from backpass.engine.machine.jit import CORES, cancel_compiling_on
+from backpass.engine.machine.jit import CORES
 from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.search import Solver
 from backpass.solvers.stop import Stop
 from backpass.training import vectorised
 from backpass.training.driver import asks_to_stop, begin, train
+from backpass.training.halting import on_threads
 from backpass.training.runs import Progress, Reason, Run
 
 Job = Callable[..., Run]
@@ -92,7 +91,7 @@ def train_many(
         if vectorised.suits(starts, workers, solver, stop, options):
             waiting = vectorised.Queue(starts, set_up, cast(GradientDescent, solver), stop)
             with _attaching(waiting.runs):
-                _run_on_threads([waiting.work] * workers, workers, waiting.halt)
+                on_threads([waiting.work] * workers, workers)
             return [waiting.runs[n] for n in range(len(starts))]
     jobs = [partial(train, start, X, T, solver, stop, **options) for start in starts]
     return side_by_side(jobs, threads, callback)
@@ -129,7 +128,6 @@ def side_by_side(
         checks.whole("threads", threads)
     report = progress or (lambda index, state: None)
     runs: dict[int, Run] = {}
-    halt = threading.Event()
 
     def finish(index: int, run: Run) -> None:
         runs[index] = run
@@ -141,13 +139,12 @@ def side_by_side(
         def watch(state: Progress) -> bool:
             nonlocal stop_requested
             report(index, state)
-            stop_requested = asks_to_stop(callback and callback(state)) or halt.is_set()
+            stop_requested = asks_to_stop(callback and callback(state))
             return stop_requested
 
-        with cancel_compiling_on(halt):
-            finish(index, jobs[index](threads=job_threads, callback=watch))
+        finish(index, jobs[index](threads=job_threads, callback=watch))
         if runs[index].reason == Reason.INTERRUPTED and not stop_requested:
-            raise KeyboardInterrupt  # `train` caught a Ctrl-C that was meant for all the jobs
+            raise KeyboardInterrupt  # a Ctrl-C or a halt, which is meant for all the jobs
 
     backend, configured_workers = get_active_backend(prefer="threads")
     with _attaching(runs):
@@ -156,7 +153,7 @@ def side_by_side(
             workers = backend.effective_n_jobs(max(min(cores, len(jobs)), 1))
             tasks = [partial(run_here, index, cores // workers) for index in range(len(jobs))]
             if workers > 1:
-                _run_on_threads(tasks, workers, halt)
+                on_threads(tasks, workers)
             else:
                 for task in tasks:
                     task()
@@ -185,24 +182,3 @@ def _attaching(runs: dict[int, Run]) -> Iterator[None]:
 
 def _run_in_worker(index: int, job: Job, callback: Callback | None) -> tuple[int, Run]:
     return index, job(threads=1, callback=callback)
-
-
-def _run_on_threads(
-    tasks: Sequence[Callable[[], None]], workers: int, halt: threading.Event
-) -> None:
-    """On an error or Ctrl-C, drop the waiting tasks, set `halt`, and wait for the running ones."""
-    # No task begins until every thread has started: one that Ctrl-C cut short would not be joined.
-    all_started = threading.Event()
-    executor = ThreadPoolExecutor(workers, initializer=all_started.wait)
-    try:
-        pending = {executor.submit(task) for task in tasks}
-        all_started.set()
-        while pending:  # on Windows, a wait without a timeout would not notice Ctrl-C
-            done, pending = wait(pending, timeout=0.05, return_when=FIRST_EXCEPTION)
-            for future in done:
-                future.result()
-    finally:
-        executor.shutdown(wait=False, cancel_futures=True)
-        halt.set()
-        all_started.set()
-        executor.shutdown()

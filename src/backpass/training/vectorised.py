@@ -2,13 +2,11 @@
 
 import dataclasses
 import itertools
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from backpass.engine import lanes
-from backpass.engine.machine.jit import cancel_compiling_on
 from backpass.network import Network
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.first_order import FirstOrderSearch
@@ -16,6 +14,7 @@ from backpass.solvers.lane_group import LaneGroup
 from backpass.solvers.search import Search, Solver
 from backpass.solvers.stop import Stop
 from backpass.training.driver import finish
+from backpass.training.halting import is_halted
 from backpass.training.runs import Reason, Run
 
 FEWEST = 3  # networks that are quicker together than one after another
@@ -52,21 +51,19 @@ class Queue:
         self._starts, self._begin, self._solver, self._stop = starts, begin, solver, stop
         self._indices = itertools.count()
         self.runs: dict[int, Run] = {}
-        self.halt = threading.Event()
 
     def work(self) -> None:
-        with cancel_compiling_on(self.halt):
-            waiting = self._waiting()
-            for search, index, began in waiting:  # alone, until the lanes' code is worth compiling
-                self._finish(search, index, began)
-                seconds, case = self.runs[index].seconds, search.case
-                if not case or case.products > lanes.MOST_PRODUCTS:
-                    continue
-                if code := lanes.propagate.address(search.workspace, case, seconds):
-                    self._train_together(LaneGroup(search, self._solver, code), waiting)
+        waiting = self._waiting()
+        for search, index, began in waiting:  # alone, until the lanes' code is worth compiling
+            self._finish(search, index, began)
+            seconds, case = self.runs[index].seconds, search.case
+            if not case or case.products > lanes.MOST_PRODUCTS:
+                continue
+            if code := lanes.propagate.address(search.workspace, case, seconds):
+                self._train_together(LaneGroup(search, self._solver, code), waiting)
 
     def _waiting(self) -> Iterator[_Entry]:
-        while not self.halt.is_set() and (index := next(self._indices)) < len(self._starts):
+        while not is_halted() and (index := next(self._indices)) < len(self._starts):
             search = cast(FirstOrderSearch, self._begin(self._starts[index]))
             yield search, index, time.perf_counter()
 
@@ -76,7 +73,7 @@ class Queue:
             for entry in itertools.islice(waiting, group.capacity - len(active)):
                 active.append(entry)
                 group.join(entry[0])
-            go_on = len(active) >= min(FEWEST, group.capacity) and not self.halt.is_set()
+            go_on = len(active) >= min(FEWEST, group.capacity) and not is_halted()
             if go_on:
                 group.advance()
             for entry in [each for each in active if each[0].monitor.stop_code or not go_on]:
@@ -90,5 +87,5 @@ class Queue:
                 return
 
     def _finish(self, search: Search, index: int, began: float) -> None:
-        run = finish(search, self._solver, self._stop, lambda _: self.halt.is_set())
+        run = finish(search, self._solver, self._stop)
         self.runs[index] = dataclasses.replace(run, seconds=time.perf_counter() - began)
