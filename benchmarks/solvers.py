@@ -39,9 +39,10 @@ def J(start, weights, X, t):
 
 def ours(solver):
     def fit(start, X, t, steps):
-        return J(
-            start, bp.train(start, X, t, solver, bp.Stop(epochs=steps)).network.weights, X, t
-        ), None
+        def train():
+            return bp.train(start, X, t, solver, bp.Stop(epochs=steps))
+
+        return J(start, train().network.weights, X, t), best(train, 2)  # the peers' J is free
 
     return fit
 

@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits, load_wine, make_friedman1, make_multil
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import log_loss, r2_score, recall_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -61,7 +61,8 @@ def raw_table(rows=600):
 
 
 def test_wine_needs_no_scaling():
-    assert cross_val_score(classifier(), *WINE, cv=3).mean() > 0.95
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    assert cross_val_score(classifier(), *WINE, cv=folds).mean() > 0.96
 
 
 def test_every_kind_of_table_gives_the_same_model():

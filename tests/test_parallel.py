@@ -21,6 +21,7 @@ from backpass.engine import workspace
 from backpass.engine.machine.jit import CORES
 from backpass.engine.machine.workers import WORKERS
 from backpass.solvers import first_order
+from backpass.training.halting import on_threads
 from backpass.training.many import side_by_side
 
 SOLVERS = [bp.GradientDescent(0.1), bp.Adam(0.01, 300), bp.LBFGS(), bp.LevenbergMarquardt(True)]
@@ -131,6 +132,26 @@ def test_an_error_in_one_job_stops_the_others():
         side_by_side([*jobs(1, epochs=10**12), fail, *jobs(9, epochs=10**12)], threads=2)
     assert {run.reason for run in caught.value.runs} == {"interrupted"}
     assert len(caught.value.runs) <= 2
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_error_halts_the_jobs_inside_another_task(threads):
+    begun, ended = threading.Event(), []
+
+    def endless():
+        try:
+            side_by_side(jobs(3, epochs=10**12), threads, progress=lambda *_: begun.set())
+        except KeyboardInterrupt as error:
+            ended.extend(run.reason for run in error.runs)
+
+    def fail():
+        begun.wait()
+        raise bp.InputError("bad fold")
+
+    with pytest.raises(bp.InputError, match="bad fold"):
+        on_threads([endless, fail], 2)
+    assert set(ended) == {"interrupted"}
+    assert side_by_side(jobs(1), threads)[0].reason == "epochs"
 
 
 @pytest.mark.parametrize("threads", [1, 2])

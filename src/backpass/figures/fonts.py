@@ -16,6 +16,7 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
 LETTER = 0.55  # ems, on average
+BOX = 1.15  # ems: the box that Matplotlib draws for a missing letter, which few letters exceed
 NOTE = "[name 1] stands for a name that no installed font can draw.\nAn SVG of this figure has it."
 _UNREADABLE = (OSError, RuntimeError, ValueError)  # a font file that is gone, damaged or a bitmap
 
@@ -25,7 +26,7 @@ def _font(properties: FontProperties) -> FT2Font:
 
 
 def width(text: str) -> float:
-    """The widest line's width in ordinary letters. One from another font counts as a square."""
+    """The widest line's width in ordinary letters. One from another font counts as a box."""
     return max(sum(map(_letter_width, line)) for line in text.split("\n")) / LETTER
 
 
@@ -34,7 +35,7 @@ def _letter_width(letter: str) -> float:
     """In ems."""
     font = _font(FontProperties())
     if not font.get_char_index(ord(letter)):
-        return 1.0
+        return BOX
     font.set_size(100, 72)
     return font.load_char(ord(letter)).linearHoriAdvance / 2**16 / 100
 

@@ -16,7 +16,7 @@ from backpass.engine.descent import Descent, descend, update_weights
 from backpass.engine.lazy_updates import BLOCK, update_lazily
 from backpass.engine.machine.jit import Entry
 from backpass.engine.machine.memory import Reals, aligned_zeros
-from backpass.engine.monitor import close_epoch
+from backpass.engine.monitor import Monitor, close_epoch
 from backpass.engine.state import LazyUpdate, Patterns, Update
 from backpass.engine.workspace import addresses
 from backpass.solvers.problem import Problem
@@ -192,6 +192,8 @@ class FirstOrderSearch(Search):
 
     def advance(self, pause_epoch: int) -> None:
         state = self._state
+        if self.monitor.stop_code:  # it was taken over at its end
+            return
         rows_left = (pause_epoch - self.monitor.epoch) * self.problem.rows
         self.workspace.start_workers(min(rows_left, self.workspace.chunk))
         state.budget, state.pause_epoch = self._budget, pause_epoch
@@ -218,15 +220,16 @@ class FirstOrderSearch(Search):
         if self.case and (address := specialised.propagate.address(space, self.case, seconds)):
             space.pool.propagate = address
 
-    def catch_up(self, weights: Floats, velocity: Floats) -> None:
-        """Take over from full-batch gradient descent that ran elsewhere, under this monitor."""
-        self.weights[:] = self.monitor.target("weights_before")[:] = weights
+    def take_over(self, monitor: Monitor, weights: Floats, velocity: Floats | float = 0) -> None:
+        """Turn to another run of full-batch gradient descent, with the same data and settings."""
+        self._watch(monitor, weights)
         self._rule_vectors["velocity"][:] = velocity
-        self._state.steps = self.monitor.epoch
+        self._state.set(monitor=monitor, steps=monitor.epoch)
 
     def memory(self) -> Memory:
         ordered = self.problem.network_order
-        memory: Memory = {name: ordered(v) for name, v in self._rule_vectors.items() if v.any()}
+        vectors = self._rule_vectors.items()
+        memory: Memory = {name: ordered(v).copy() for name, v in vectors if v.any()}
         if math.isfinite(self._update.previous_J):
             memory["previous_J"] = self._update.previous_J
         if self._state.power:

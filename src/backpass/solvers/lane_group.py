@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from backpass.common.checks import Floats
 from backpass.engine.lanes import Lanes, descend_together
 from backpass.engine.machine.memory import aligned_zeros
-from backpass.engine.monitor import close_epoch
+from backpass.engine.monitor import Monitor, close_epoch
 from backpass.engine.updates import MomentumState
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.first_order import FirstOrderSearch
@@ -13,7 +14,7 @@ BURST_EPOCHS = 10_000  # at most about 30 ms
 
 
 class LaneGroup:
-    """Searches join while there is a free lane, and leave with the state that they would have had.
+    """Networks join while there is a free lane, and leave with the state that they would have had.
 
     Only their best weights are not kept up, which matters to a run that diverges.
     """
@@ -21,7 +22,7 @@ class LaneGroup:
     def __init__(self, example: FirstOrderSearch, solver: GradientDescent, propagate: int) -> None:
         problem, dtype = example.problem, example.dtype
         size, self.capacity = len(example.weights), example.workspace.lanes
-        self.searches: list[FirstOrderSearch] = []
+        self.monitors: list[Monitor] = []
         self._weights, self._velocity, negative_gradient = (
             aligned_zeros(size * self.capacity, dtype).reshape(size, -1) for _ in range(3)
         )
@@ -49,22 +50,20 @@ class LaneGroup:
         )
         self._descend = descend_together.bind(dtype)
 
-    def join(self, search: FirstOrderSearch) -> None:
-        lane = len(self.searches)
-        self._weights[:, lane], self._velocity[:, lane] = search.weights, 0
-        search.monitor.size = 0  # it has no weights of its own to copy
-        self.searches.append(search)
+    def join(self, monitor: Monitor, weights: Floats) -> None:
+        lane = len(self.monitors)
+        self._weights[:, lane], self._velocity[:, lane] = weights, 0
+        self.monitors.append(monitor)
 
     def advance(self) -> None:
-        monitors = [search.monitor for search in self.searches]
-        self._lanes.set(count=len(monitors), monitors=monitors)
+        self._lanes.set(count=len(self.monitors), monitors=self.monitors)
         self._descend(self._lanes.address)
 
-    def leave(self, search: FirstOrderSearch) -> None:
-        lane, last = self.searches.index(search), len(self.searches) - 1
-        search.monitor.size = len(search.weights)
-        search.catch_up(self._weights[:, lane], self._velocity[:, lane])
+    def leave(self, monitor: Monitor, search: FirstOrderSearch) -> None:
+        """Hand a run over to the search."""
+        lane, last = self.monitors.index(monitor), len(self.monitors) - 1
+        search.take_over(monitor, self._weights[:, lane], self._velocity[:, lane])
         for array in (self._weights, self._velocity):  # the last one moves into the gap
             array[:, lane] = array[:, last]
-        self.searches[lane] = self.searches[last]
-        self.searches.pop()
+        self.monitors[lane] = self.monitors[last]
+        self.monitors.pop()

@@ -22,6 +22,22 @@ BURST_SECONDS = 0.03  # how long a search runs between checks for Ctrl-C and the
 Memory = dict[str, Any]
 
 
+def new_monitor(stop: Stop, has_validation: bool = False) -> Monitor:
+    """A monitor before its first epoch. It keeps no weights until a search takes it."""
+    return Monitor(
+        gradient_limit=stop.gradient or 0.0,
+        loss_limit=-math.inf if stop.loss is None else stop.loss,
+        change_limit=stop.change or 0.0,
+        epoch_limit=min(stop.epochs, 2**62),
+        patience=min(stop.patience or math.inf, 2**62),
+        watches_validation=bool(stop.patience and has_validation),
+        best_score=math.inf,
+        previous_J=math.nan,
+        history=np.empty((min(stop.epochs, HISTORY), CURVES)),
+        spacing=1,
+    )
+
+
 class Search(ABC):
     """A solver's state during one run. `train` calls `advance` until a stop rule is met.
 
@@ -44,25 +60,19 @@ class Search(ABC):
 
     def __init__(self, problem: Problem, stop: Stop) -> None:
         self.problem, self.dtype = problem, problem.network.dtype
-        self.weights, before, self.best_weights = (self.vector() for _ in range(3))
+        self.weights, self._before, self.best_weights = (self.vector() for _ in range(3))
         start = problem.engine_order(problem.network.weights)
-        self.weights[:] = before[:] = self.best_weights[:] = start
-        self.history = np.empty((min(stop.epochs, HISTORY), CURVES))
-        self.monitor = Monitor(
-            gradient_limit=stop.gradient or 0.0,
-            loss_limit=-math.inf if stop.loss is None else stop.loss,
-            change_limit=stop.change or 0.0,
-            epoch_limit=min(stop.epochs, 2**62),
-            patience=min(stop.patience or math.inf, 2**62),
-            watches_validation=bool(stop.patience and problem.validation),
-            size=len(self.weights),
+        self._watch(new_monitor(stop, problem.validation is not None), start)
+
+    def _watch(self, monitor: Monitor, weights: Floats) -> None:
+        """Go on from these weights, under this monitor."""
+        self.weights[:] = self._before[:] = self.best_weights[:] = weights
+        self.monitor, self.history = monitor, monitor.target("history")
+        monitor.set(
+            size=len(weights),
             weights=self.weights,
-            weights_before=before,
+            weights_before=self._before,
             best_weights=self.best_weights,
-            best_score=math.inf,
-            previous_J=math.nan,
-            history=self.history,
-            spacing=1,
         )
 
     def vector(self) -> Floats:

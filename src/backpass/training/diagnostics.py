@@ -282,8 +282,11 @@ class Diagnosis:
         return inner, 0.0 if is_entropy else _flat_share(z, network.output)
 
     def _unit_values(self, most_rows: int = SAMPLE) -> list[Floats]:
-        rows = sample(self.problem.data, most_rows)
-        space = self.problem.workspace(self.weights, len(rows.X), one_tile=True)
+        rows, space = sample(self.problem.data, most_rows), self.search.workspace
+        if len(space.shards) == 1 and len(rows.X) <= space.capacity:
+            space.weights[:] = self.weights  # a new one would cost as much as a short run
+        else:
+            space = self.problem.workspace(self.weights, len(rows.X), one_tile=True)
         return [y for _, y in space.layer_values(rows.X, rows.positions)]
 
     @cached_property
@@ -312,4 +315,4 @@ def _flat_share(y: Floats, activation: activations.AnyActivation) -> float:
     if math.isinf(high - low):
         return float(np.mean(y == 0)) if activation == "relu" else 0.0
     margin = 0.01 * (high - low)
-    return float(np.mean((y < low + margin) | (y > high - margin)))
+    return np.count_nonzero((y < low + margin) | (y > high - margin)) / y.size

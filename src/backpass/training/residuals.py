@@ -19,6 +19,8 @@ FEW = 20  # patterns, as in a truth table; more may well hold noise
 def sample(data: Data, most: int = SAMPLE) -> Data:
     """At most so many of the rows that have weight. The same data always give the same rows."""
     weight = data.sample_weight
+    if weight is None and len(data.X) <= most:
+        return data
     rows = np.arange(len(data.X)) if weight is None else np.flatnonzero(weight)
     if len(rows) > most:
         rows = np.random.default_rng(0).choice(rows, most, replace=False)

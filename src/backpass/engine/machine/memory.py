@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from backpass.engine.machine.internals import AttributeTemplate
 
 CACHE_LINE = 64
+_NUMBERS = {int, float, bool}
 
 _annotations = functools.cache(get_type_hints)  # including those of parent classes
 
@@ -72,7 +73,7 @@ class Struct(ctypes.Structure):
     def set(self, **fields: Any) -> None:
         """Set fields from Python. Whatever a pointer points to is kept alive."""
         for name, value in fields.items():
-            if type(value) is int:  # the commonest case, and the quickest to test for
+            if type(value) in _NUMBERS:  # the commonest case, and the quickest to test for
                 pass
             elif isinstance(value, np.ndarray):
                 self._targets[name], value = value, address_of(value)
