@@ -12,6 +12,7 @@ from backpass.engine.workspace import WORKER_WORK, Workspace, patterns
 TILE = 192  # not a power of two, whose rows would compete for the same sets of the cache
 COPIED_VALUES = 2**13  # up to here, copying X is quicker than finding its address
 FEW_VALUES = 2**17  # up to here, a `_BufferedPass` is quicker than a workspace
+SHORT, LONG = 1023, 2**20  # rows that a workspace is made for; a short one has fewer shards
 
 
 class _BufferedPass:
@@ -19,9 +20,9 @@ class _BufferedPass:
 
     def __init__(self, architecture: Architecture, weights: Floats, max_rows: int) -> None:
         sizes, _, dtype = architecture
-        self.X = aligned_zeros(max_rows * sizes[0], dtype).reshape(max_rows, -1)
+        self.X = np.empty((max_rows, sizes[0]), dtype)
         self.address = address_of(self.X)
-        self.outputs = np.zeros((max_rows, sizes[-1]), dtype)
+        self.outputs = np.empty((max_rows, sizes[-1]), dtype)
         rows = patterns(dtype, self.X)
         rows.set(outputs=self.outputs)
         self.source = rows.target("X")
@@ -46,7 +47,7 @@ class Predictor:
         self._few_rows = max(min(FEW_VALUES // max(architecture.sizes), one_core), TILE)
         # Setting one of these up takes longer than predicting a thousand rows, so they are reused.
         self._free_passes: list[_BufferedPass] = []
-        self._free_workspaces: list[Workspace] = []
+        self._free_workspaces: dict[int, list[Workspace]] = {SHORT: [], LONG: []}
 
     def __call__(self, X: Floats, threads: int | None) -> Floats | None:
         count = len(X)
@@ -62,8 +63,9 @@ class Predictor:
         else:
             if X.itemsize > buffered.X.itemsize:
                 with np.errstate(over="ignore"):  # the pass reports what has become infinite
-                    X = X.astype(buffered.X.dtype)
-            buffered.X[:count] = X
+                    buffered.X[:count] = X
+            else:
+                buffered.X[:count] = X
             buffered.source.values = buffered.address
         shard.stop = count
         buffered.propagate(shard.address)
@@ -101,15 +103,16 @@ class Predictor:
         outputs = np.empty((len(X), sizes[-1]), dtype)
         rows = patterns(dtype, np.require(X, requirements="A"))
         rows.set(outputs=outputs)
+        batch = SHORT if len(X) <= SHORT else LONG
         try:
-            space = self._free_workspaces.pop()
+            space = self._free_workspaces[batch].pop()
         except IndexError:
-            space = Workspace(self._architecture, self._weights, batch=2**20, outputs_only=True)
+            space = Workspace(self._architecture, self._weights, batch, outputs_only=True)
         space.threads = threads
         with space:
             finite = space.sweep(rows, Goal.OUTPUTS) == 0
         if not (finite or _are_finite(X, outputs)):
             return None
         space.pool.set(patterns=Patterns())  # releases the caller's arrays
-        self._free_workspaces.append(space)
+        self._free_workspaces[batch].append(space)
         return outputs
