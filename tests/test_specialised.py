@@ -24,6 +24,12 @@ ENDS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def nothing_compiled_yet(monkeypatch):
+    for code in (specialised.propagate, lanes.propagate, lanes.propagate_alone):
+        monkeypatch.setattr(code, "addresses", {})
+
+
 def random_case(seed, unrolled):
     random = np.random.default_rng(seed)
     output, loss = ENDS[seed % len(ENDS)]
@@ -63,13 +69,12 @@ def random_case(seed, unrolled):
 def test_same_bits_as_the_general_code(seed, unrolled, monkeypatch):
     train = random_case(seed, unrolled)
     monkeypatch.setattr(specialised, "MOST_UNROLLED", 300 if unrolled else 0)
-    monkeypatch.setattr(specialised.propagate, "addresses", {})
     monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", math.inf)
     general = train()
-    assert not specialised.propagate.addresses
+    assert not specialised.propagate.addresses | lanes.propagate_alone.addresses
     monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", -math.inf)
     special = train()
-    assert specialised.propagate.addresses
+    assert specialised.propagate.addresses | lanes.propagate_alone.addresses
     for name in ("losses", "gradient_norms", "validation_losses"):
         np.testing.assert_array_equal(getattr(special, name), getattr(general, name))
     np.testing.assert_array_equal(special.network.weights, general.network.weights)
@@ -78,7 +83,6 @@ def test_same_bits_as_the_general_code(seed, unrolled, monkeypatch):
 @pytest.mark.parametrize("seconds", [math.inf, -math.inf], ids=["general", "specialised"])
 @pytest.mark.parametrize(("sizes", "batch"), [([2, 2, 1], 1), ([3, 2, 2], 2), ([20, 40, 3], 2)])
 def test_many_batches_in_one_call_follow_the_oracle(sizes, batch, seconds, monkeypatch):
-    monkeypatch.setattr(specialised.propagate, "addresses", {})
     monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", seconds)
     network, X, T = oracle.example(sizes, 2 * MOST_BATCHES + 9)
     solver = bp.GradientDescent(0.01, batch_size=batch, shuffle=False)
@@ -95,9 +99,33 @@ def test_many_batches_in_one_call_follow_the_oracle(sizes, batch, seconds, monke
     assert run.memory["steps"] == 2 * math.ceil(len(X) / batch)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "solver", "options"),
+    [
+        ("float64", bp.GradientDescent(0.1), {}),
+        ("float32", bp.GradientDescent(0.3, 0.6, nesterov=True), {"average": True}),
+        ("float64", bp.GradientDescent(0.05, 0.5), {"sample_weight": [1, 2, 0.5, 1]}),
+    ],
+)
+def test_the_short_loop_gives_the_same_run(dtype, solver, options, monkeypatch):
+    network = bp.Network.random([2, 3, 1], seed=1, dtype=dtype)
+    X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    runs = []
+    for seconds in (math.inf, -math.inf):
+        monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", seconds)
+        first = bp.train(network, X, T, solver, bp.Stop(epochs=7), **options)
+        runs.append(bp.train(first, X, T, solver, snapshots=[0, 5, 33], **options))
+    assert lanes.propagate_alone.addresses
+    general, short = runs
+    for name in ("epochs", "reason", "losses", "gradient_norms", "best_epoch", "memory"):
+        np.testing.assert_equal(getattr(short, name), getattr(general, name))
+    np.testing.assert_array_equal(short.network.weights, general.network.weights)
+    for epoch in (0, 5, 33):
+        np.testing.assert_array_equal(*(run.snapshots[epoch].weights for run in runs))
+
+
 def test_divergence_is_seen_in_the_same_epoch(monkeypatch):
     network = bp.Network.random([2, 3, 1], "identity", "identity", seed=0)
-    monkeypatch.setattr(specialised.propagate, "addresses", {})
     runs = []
     for seconds in (math.inf, -math.inf):
         monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", seconds)
@@ -120,7 +148,6 @@ def test_networks_in_lanes_match_a_loop_over_train(seed, monkeypatch):
     options |= {"sample_weight": random.uniform(0.5, 2, rows)} if seed % 4 == 0 else {}
     alone = [bp.train(start, *given, **options) for start in starts]
 
-    monkeypatch.setattr(lanes.propagate, "addresses", {})
     monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", -math.inf)
     together = bp.train_many(starts, *given, threads=1 + seed % 2, **options)
     assert lanes.propagate.addresses

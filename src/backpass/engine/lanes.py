@@ -1,6 +1,10 @@
-"""Full-batch descent for several tiny networks at once, one in each lane of a vector."""
+"""Full-batch descent for several tiny networks at once, one in each lane of a vector.
+
+The loop has no batches, shards or validation to attend to, so it also serves a tiny network alone.
+"""
 
 import math
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -8,9 +12,9 @@ from llvmlite import ir
 from backpass.engine.machine.jit import Entry
 from backpass.engine.machine.kernels import dot
 from backpass.engine.machine.memory import Array, Doubles, Reals, Struct, struct
-from backpass.engine.machine.registers import NetworkLanes
+from backpass.engine.machine.registers import NetworkLanes, Registers
 from backpass.engine.machine.threads import call
-from backpass.engine.machine.vectors import INT64, Value
+from backpass.engine.machine.vectors import Value
 from backpass.engine.monitor import Monitor, StopCode
 from backpass.engine.specialised import Specialised, unrolled
 from backpass.engine.stand_ins import Case, Fields
@@ -18,13 +22,14 @@ from backpass.engine.state import Patterns, Update
 from backpass.engine.workspace import Workspace
 
 MOST_PRODUCTS = 250  # beyond this, one network fills the vectors by itself
+BURST_EPOCHS = 10_000  # at most about 30 ms
 
 
 @struct
 class Lanes(Struct):
     """Networks of one shape, on the same patterns. Its arrays have a column for each network."""
 
-    propagate: int  # the address of `propagate`, below
+    propagate: int  # the address of `propagate` or `propagate_alone`, below
     patterns: Patterns
     delta_scale: float
     weights: Reals
@@ -40,19 +45,21 @@ class Lanes(Struct):
     budget: int  # epochs before returning to Python
 
 
-@Specialised
-def propagate(space: Workspace, case: Case, argument: Value) -> None:
+def _emit(layout: type[Registers], space: Workspace, case: Case, argument: Value) -> None:
     """Each network's J, gradient and ‖∇J‖²."""
     running, size = Fields(Lanes, argument), len(space.weights)
-    registers = NetworkLanes(argument.builder, space.dtype.itemsize)
+    registers = layout(argument.builder, space.dtype.itemsize)
     weights = running["weights"].as_address(registers.scalar)
     sums = running["negative_gradient"].as_address(registers.scalar)
-    J, negative_gradient = unrolled(
-        space, case, running, Value(argument.builder, INT64(0)), registers, weights, sums
-    )
+    start = argument.like(0)
+    J, negative_gradient = unrolled(space, case, running, start, registers, weights, sums)
     squared_norm: Any = dot(size, negative_gradient, negative_gradient)
     running["J"].as_address(ir.DoubleType()).store(J)
     running["squared_norm"].as_address(ir.DoubleType()).store(squared_norm)
+
+
+propagate = Specialised(partial(_emit, NetworkLanes))
+propagate_alone = Specialised(partial(_emit, Registers))
 
 
 @Entry

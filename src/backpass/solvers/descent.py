@@ -1,6 +1,6 @@
 """Gradient descent, Adam and Rprop. Their rules are in `engine.updates`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from backpass.common import checks
@@ -66,6 +66,10 @@ class GradientDescent(FirstOrder):
     @property
     def is_plain(self) -> bool:
         return self == GradientDescent(self.rate, batch_size=self.batch_size, shuffle=self.shuffle)
+
+    @property
+    def is_steady(self) -> bool:
+        return replace(self, momentum=0.0, nesterov=False).is_plain
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from backpass.common import checks
 from backpass.common.checks import Floats, Positions
-from backpass.engine import specialised
+from backpass.engine import lanes, specialised
 from backpass.engine.descent import Descent, descend, update_weights
 from backpass.engine.lazy_updates import BLOCK, update_lazily
 from backpass.engine.machine.jit import Entry
@@ -54,6 +54,11 @@ class FirstOrder(Solver):
         """Whether its rule is just Δw = −η ∇J, with a constant η."""
         return False
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether its rule needs neither J, nor the number of the step."""
+        return False
+
     @abstractmethod
     def settings(self, problem: Problem) -> dict[str, Any]:
         """Give the settings of the update rule.
@@ -92,11 +97,9 @@ class FirstOrderSearch(Search):
         settings = solver.settings(problem)
         penalised = problem.has_decay and not settings.get("decoupled_decay")
         # Plain stochastic descent needs no stored gradient, so it can skip the update step.
-        plain = solver.is_plain
+        needs_gradient = penalised or stop.gradient is not None or not solver.is_plain
         single_tile = len(space.shards) == 1 and batch <= space.capacity
-        in_place = (
-            batch < rows and plain and single_tile and not penalised and stop.gradient is None
-        )
+        in_place = batch < rows and single_tile and not needs_gradient
         if in_place:
             space.update_in_place(batch)
 
@@ -158,6 +161,10 @@ class FirstOrderSearch(Search):
         self._descend = descend.bind(self.dtype)
         self._budget = space.chunk // 4
         self.case = specialised.case_of(space, state.target("training"), batch, state.in_place)
+        is_tiny = self.case is not None and self.case.products <= specialised.MOST_UNROLLED
+        is_simple = batch == rows and solver.is_steady and not (penalised or validation)
+        self._suits_short_loop = is_tiny and is_simple
+        self._short_loop: lanes.Lanes | None = None
         self._specialise(0.0)
 
     def _make_lazy(
@@ -194,6 +201,12 @@ class FirstOrderSearch(Search):
         state = self._state
         if self.monitor.stop_code:  # it was taken over at its end
             return
+        if loop := self._short_loop:
+            first = self.monitor.epoch
+            loop.set(monitors=[self.monitor], budget=min(pause_epoch - first, lanes.BURST_EPOCHS))
+            lanes.descend_together.bind(self.dtype)(loop.address)
+            state.steps += self.monitor.epoch - first
+            return
         rows_left = (pause_epoch - self.monitor.epoch) * self.problem.rows
         self.workspace.start_workers(min(rows_left, self.workspace.chunk))
         state.budget, state.pause_epoch = self._budget, pause_epoch
@@ -216,9 +229,29 @@ class FirstOrderSearch(Search):
 
     def _specialise(self, seconds: float) -> None:
         """Count the time spent, and change to specialised code if that is now worth compiling."""
-        space = self.workspace
-        if self.case and (address := specialised.propagate.address(space, self.case, seconds)):
-            space.pool.propagate = address
+        code = lanes.propagate_alone if self._suits_short_loop else specialised.propagate
+        if self.case and (address := code.address(self.workspace, self.case, seconds)):
+            if self._suits_short_loop:
+                self._short_loop = self.short_loop(address, self._update)
+            else:
+                self.workspace.pool.propagate = address
+
+    def short_loop(self, propagate: int, update: Update) -> lanes.Lanes:
+        """The state for `lanes.descend_together` on this problem, with the update's weights."""
+        return lanes.Lanes(
+            propagate=propagate,
+            patterns=self._state.target("training"),
+            delta_scale=self._state.scale,
+            weights=update.target("weights"),
+            negative_gradient=update.target("negative_gradient"),
+            J=np.zeros(self.workspace.lanes),
+            squared_norm=np.zeros(self.workspace.lanes),
+            update=update,
+            close_epoch=self._state.close_epoch,
+            scale=self._state.scale,
+            count=1,
+            budget=lanes.BURST_EPOCHS,
+        )
 
     def take_over(self, monitor: Monitor, weights: Floats, velocity: Floats | float = 0) -> None:
         """Turn to another run of full-batch gradient descent, with the same data and settings."""

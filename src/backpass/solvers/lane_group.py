@@ -1,16 +1,12 @@
 """Runs of full-batch gradient descent that share a vector's lanes, each with its own monitor."""
 
-import numpy as np
-
 from backpass.common.checks import Floats
-from backpass.engine.lanes import Lanes, descend_together
+from backpass.engine.lanes import descend_together
 from backpass.engine.machine.memory import aligned_zeros
-from backpass.engine.monitor import Monitor, close_epoch
+from backpass.engine.monitor import Monitor
 from backpass.engine.updates import MomentumState
 from backpass.solvers.descent import GradientDescent
 from backpass.solvers.first_order import FirstOrderSearch
-
-BURST_EPOCHS = 10_000  # at most about 30 ms
 
 
 class LaneGroup:
@@ -26,28 +22,16 @@ class LaneGroup:
         self._weights, self._velocity, negative_gradient = (
             aligned_zeros(size * self.capacity, dtype).reshape(size, -1) for _ in range(3)
         )
-        arrays = {"weights": self._weights, "negative_gradient": negative_gradient}
         update = MomentumState(
             rule=solver.rule.address(dtype),
             size=size * self.capacity,
+            weights=self._weights,
+            negative_gradient=negative_gradient,
             rate=solver.rate,
             velocity=self._velocity,
             **solver.settings(problem),
-            **arrays,
         )
-        scale = problem.scale(problem.data)
-        self._lanes = Lanes(
-            propagate=propagate,
-            patterns=problem.patterns(problem.data),
-            delta_scale=scale,
-            J=np.zeros(self.capacity),
-            squared_norm=np.zeros(self.capacity),
-            update=update,
-            close_epoch=close_epoch.address(dtype),
-            scale=scale,
-            budget=BURST_EPOCHS,
-            **arrays,
-        )
+        self._lanes = example.short_loop(propagate, update)
         self._descend = descend_together.bind(dtype)
 
     def join(self, monitor: Monitor, weights: Floats) -> None:
