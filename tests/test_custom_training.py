@@ -143,9 +143,9 @@ def test_unrolled_code_and_lanes_give_the_same_bits(name, loss, dtype, monkeypat
     monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", math.inf)
     general = [bp.train(start, *given, loss=loss) for start in starts]
     monkeypatch.setattr(specialised, "SECONDS_PER_FUNCTION", -math.inf)
-    before = len(specialised.propagate.addresses), len(lanes.propagate.addresses)
+    before = len(lanes.propagate_alone.addresses), len(lanes.propagate.addresses)
     together = bp.train_many(starts, *given, loss=loss, threads=1)
-    assert len(specialised.propagate.addresses) > before[0]
+    assert len(lanes.propagate_alone.addresses) > before[0]
     assert len(lanes.propagate.addresses) > before[1]
     for ours, theirs in zip(together, general, strict=True):
         assert_array_equal(ours.losses, theirs.losses)
