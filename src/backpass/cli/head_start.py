@@ -11,28 +11,37 @@ import numpy as np
 
 from backpass.engine import descent, jacobian, monitor, passes, quasi_newton, thread_pool, updates
 from backpass.engine.machine import cholesky
-from backpass.engine.machine.jit import CORES
+from backpass.engine.machine.jit import CORES, Entry
 
-_DOUBLE = np.dtype("float64")
-_LBFGS = [quasi_newton.update_direction, quasi_newton.place_trial, quasi_newton.measure_descent]
-_COMMON = [monitor.close_epoch, thread_pool.sweep]
-_MARQUARDT = [jacobian.add_curvature, cholesky.solve]
 
-#: What the second process compiles, in float64. The first one starts on its own `propagate`, which
-#: takes about as long as all the other entries.
-JOBS: dict[str, list[Any]] = {
-    "lab": [descent.descend, descent.update_weights, updates.gradient_descent, *_COMMON],
-    "full-batch": [*_MARQUARDT, *_LBFGS, *_COMMON],
+def _in(dtype: str, *entries: Entry[Any]) -> list[tuple[Entry[Any], np.dtype[Any]]]:
+    return [(entry, np.dtype(dtype)) for entry in entries]
+
+
+_LBFGS = quasi_newton.update_direction, quasi_newton.place_trial, quasi_newton.measure_descent
+_COMMON = monitor.close_epoch, thread_pool.sweep
+_DESCENT = descent.descend, descent.update_weights
+
+#: What the second process compiles, in the order of need. The first one starts on its own
+#: `propagate`, which takes about as long as all the other entries.
+JOBS = {
+    "lab": _in("float64", *_DESCENT, updates.gradient_descent, *_COMMON),
+    "full-batch": _in("float64", jacobian.add_curvature, cholesky.solve, *_LBFGS, *_COMMON),
     # This trains in float32, but whitening and the linear and Bayesian members use float64.
-    "mini-batch": [passes.propagate, *_COMMON, *_MARQUARDT, *_LBFGS],
+    "mini-batch": [
+        *_in("float64", passes.propagate),
+        *_in("float32", *_DESCENT),
+        *_in("float64", *_COMMON, *_LBFGS, cholesky.solve, jacobian.add_curvature),
+    ],
 }
 
 
 @contextmanager
 def compiling_meanwhile(job: str, threads: int | None = None) -> Iterator[None]:
     """On a machine's first run of the job, have another process fill the cache."""
+    entry, dtype = JOBS[job][0]
     with ExitStack() as stack:
-        if (threads or CORES) > 1 and JOBS[job][0].is_missing_from_cache(_DOUBLE):
+        if (threads or CORES) > 1 and entry.is_missing_from_cache(dtype):
             command = [sys.executable, "-P", "-m", __name__, job]  # -P: not from the user's folder
             with suppress(OSError):  # without it, this process compiles everything itself
                 process = subprocess.Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
@@ -42,5 +51,5 @@ def compiling_meanwhile(job: str, threads: int | None = None) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    for entry in JOBS[sys.argv[1]]:
-        entry.address(_DOUBLE)
+    for entry, dtype in JOBS[sys.argv[1]]:
+        entry.address(dtype)
