@@ -158,6 +158,23 @@ def test_networks_in_lanes_match_a_loop_over_train(seed, monkeypatch):
         assert ours.findings == theirs.findings
 
 
+@pytest.mark.parametrize("looks_up", [False, True])
+@pytest.mark.parametrize(("sizes", "rows"), [([6, 3, 2], 5), ([6, 37, 3], 23), ([6, 70, 2], 1501)])
+def test_a_run_leaves_nothing_behind_for_the_next(sizes, rows, looks_up):
+    random = np.random.default_rng(0)
+    starts = [bp.Network.random(sizes, "relu", "identity", seed) for seed in range(9)]
+    starts[3] = starts[3].with_weights(starts[3].weights * 1e200)
+    X = bp.Lookup(random.integers(6, size=(rows, 1)), [6])
+    T = random.normal(size=(rows, sizes[-1]))
+    given = X if looks_up else X.dense(), T, bp.GradientDescent(0.05, 0.5), bp.Stop(epochs=5)
+    together = bp.train_many(starts, *given, average=True, threads=1)
+    assert [run.reason for run in together].count("diverged") == 1
+    for start, ours in zip(starts, together, strict=True):
+        alone = bp.train(start, *given, average=True)
+        np.testing.assert_equal((ours.losses, ours.memory), (alone.losses, alone.memory))
+        np.testing.assert_array_equal(ours.network.weights, alone.network.weights)
+
+
 def test_ctrl_c_keeps_the_runs_in_lanes(monkeypatch):
     starts = [bp.Network.random([2, 2, 1], seed=seed) for seed in range(40)]
     X, T = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]

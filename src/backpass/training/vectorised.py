@@ -53,47 +53,62 @@ class Queue:
         solver: GradientDescent,
         stop: Stop,
     ) -> None:
-        self._starts, self._begin, self._solver, self._stop = starts, begin, solver, stop
+        self.starts, self._begin, self.solver, self.stop = starts, begin, solver, stop
         self._numbers = itertools.count()
         self.runs: dict[int, Run] = {}
 
     def work(self) -> None:
-        # One search serves all of a thread's runs, since making it takes longer than a short run.
-        search, waiting = cast(FirstOrderSearch, self._begin(self._starts[0])), self._waiting()
-        for entry in waiting:  # alone, until the lanes' code is worth compiling
-            seconds, case = self._train_alone(search, entry), search.case
-            if not case or case.products > lanes.MOST_PRODUCTS:
-                continue
-            if code := lanes.propagate.address(search.workspace, case, seconds):
-                self._train_together(search, LaneGroup(search, self._solver, code), waiting)
+        _Trainer(self).train(self._waiting())
+
+    def new_search(self) -> FirstOrderSearch:
+        return cast(FirstOrderSearch, self._begin(self.starts[0]))
 
     def _waiting(self) -> Iterator[_Entry]:
-        while not is_halted() and (number := next(self._numbers)) < len(self._starts):
-            yield _Entry(number, new_monitor(self._stop), time.perf_counter())
+        while not is_halted() and (number := next(self._numbers)) < len(self.starts):
+            yield _Entry(number, new_monitor(self.stop), time.perf_counter())
 
-    def _train_alone(self, search: FirstOrderSearch, entry: _Entry) -> float:
-        search.take_over(entry.monitor, self._starts[entry.number].weights)
-        self.runs[entry.number] = run = finish(search, self._solver, self._stop)
-        return run.seconds
 
-    def _train_together(
-        self, search: FirstOrderSearch, group: LaneGroup, waiting: Iterator[_Entry]
-    ) -> None:
+class _Trainer:
+    """One thread's work. Its runs share a search, which takes longer to make than a short run."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue, self._search = queue, queue.new_search()
+
+    def train(self, waiting: Iterator[_Entry]) -> None:
+        for entry in waiting:  # alone, until the lanes' code is worth compiling
+            seconds, case = self._train_alone(entry).seconds, self._search.case
+            if not case or case.products > lanes.MOST_PRODUCTS:
+                continue
+            if code := lanes.propagate.address(self._search.workspace, case, seconds):
+                self._train_together(LaneGroup(self._search, self._queue.solver, code), waiting)
+
+    def _train_alone(self, entry: _Entry) -> Run:
+        weights = self._search.problem.engine_order(self._queue.starts[entry.number].weights)
+        self._search.take_over(entry.monitor, weights)
+        return self._finish(entry)
+
+    def _train_together(self, group: LaneGroup, waiting: Iterator[_Entry]) -> None:
         active: list[_Entry] = []
         while True:
             for entry in itertools.islice(waiting, group.capacity - len(active)):
                 active.append(entry)
-                group.join(entry.monitor, self._starts[entry.number].weights)
+                group.join(entry.monitor, self._queue.starts[entry.number].weights)
             go_on = len(active) >= min(FEWEST, group.capacity) and not is_halted()
             if go_on:
                 group.advance()
             for entry in [each for each in active if each.monitor.stop_code or not go_on]:
                 active.remove(entry)
-                group.leave(entry.monitor, search)
-                run = finish(search, self._solver, self._stop)
-                seconds = time.perf_counter() - entry.began
-                self.runs[entry.number] = dataclasses.replace(run, seconds=seconds)
-                if run.reason == Reason.DIVERGED:  # again, to find its best weights
-                    self._train_alone(search, entry._replace(monitor=new_monitor(self._stop)))
+                group.leave(entry.monitor, self._search)
+                if self._finish(entry).reason == Reason.DIVERGED:  # again, for its best weights
+                    self._train_alone(entry._replace(monitor=new_monitor(self._queue.stop)))
             if not go_on:
                 return
+
+    def _finish(self, entry: _Entry) -> Run:
+        queue = self._queue
+        run = finish(self._search, queue.solver, queue.stop)
+        seconds = time.perf_counter() - entry.began
+        queue.runs[entry.number] = dataclasses.replace(run, seconds=seconds)
+        if run.reason == Reason.DIVERGED:  # NaN may remain in the tile's padding
+            self._search = queue.new_search()
+        return run

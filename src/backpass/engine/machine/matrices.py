@@ -1,5 +1,6 @@
 """One strided matrix product, for the forward pass, the backward pass and the gradient."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -113,13 +114,10 @@ def _outer_products(
         # A row of the block is a long vector, which LLVM splits well only if it is a power of two.
         first = 1 << (width.bit_length() - 1)
         parts = {0: first, first: width - first} if width > first else {0: width}
-        block = {
-            (r, c): variable(
-                _starting_values(S + (i + r) * s_row + (j + c) * s_column, s_column, n)
-            )
-            for r in range(height)
-            for c, n in parts.items()
-        }
+        block = {}
+        for r, (c, n) in itertools.product(range(height), parts.items()):
+            start = S + (i + r) * s_row + (j + c) * s_column
+            block[r, c] = variable(_starting_values(start, s_column, n))
         rows_of_A = [(A + (i + r) * a_row).in_register() for r in range(height)]
         for k, _, _ in spans(depth, [1]):
             b = {c: (B + k * b_row + j + c).load(n) for c, n in parts.items()}
