@@ -133,7 +133,10 @@ def test_train_scores_both_models_on_rows_that_neither_saw(tmp_path):
     def train(*options):
         command = [sys.executable, "-m", "backpass", "train", "t.csv", "-t", "y", "--json"]
         done = subprocess.run(
-            [*command, "--folds", "2", *options], cwd=tmp_path, capture_output=True, check=True
+            [*command, "--folds", "2", "--members", "2", *options],
+            cwd=tmp_path,
+            capture_output=True,
+            check=True,
         )
         return json.loads(done.stdout)
 

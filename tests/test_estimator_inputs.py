@@ -18,8 +18,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 
 import backpass as bp
 
-RANDOM = np.random.default_rng(0)
-X = RANDOM.uniform(-2, 2, (200, 2))
+X = np.random.default_rng(0).uniform(-2, 2, (200, 2))
 Y = np.exp(X[:, 0]) + X[:, 1]
 DATA = Path(__file__).parent / "data"  # written by backpass 0.1.0, and never to be written again
 ROWS = pd.read_csv(DATA / "0.1.0-rows.csv")
@@ -88,7 +87,7 @@ def test_a_setting_that_does_not_bind_changes_nothing(setting):
 
 
 def test_one_job_starts_no_thread(monkeypatch):
-    rows = RANDOM.normal(size=(40_000, 3))
+    rows = np.random.default_rng(0).normal(size=(40_000, 3))
     monkeypatch.setattr(
         threading.Thread,
         "start",
@@ -114,23 +113,21 @@ def test_edited_weights_take_effect_and_last():
 
 
 def test_groups_keep_early_stopping_from_rewarding_memory():
-    subject = np.repeat(np.arange(80), 5)
-    rows = RANDOM.normal(size=(80, 6))[subject] + RANDOM.normal(0, 0.03, (400, 6))
-    y, new = RANDOM.integers(0, 2, 80)[subject], RANDOM.normal(size=(500, 6))
-    plain, grouped = (
-        bp.MLPClassifier(random_state=0)
-        .fit(rows, y, groups=groups)
-        .predict_proba(new)
-        .max(1)
-        .mean()
-        for groups in (None, [f"s{n}" for n in subject])
-    )
+    random, subject = np.random.default_rng(0), np.repeat(np.arange(80), 5)
+    confidences = []
+    for _ in range(3):  # one table of 80 coin flips can show a pattern by chance
+        rows = random.normal(size=(80, 6))[subject] + random.normal(0, 0.03, (400, 6))
+        y, new = random.integers(0, 2, 80)[subject], random.normal(size=(500, 6))
+        for groups in (None, [f"s{n}" for n in subject]):
+            model = bp.MLPClassifier(random_state=0).fit(rows, y, groups=groups)
+            confidences.append(model.predict_proba(new).max(1).mean())
+    plain, grouped = np.reshape(confidences, (3, 2)).mean(0)
     assert grouped < 0.7 < plain
 
 
 def test_an_order_holds_out_stretches_of_time():
     days = pd.Series(pd.date_range("2022-01-01", periods=300))
-    walk, frame = RANDOM.normal(size=300).cumsum(), pd.DataFrame({"day": days})
+    walk, frame = np.random.default_rng(0).normal(size=300).cumsum(), pd.DataFrame({"day": days})
     plain, ordered = (
         np.mean(
             [run.validation_losses.min() for run in regressor().fit(frame, walk, order=order).runs_]

@@ -26,7 +26,8 @@ STOCHASTIC = "a repeated row is shuffled and held out differently from a weighte
 
 
 @parametrize_with_checks(
-    [bp.MLPClassifier(max_iter=40), bp.MLPRegressor(max_iter=40)],  # they make hundreds of fits
+    # They make hundreds of fits.
+    [bp.MLPClassifier(max_iter=40), bp.MLPRegressor(max_iter=40, members=2)],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": STOCHASTIC
         for kind in ("dense", "sparse")

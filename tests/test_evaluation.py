@@ -86,6 +86,7 @@ def test_held_out_rows_do_not_touch_their_fit():
 
 
 def test_the_quick_shuffle_equals_shuffling_the_column():
+    random = np.random.default_rng(1)
     kinds = random.choice(["u", "v", "w"], N)
     done = small_outcome({"a": NOISE, "kind": kinds, "b": OTHER, "y": 3 * OTHER + (kinds == "u")})
     model, columns, order = done.model, done.prepared.examples.columns, random.permutation(N)

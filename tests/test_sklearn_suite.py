@@ -4,6 +4,7 @@ import importlib
 from functools import partial
 from unittest import mock
 
+import numpy as np
 import pytest
 
 import backpass as bp
@@ -52,6 +53,7 @@ globals().update({name: test for name, test in vars(theirs).items() if name.star
 
 @pytest.fixture(autouse=True)
 def _known_differences(request, monkeypatch):
+    np.random.seed(0)  # some of their tests give no random_state
     name = request.node.originalname.removeprefix("test_")
     if name in REASONS:
         request.applymarker(pytest.mark.xfail(reason=REASONS[name], strict=True))

@@ -3,6 +3,7 @@
 import _thread
 import dataclasses
 import math
+import os
 import threading
 
 import numpy as np
@@ -65,7 +66,7 @@ def random_case(seed, unrolled):
 
 
 @pytest.mark.parametrize("unrolled", [True, False])
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BACKPASS_SEEDS", 24))))
 def test_same_bits_as_the_general_code(seed, unrolled, monkeypatch):
     train = random_case(seed, unrolled)
     monkeypatch.setattr(specialised, "MOST_UNROLLED", 300 if unrolled else 0)
